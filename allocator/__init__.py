@@ -1,0 +1,1 @@
+"""The scheduler itself, from the pure core out to the command line."""

@@ -1,0 +1,3 @@
+from apportion.allocator.cli.main import main
+
+main()

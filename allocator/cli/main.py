@@ -1,0 +1,60 @@
+"""The `apportion` command. Each subcommand is imported only when it is run."""
+
+import os
+import sys
+from importlib.metadata import version
+
+from cyclopts import App, Group
+
+from apportion.proto.errors import Refusal
+
+_COMMANDS = {
+    "Run a cluster": {
+        "demo": ("demo:demo", "Watch shares converge on a simulated cluster."),
+        "serve": ("serve:serve", "Run the daemon."),
+        "agents": ("agents:agents", "Connect simulated agents to a daemon."),
+        "framework": ("framework:framework", "Connect a simulated framework to a daemon."),
+    },
+    "Operate it": {
+        "roles": ("roles:roles", "Show the role tree, with weight, share, quota and use."),
+        "frameworks": ("frameworks:frameworks", "List the frameworks."),
+        "weight": ("weight:weight", "Show or set weights."),
+        "quota": ("quota:quota", "Show, set or remove quota."),
+        "clock": ("clock:clock", "Show, advance or settle the clock."),
+        "why": ("why:why", "Explain why a framework or a pod is getting nothing."),
+        "submit": ("submit:submit", "Submit pods from Kubernetes manifests."),
+        "pods": ("pods:pods", "List or delete pods."),
+    },
+    "Work offline": {
+        "replay": ("replay:replay", "Play a trace through the allocator."),
+        "place": ("place:place", "Place pods on a cluster described by Kubernetes manifests."),
+        "simulate": ("simulate:simulate", "Play a cluster trace through placement policies."),
+    },
+    "Measure": {
+        "bench": ("bench:app", "Run, compare and chart benchmarks."),
+        "perf": ("perf:perf", "Run a perf suite over real sockets, and chart it."),
+    },
+}
+
+
+def build_app() -> App:
+    app = App(name="apportion", help="A fair-share cluster allocator.", version=lambda: version("apportion"))
+    app["--help"].group = app["--version"].group = Group("Options", sort_key=len(_COMMANDS))
+    for order, (title, commands) in enumerate(_COMMANDS.items()):
+        group = Group(title, sort_key=order)
+        for place, (name, (target, summary)) in enumerate(commands.items()):
+            app.command(f"{__package__}.{target}", name=name, help=summary, group=group, sort_key=place)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app()()
+    except* BrokenPipeError:
+        # The reader has gone, as with `| head`. Python would complain again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except* (Refusal, OSError) as errors:
+        error: BaseException = errors
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        sys.exit(f"apportion: {error}")

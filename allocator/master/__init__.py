@@ -1,0 +1,1 @@
+"""Frameworks, agents, offers and tasks: commands in, effects out."""

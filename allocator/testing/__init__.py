@@ -1,0 +1,1 @@
+"""A paused cluster in one process."""

@@ -1,0 +1,1 @@
+"""Benchmarks, the perf suite and trace simulation."""

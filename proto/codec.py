@@ -1,0 +1,70 @@
+"""Messages to plain data and back. The wire, the store and `--json` share this spelling."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, TypeVar, get_args
+
+import msgspec
+from msgspec import Struct
+
+from apportion.proto.errors import Refusal, quote
+from apportion.proto.messages.base import Command, Event
+from apportion.proto.resources import Resources
+
+_T = TypeVar("_T")
+_S = TypeVar("_S", bound=Struct)
+
+
+def to_plain(message: object) -> Any:
+    return msgspec.to_builtins(message, builtin_types=(bytes,), enc_hook=Resources.spelling)
+
+
+def to_json(message: object) -> bytes:
+    return msgspec.json.encode(message, enc_hook=Resources.spelling)
+
+
+def from_plain(plain: object, expected: type[_T]) -> _T:
+    try:
+        return msgspec.convert(plain, expected, builtin_types=(bytes,), dec_hook=_read_resources)
+    except msgspec.ValidationError as error:
+        cause = error.__cause__
+        raise Refusal(str(error)[:500], cause.code if isinstance(cause, Refusal) else "invalid") from None
+
+
+def read_command(plain: dict[str, Any]) -> Command[Any]:
+    tag = plain.get("type")
+    expected = _by_tag(Command).get(tag) if isinstance(tag, str) else None
+    if expected is None:
+        raise Refusal(f"unknown message type {quote(tag)}")
+    try:
+        command: Command[Any] = from_plain(plain, expected)
+    except Refusal as refusal:
+        raise Refusal(f"invalid {tag}: {refusal}", refusal.code) from None
+    return command
+
+
+def read_event(plain: dict[str, Any]) -> Event | None:
+    """None for an event that only a later release knows."""
+    expected = _by_tag(Event).get(plain.get("type", ""))
+    return None if expected is None else from_plain(plain, expected)
+
+
+@cache
+def result_type(command: type[Command[Any]]) -> Any:
+    """What the reply to this command carries."""
+    bases = (base for ancestor in command.__mro__ for base in vars(ancestor).get("__orig_bases__", ()))
+    return next(get_args(base)[0] for base in bases if get_args(base))
+
+
+def _read_resources(expected: type, plain: Any) -> Resources:
+    return Resources.parse(plain)
+
+
+@cache
+def _by_tag(base: type[_S]) -> dict[str, type[_S]]:
+    return {str(leaf.__struct_config__.tag): leaf for leaf in _leaves(base)}
+
+
+def _leaves(base: type[_S]) -> Iterator[type[_S]]:
+    for child in base.__subclasses__():
+        yield from _leaves(child) if child.__subclasses__() else (child,)

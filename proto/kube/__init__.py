@@ -1,0 +1,1 @@
+"""Kubernetes' spelling of nodes and pods."""

@@ -1,0 +1,1 @@
+"""Mesos' JSON spelling of the messages."""

@@ -1,0 +1,1 @@
+"""What clients that submit pods say, and what they hear."""
