@@ -1,0 +1,1 @@
+"""Perf suites: scenarios played against a daemon over real sockets."""

@@ -1,0 +1,1 @@
+"""Running benchmark cases, and saving, comparing and charting the results."""

@@ -1,0 +1,55 @@
+"""Tables of results, as aligned text, Markdown or CSV. Users' text stays text in each."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+_NUMERIC = re.compile(r"[-+~]?[0-9]|[-~]$")
+_MARKDOWN = re.compile(r"[\\`*|<>\[\]&]|\b_|_\b")
+
+
+def printable(text: str) -> str:
+    """With line breaks and control characters spelt out, so that they cannot forge lines or escapes."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+class Table(NamedTuple):
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def numeric_columns(self) -> list[bool]:
+        """Which columns hold figures, and so are set to the right."""
+        cells = ([row[column] for row in self.rows if row[column]] for column in range(len(self.headers)))
+        return [bool(column) and all(map(_NUMERIC.match, column)) for column in cells]
+
+    def text(self) -> str:
+        return "\n".join("  ".join(row).rstrip() for row in self._padded())
+
+    def markdown(self) -> str:
+        head, *rows = ([_MARKDOWN.sub(r"\\\g<0>", c) for c in row] for row in (self.headers, *self.rows))
+        head, *rows = Table(head, rows)._padded()
+        rule = [
+            "-" * max(len(cell) - 1, 1) + (":" if right else "-")
+            for cell, right in zip(head, self.numeric_columns(), strict=True)
+        ]
+        return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
+
+    def _padded(self) -> list[list[str]]:
+        rows = [[printable(cell) for cell in row] for row in (self.headers, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        formats = [f"{'<>'[right]}{w}" for right, w in zip(self.numeric_columns(), widths, strict=True)]
+        return [list(map(format, row, formats)) for row in rows]
+
+
+def write_csv(path: Path, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_no_formula, headers))
+        writer.writerows(map(_no_formula, row) for row in rows)
+
+
+def _no_formula(cell: object) -> object:
+    # A spreadsheet would run text that starts like this.
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
