@@ -1,5 +1,8 @@
 """The one error that bad input raises."""
 
+import reprlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 Code = Literal[
@@ -27,5 +30,30 @@ class Refusal(ValueError):
 
 def quote(value: object) -> str:
     """Someone's value, escaped and cut short enough to stand in a message."""
-    text = repr(value[:81] if isinstance(value, str | bytes) else value)
+    text = repr(value[:81]) if isinstance(value, str | bytes) else reprlib.repr(value)
     return text if len(text) <= 80 else text[:77] + "..."
+
+
+@contextmanager
+def lone_error() -> Iterator[None]:
+    """Take the wrapping off an exception group that holds one error, or only refusals.
+
+    A nursery wraps whatever passes through it, which would hide a `Refusal` from a plain `except`.
+    """
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        errors = list(_leaves(group))
+        if len(errors) > 1 and not all(isinstance(error, Refusal) for error in errors):
+            raise
+    else:
+        return
+    raise errors[0]
+
+
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for inner in error.exceptions:
+            yield from _leaves(inner)
+    else:
+        yield error

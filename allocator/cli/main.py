@@ -6,12 +6,12 @@ from importlib.metadata import version
 
 from cyclopts import App, Group
 
-from apportion.proto.errors import Refusal
+from apportion.proto.errors import Refusal, lone_error
 
 _COMMANDS = {
     "Run a cluster": {
         "demo": ("demo:demo", "Watch shares converge on a simulated cluster."),
-        "serve": ("serve:serve", "Run the daemon."),
+        "serve": ("serve:app", "Run the daemon."),
         "agents": ("agents:agents", "Connect simulated agents to a daemon."),
         "framework": ("framework:framework", "Connect a simulated framework to a daemon."),
     },
@@ -49,12 +49,12 @@ def build_app() -> App:
 
 def main() -> None:
     try:
-        build_app()()
-    except* BrokenPipeError:
+        with lone_error():
+            build_app()()
+    except BrokenPipeError:
         # The reader has gone, as with `| head`. Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except* (Refusal, OSError) as errors:
-        error: BaseException = errors
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+    except (Refusal, OSError) as error:
         sys.exit(f"apportion: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,1 +1,3 @@
-"""Frameworks, agents, offers and tasks: commands in, effects out."""
+"""Frameworks, agents, offers and tasks: commands in, effects out. Pure, like `core`."""
+
+__all__: list[str] = []

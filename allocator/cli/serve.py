@@ -1,0 +1,66 @@
+"""`apportion serve`."""
+
+import signal
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Annotated, Any
+
+import trio
+from cyclopts import App, ArgumentCollection, Parameter
+
+from apportion.allocator.daemon import Settings, run_daemon
+from apportion.allocator.daemon.config import read_config
+from apportion.allocator.daemon.logs import Level, configure_logging, log
+
+_WIRE_PORT, _HTTP_PORT, _STATE = 5055, 5050, "apportion.db"
+_typed: set[str] = set()
+
+
+def _note_typed(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
+    """A flag beats the file even when it repeats the default, so the values alone are not enough."""
+    _typed.clear()
+    _typed.update(argument.keys[0] for argument in arguments if argument.keys and argument.tokens)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Flags(Settings):
+    state: str = _STATE
+    """Where state is kept: an SQLite file, `memory`, or `etcd://HOST:PORT,...`."""
+    predicates: Annotated[tuple[str, ...], Parameter(name="--predicate")] = ()
+    """A slow predicate for pods: an async function, as `module:function`. Repeatable."""
+    weights: Annotated[dict[str, float], Parameter(parse=False)] = field(default_factory=dict)
+    quotas: Annotated[tuple[Any, ...], Parameter(parse=False)] = ()
+
+
+app = App(
+    name="serve", config=_note_typed, default_parameter=Parameter(negative_iterable=(), negative_bool=())
+)
+
+
+@app.default
+def serve(
+    *,
+    config: Path | None = None,
+    log_level: Level = "info",
+    flags: Annotated[_Flags | None, Parameter(name="*")] = None,
+) -> None:
+    """Run the daemon.
+
+    It serves msgpack on port 5055 and HTTP on port 5050. Given only `--wire-port`, it serves no HTTP.
+
+    Args:
+        config: A TOML file of these options, and of roles with their weights and quota. Flags beat it.
+        log_level: The least that is logged, on standard error.
+    """
+    configure_logging(log_level)
+    options: dict[str, Any] = {"state": _STATE} | (read_config(config) if config else {})
+    options |= {each.name: getattr(flags, each.name) for each in fields(Settings) if each.name in _typed}
+    if "wire_port" not in options:
+        options = {"wire_port": _WIRE_PORT, "port": _HTTP_PORT} | options
+    trio.run(_serve_until_signalled, Settings(**options))
+
+
+async def _serve_until_signalled(settings: Settings) -> None:
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        async with run_daemon(settings):
+            log("info", "stopping", signal=signal.Signals(await anext(signals)).name)

@@ -1,0 +1,106 @@
+"""The TOML configuration file: options at the top, and a table for each role."""
+
+import dataclasses
+import difflib
+import tomllib
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import msgspec
+
+from apportion.allocator.core import Allocator, Rules
+from apportion.allocator.daemon.settings import Settings
+from apportion.proto import limits
+from apportion.proto.errors import Refusal, quote
+from apportion.proto.messages.operators import Quota
+from apportion.proto.names import check_role
+from apportion.proto.quota_text import read_amounts
+
+_FROM_ROLES = ("weights", "quotas")
+_ROLE_KEYS = ("weight", "guarantees", "limits")
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """Keyword arguments for `Settings`. Relative paths in the file are relative to the file."""
+    try:
+        if path.stat().st_size > limits.BODY_BYTES:
+            raise Refusal(f"it is larger than the limit of {limits.BODY_BYTES} bytes", "limit")
+        options = _read(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.parent)
+        _check(Settings(**options))
+    except OSError as error:
+        raise Refusal(f"{path}: {error.strerror}") from None
+    except RecursionError:
+        raise Refusal(f"{path}: it is nested too deeply", "limit") from None
+    except ValueError as error:
+        raise Refusal(f"{path}: {error}") from None
+    return options
+
+
+def _read(document: dict[str, Any], folder: Path) -> dict[str, Any]:
+    types = get_type_hints(Settings)
+    names = [field.name for field in dataclasses.fields(Settings) if field.name not in _FROM_ROLES]
+    options: dict[str, Any] = {}
+    for name, value in _known(document, [*names, "roles"], "at the top"):
+        if name == "roles":
+            options["weights"], options["quotas"] = _read_roles(value)
+            continue
+        if name == "try_nodes_concurrency":
+            value = str(value)
+        elif name == "state" and isinstance(value, str) and value != "memory" and "://" not in value:
+            value = str(folder / value)
+        options[name] = _converted(value, types[name], name, folder)
+    return options
+
+
+def _read_roles(roles: object) -> tuple[dict[str, float], list[Quota]]:
+    weights, quotas = {}, []
+    for role, table in _converted(roles, dict[str, Any], "roles").items():
+        check_role(role)
+        place = f"role {quote(role)}"
+        given = dict(_known(_converted(table, dict[str, Any], place), _ROLE_KEYS, f"in {place}"))
+        if "weight" in given:
+            weights[role] = _converted(given["weight"], float, f"the weight of {place}")
+        guarantees, bounds = (_amounts(given.get(key, {}), f"the {key} of {place}") for key in _ROLE_KEYS[1:])
+        if guarantees or bounds:
+            quotas.append(Quota(role, guarantees, bounds))
+    return weights, quotas
+
+
+def _amounts(value: object, place: str) -> dict[str, float]:
+    if not isinstance(value, str):
+        return dict(_converted(value, dict[str, float], place))
+    try:
+        return read_amounts(value)
+    except Refusal as refusal:
+        raise Refusal(f"{place}: {refusal}") from None
+
+
+def _known(table: dict[str, Any], names: Collection[str], place: str) -> Iterator[tuple[str, Any]]:
+    seen = set()
+    for key, value in table.items():
+        name = key.lower().replace("-", "_")
+        if name not in names:
+            close = difflib.get_close_matches(name[:100], names, n=1)
+            hint = f"; did you mean {close[0].replace('_', '-')!r}?" if close else ""
+            raise Refusal(f"unknown key {quote(key)} {place}{hint}")
+        if name in seen:
+            raise Refusal(f"key {quote(key)} is given twice {place}")
+        seen.add(name)
+        yield name, value
+
+
+def _converted(value: object, expected: Any, place: str, folder: Path = Path()) -> Any:
+    try:
+        return msgspec.convert(value, expected, strict=False, dec_hook=lambda _, text: folder / text)
+    except msgspec.ValidationError as error:
+        raise Refusal(f"{place}: {error}") from None
+
+
+def _check(settings: Settings) -> None:
+    """Try the roles on empty books, so that a mistake is reported against the file."""
+    settings.rules()
+    allocator = Allocator(Rules())
+    allocator.check_quotas(settings.quotas, force=True)
+    for role, weight in settings.weights.items():
+        allocator.check_weight(role, weight)

@@ -1,0 +1,125 @@
+"""Every option of the daemon. The command line's help and the configuration file both come from here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from apportion.allocator.core import Rules
+from apportion.allocator.daemon.storage import LEASE_SECONDS
+from apportion.allocator.master.cluster import Timeouts
+from apportion.proto import limits
+from apportion.proto.durations import check_seconds
+from apportion.proto.errors import Refusal, quote
+from apportion.proto.messages.operators import Quota
+from apportion.proto.resources import Resources
+
+_SHORTEST_SECONDS = 0.001
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    host: str = "127.0.0.1"
+    """The address to listen on."""
+    wire_port: int | None = None
+    """The msgpack port. 0 picks a free one."""
+    port: int | None = None
+    """The HTTP port: Mesos' API, metrics and the dashboard. 0 picks a free one."""
+    advertise: str | None = None
+    """The host that standbys send clients to while this daemon leads, if it is not the one listened on."""
+    state: str = "memory"
+    """Where state is kept: an SQLite file, `memory`, or `etcd://HOST:PORT,...`."""
+    lease_seconds: float = LEASE_SECONDS
+    """With etcd, how long a dead leader keeps its place."""
+
+    manual_clock: bool = False
+    """Move time only on `advance`."""
+    allocation_interval: float = 1.0
+    """Seconds between periodic cycles."""
+    seed: int = 0
+    """Seeds the order of agents and the random sorter."""
+    order: Literal["shuffle", "id"] = "shuffle"
+    """The order in which a cycle visits agents."""
+    sorter: Literal["drf", "random"] = "drf"
+    """Rank by dominant share, or draw by weight."""
+    fair_sharing_excluded: Sequence[str] = ()
+    """A resource name that does not count towards shares. Repeatable."""
+    min_allocatable: Sequence[str] = ("cpus:0.01", "mem:32")
+    """An alternative, of which an offer must meet one. Repeatable."""
+    allow_list: Sequence[str] | None = None
+    """Offer only agents with this hostname. Repeatable."""
+
+    offer_timeout: float | None = None
+    """Seconds after which an unanswered offer is rescinded."""
+    agent_timeout: float = 75.0
+    """Seconds after which a silent or disconnected agent is removed."""
+    recovery_timeout: float = 30.0
+    """After a restart, the most seconds to hold back offers while known agents return."""
+    settle_timeout: float = 30.0
+    """On the manual clock, the real seconds that a simulator may take to answer a step."""
+
+    policy: str = "default"
+    """The placement policy for pods that name none."""
+    try_nodes_concurrency: str = "1"
+    """How many nodes slow predicates try at once: a number, or `adaptive`."""
+    extender: str | None = None
+    """The URL of a Kubernetes scheduler extender's filter call."""
+    predicates: Sequence[Any] = ()
+    """A slow predicate: an async function, or its name as `module:function`. Repeatable."""
+
+    credentials: Path | None = None
+    """A file of principals. With it, every client must say who it is."""
+    tls_cert: Path | None = None
+    """A PEM certificate chain. With it, both ports speak TLS."""
+    tls_key: Path | None = None
+    """The certificate's private key, unless it is in the same file."""
+    allow_unauthenticated: bool = False
+    """Listen beyond loopback even without credentials."""
+    max_connections: int = limits.CONNECTIONS
+    """Open connections on each port."""
+    max_outbox: int = limits.OUTBOX_ITEMS
+    """The events and offers that a client may fall behind by before it is disconnected."""
+    handshake_timeout: float = limits.HANDSHAKE_SECONDS
+    """Real seconds for a new connection to introduce itself."""
+
+    record: Path | None = None
+    """Write a trace that `apportion replay` reproduces."""
+    weights: dict[str, float] = field(default_factory=dict)
+    quotas: Sequence[Quota] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("wire_port", "port"):
+            if not 0 <= (getattr(self, name) or 0) < 2**16:
+                raise Refusal(f"{_flag(name)} must be from 0 to 65535, not {getattr(self, name)}")
+        for name in ("allocation_interval", "offer_timeout", "agent_timeout", "settle_timeout",
+                     "handshake_timeout", "lease_seconds"):  # fmt: skip
+            if (seconds := getattr(self, name)) is not None:
+                check_seconds(seconds, _flag(name))
+                if seconds < _SHORTEST_SECONDS:
+                    raise Refusal(f"{_flag(name)} must be at least {_SHORTEST_SECONDS} s, not {seconds}")
+        check_seconds(self.recovery_timeout, "recovery-timeout")
+        for name in ("max_connections", "max_outbox"):
+            if getattr(self, name) < 1:
+                raise Refusal(f"{_flag(name)} must be at least 1")
+        for name, choices in (("order", ("shuffle", "id")), ("sorter", ("drf", "random"))):
+            if getattr(self, name) not in choices:
+                raise Refusal(f"{name} must be {' or '.join(choices)}, not {quote(getattr(self, name))}")
+        if self.tls_key and not self.tls_cert:
+            raise Refusal("tls-key needs tls-cert")
+
+    def rules(self) -> Rules:
+        return Rules(
+            allocation_interval=self.allocation_interval,
+            seed=self.seed,
+            order=self.order,
+            sorter=self.sorter,
+            fair_sharing_excluded=frozenset(self.fair_sharing_excluded),
+            min_allocatable=tuple(map(Resources.parse, self.min_allocatable)),
+        )
+
+    def timeouts(self) -> Timeouts:
+        return Timeouts(self.offer_timeout, self.agent_timeout, self.recovery_timeout)
+
+
+def _flag(name: str) -> str:
+    return name.replace("_", "-")

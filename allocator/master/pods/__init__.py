@@ -1,0 +1,1 @@
+"""Pods: their queues, and their life from submission to ending."""
