@@ -1,0 +1,51 @@
+"""`/metrics` for Prometheus, and `/metrics/snapshot` under Mesos' names. Neither looks at any agent."""
+
+import trio
+from prometheus_client import generate_latest
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+
+from apportion.allocator.daemon.http.bodies import JSON
+from apportion.allocator.daemon.http.metrics.prometheus import Scrape
+from apportion.allocator.daemon.http.metrics.snapshot import mesos_snapshot, standby_snapshot
+from apportion.allocator.daemon.http.sessions import open_session
+from apportion.allocator.daemon.session import Session
+from apportion.allocator.daemon.stats import ActorStats
+from apportion.proto.codec import to_json
+from apportion.proto.errors import Refusal
+
+__all__ = ["mesos_snapshot", "routes"]
+
+
+async def _serve_prometheus(request: Request) -> Response:
+    scrape = Scrape()
+    if session := _session_if_leading(request):
+        with session:
+            await scrape.read(session, request.app.state.entrance.stats)
+    # Thousands of roles take a good part of a second to spell out, and cycles must go on meanwhile.
+    text = await trio.to_thread.run_sync(generate_latest, scrape)
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+async def _serve_snapshot(request: Request) -> Response:
+    stats: ActorStats = request.app.state.entrance.stats
+    snapshot = standby_snapshot(stats)
+    if session := _session_if_leading(request):
+        with session:
+            snapshot = await mesos_snapshot(session, stats)
+    return Response(to_json(snapshot), media_type=JSON)
+
+
+def _session_if_leading(request: Request) -> Session | None:
+    """A standby answers for itself. Sent on to the leader, a monitor would count the cluster twice."""
+    try:
+        return open_session(request)
+    except Refusal as refusal:
+        if refusal.code == "not_leader":
+            return None
+        raise
+
+
+routes: list[BaseRoute] = [Route("/metrics", _serve_prometheus), Route("/metrics/snapshot", _serve_snapshot)]
