@@ -11,6 +11,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
@@ -25,7 +26,7 @@ _WIDTH_INCHES = 9.0
 _STYLE: Any = {
     "text.parse_math": False,  # A `$` in someone's text is a dollar sign.
     "font.size": 10,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#9aa0a8",
@@ -76,14 +77,24 @@ def panels(
 
 def legend(axes: Axes, *, beside: bool = False, **options: Any) -> None:
     """Unlike matplotlib's own, this keeps labels that start with an underscore."""
-    drawn = [*axes.lines, *axes.collections, *axes.patches, *axes.containers]
-    unnamed = ("_child", "_container", "_nolegend_")
-    named = [each for each in drawn if each.get_label() and not str(each.get_label()).startswith(unnamed)]
     if beside:
         options |= {"loc": "upper left", "bbox_to_anchor": (1.0, 1.0)}
-    if named:
-        # The space is what stops older releases from dropping the label.
-        axes.legend(named, [f" {_wrap(str(each.get_label()), 80)}" for each in named], **options)
+    if named := _named(axes):
+        axes.legend(named.values(), named, **options)
+
+
+def shared_legend(grid: list[Axes]) -> None:
+    """One legend beside all the panels."""
+    if named := {label: artist for axes in grid for label, artist in _named(axes).items()}:
+        grid[0].figure.legend(named.values(), named, loc="outside right center")
+
+
+def _named(axes: Axes) -> dict[str, Any]:
+    drawn: list[Any] = [*axes.lines, *axes.collections, *axes.patches, *axes.containers]
+    unnamed = ("_child", "_container", "_nolegend_")
+    labels = ((str(artist.get_label() or ""), artist) for artist in drawn)
+    # The space is what stops older releases from dropping such a label.
+    return {f" {_wrap(text, 80)}": artist for text, artist in labels if text and not text.startswith(unnamed)}
 
 
 def _wrap(text: str, width: int) -> str:

@@ -15,6 +15,10 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def markdown_text(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", printable(text))
+
+
 class Table(NamedTuple):
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -28,7 +32,7 @@ class Table(NamedTuple):
         return "\n".join("  ".join(row).rstrip() for row in self._padded())
 
     def markdown(self) -> str:
-        head, *rows = ([_MARKDOWN.sub(r"\\\g<0>", c) for c in row] for row in (self.headers, *self.rows))
+        head, *rows = (list(map(markdown_text, row)) for row in (self.headers, *self.rows))
         head, *rows = Table(head, rows)._padded()
         rule = [
             "-" * max(len(cell) - 1, 1) + (":" if right else "-")

@@ -4,13 +4,16 @@ A case is `async def case(meter: Meter, **sizes: int) -> Figures`, and runs alon
 """
 
 import cProfile
+import resource
 import statistics
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 Figures = dict[str, float]
 """A name's ending gives its unit: `_s`, `_per_s`, `_mib`, or `ns_` in front. Any other is a count."""
@@ -54,9 +57,15 @@ class Meter:
     def median(self, phase: str) -> float:
         return statistics.median(self.laps[phase])
 
-    def save_profile(self, name: str) -> None:
+    def save_profile(self) -> None:
         if self.profiles is not None and any(map(self.is_profiled, self.laps)):
-            self._profile.dump_stats(self.profiles / name)
+            self._profile.dump_stats(self.profiles / uuid4().hex)
+
+
+def peak_mib(who: int) -> float:
+    """The largest resident size so far, of `resource.RUSAGE_SELF` or of the children that have ended."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return round(resource.getrusage(who).ru_maxrss * unit / 2**20, 1)
 
 
 def format_seconds(seconds: float) -> str:

@@ -1,0 +1,87 @@
+"""`apportion serve` in a process of its own, on free ports, with its state in a folder that goes with it."""
+
+import json
+import signal
+import subprocess
+import sys
+from collections import deque
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import trio
+
+from apportion.agents.concurrency import background
+from apportion.proto.errors import Refusal
+
+_START_SECONDS = 60.0
+_STOP_SECONDS = 30.0
+
+
+@dataclass
+class DaemonProcess:
+    process: trio.Process
+    wire: str = ""
+    http: str = ""
+    last_lines: deque[str] = field(default_factory=lambda: deque(maxlen=5))
+
+    @contextmanager
+    def profiling(self, wanted: bool) -> Iterator[None]:
+        """Only for a daemon that was started with `profiles`."""
+        if wanted:
+            self.process.send_signal(signal.SIGUSR1)
+        yield
+        if wanted:
+            self.process.send_signal(signal.SIGUSR2)
+
+
+@asynccontextmanager
+async def daemon_process(*options: str, profiles: Path | None = None) -> AsyncIterator[DaemonProcess]:
+    module = [f"{__package__}.profiled", str(profiles)] if profiles else ["apportion.allocator.cli"]
+    command = [sys.executable, "-P", "-m", *module, "serve", "--wire-port", "0"]
+    with TemporaryDirectory(prefix="apportion-") as folder:
+        process = await trio.lowlevel.open_process(
+            [*command, "--state", str(Path(folder, "apportion.db")), *options],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+        )
+        daemon, started = DaemonProcess(process), trio.Event()
+        try:
+            async with background() as nursery:
+                nursery.start_soon(_follow_log, daemon, started)
+                with trio.move_on_after(_START_SECONDS):
+                    await started.wait()
+                if not daemon.wire:
+                    raise Refusal(f"the daemon did not start: {' '.join(daemon.last_lines)}", "unavailable")
+                yield daemon
+        finally:
+            await _stop(process)
+
+
+async def _follow_log(daemon: DaemonProcess, started: trio.Event) -> None:
+    """To its end, or the daemon would block on a full pipe."""
+    assert daemon.process.stderr
+    unfinished = b""
+    async for data in daemon.process.stderr:
+        *lines, unfinished = (unfinished + data).split(b"\n")
+        for line in lines:
+            daemon.last_lines.append(line.decode(errors="replace"))
+            if not started.is_set() and line.startswith(b"{") and "wire" in (entry := json.loads(line)):
+                daemon.wire, daemon.http = entry["wire"], entry["http"] or ""
+                started.set()
+    started.set()
+
+
+async def _stop(process: trio.Process) -> None:
+    assert process.stderr
+    with trio.CancelScope(shield=True):
+        process.terminate()
+        async with process.stderr:
+            with trio.move_on_after(_STOP_SECONDS):
+                async for _ in process.stderr:
+                    pass
+        process.kill()
+        await process.wait()
