@@ -1,1 +1,1 @@
-"""Mesos' JSON spelling of the messages."""
+"""Mesos' JSON spelling of our messages: calls in, and events and responses out."""

@@ -1,1 +1,5 @@
-"""HTTP."""
+"""HTTP: Mesos' APIs, the dashboard, metrics and pods. Every route speaks to the actor through a session."""
+
+from apportion.allocator.daemon.http.app import http_handler
+
+__all__ = ["http_handler"]

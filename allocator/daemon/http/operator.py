@@ -1,0 +1,152 @@
+"""Mesos' v1 operator API."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from starlette.routing import Route
+
+from apportion.allocator.daemon.http import reading
+from apportion.allocator.daemon.http.bodies import check_accepts_json, read_json
+from apportion.allocator.daemon.http.documents import Listing, send_document
+from apportion.allocator.daemon.http.endpoints import VERSION_INFO
+from apportion.allocator.daemon.http.exchanges import Exchange, WithSession
+from apportion.allocator.daemon.http.metrics import mesos_snapshot
+from apportion.proto.errors import Code, Refusal
+from apportion.proto.mesos import operator_views as views
+from apportion.proto.mesos.fields import Fields
+from apportion.proto.mesos.operator_calls import read_operator_command
+from apportion.proto.mesos.scheduler_events import Dialect, write_offer
+from apportion.proto.mesos.values import Json
+from apportion.proto.messages.operators import Operate
+from apportion.proto.messages.queries import FrameworkView, GetMaintenance, GetQuotas, GetRoles, GetWeights
+
+# Mesos answers 400 for what is unknown or in conflict, but for these calls.
+_TOLD_APART: dict[Code, tuple[str, ...]] = {
+    "unknown": ("MARK_AGENT_GONE",),
+    "conflict": ("RESERVE_RESOURCES", "UNRESERVE_RESOURCES", "CREATE_VOLUMES", "DESTROY_VOLUMES"),
+}
+
+
+async def _serve(exchange: Exchange) -> None:
+    call = Fields(await read_json(exchange.request))
+    check_accepts_json(exchange.request)
+    kind = call.text("type")
+    if query := _QUERIES.get(kind):
+        await send_document(exchange, {"type": kind, kind.lower(): await query(exchange)})
+        return
+    command = read_operator_command(call)
+    try:
+        await exchange.session.call(command)
+    except Refusal as refusal:
+        if refusal.code in _TOLD_APART and kind not in _TOLD_APART[refusal.code]:
+            refusal.code = "invalid"
+        raise
+    await exchange.answer(202 if isinstance(command, Operate) else 200)
+
+
+async def _health(exchange: Exchange) -> Json:
+    return {"healthy": True}
+
+
+async def _version(exchange: Exchange) -> Json:
+    return {"version_info": VERSION_INFO}
+
+
+async def _master(exchange: Exchange) -> Json:
+    return {"master_info": exchange.master_info, "start_time": exchange.entrance.started_at}
+
+
+async def _metrics(exchange: Exchange) -> Json:
+    snapshot = await mesos_snapshot(exchange.session, exchange.entrance.stats)
+    return {
+        "metrics": Listing(list(snapshot.items()), lambda metric: {"name": metric[0], "value": metric[1]})
+    }
+
+
+async def _state(exchange: Exchange) -> Json:
+    work = await _all_work(exchange)
+    return {
+        "get_tasks": _list_tasks(work),
+        "get_executors": _list_executors(work),
+        "get_frameworks": await _frameworks(exchange),
+        "get_agents": await _agents(exchange),
+    }
+
+
+async def _agents(exchange: Exchange) -> Json:
+    return {"agents": Listing(reading.agent_pages(exchange.session), views.write_agent)}
+
+
+async def _frameworks(exchange: Exchange) -> Json:
+    offers = await reading.offers_by_framework(exchange.session)
+
+    def spell(framework: FrameworkView) -> Json:
+        held = Listing(offers[framework.id], partial(write_offer, dialect=Dialect()))
+        return views.write_framework(framework) | {"offers": held}
+
+    return {"frameworks": Listing(reading.framework_pages(exchange.session), spell, nested=True)}
+
+
+async def _tasks(exchange: Exchange) -> Json:
+    return _list_tasks(await _all_work(exchange))
+
+
+async def _executors(exchange: Exchange) -> Json:
+    return _list_executors(await _all_work(exchange))
+
+
+async def _all_work(exchange: Exchange) -> reading.Work:
+    return (await reading.sort_work(await reading.all_tasks(exchange.session), lambda task: "all"))["all"]
+
+
+def _list_tasks(work: reading.Work) -> Json:
+    return {
+        "tasks": Listing(work.underway, views.write_task),
+        "completed_tasks": Listing(work.ended, views.write_task),
+    }
+
+
+def _list_executors(work: reading.Work) -> Json:
+    return {"executors": Listing(work.executors, views.write_executor)}
+
+
+async def _roles(exchange: Exchange) -> Json:
+    return {"roles": Listing(await exchange.session.call(GetRoles()), views.write_role)}
+
+
+async def _weights(exchange: Exchange) -> Json:
+    return {"weight_infos": views.write_weights(await exchange.session.call(GetWeights()))}
+
+
+async def _quota(exchange: Exchange) -> Json:
+    quotas = await exchange.session.call(GetQuotas())
+    infos, configs = Listing(quotas, views.write_quota_info), Listing(quotas, views.write_quota_config)
+    return {"status": {"infos": infos, "configs": configs}}
+
+
+async def _schedule(exchange: Exchange) -> Json:
+    return {"schedule": views.write_schedule(await exchange.session.call(GetMaintenance()))}
+
+
+async def _maintenance_status(exchange: Exchange) -> Json:
+    return {"status": views.write_maintenance_status(await exchange.session.call(GetMaintenance()))}
+
+
+_QUERIES: dict[str, Callable[[Exchange], Awaitable[Json]]] = {
+    "GET_HEALTH": _health,
+    "GET_VERSION": _version,
+    "GET_MASTER": _master,
+    "GET_METRICS": _metrics,
+    "GET_STATE": _state,
+    "GET_AGENTS": _agents,
+    "GET_FRAMEWORKS": _frameworks,
+    "GET_TASKS": _tasks,
+    "GET_EXECUTORS": _executors,
+    "GET_ROLES": _roles,
+    "GET_WEIGHTS": _weights,
+    "GET_QUOTA": _quota,
+    "GET_MAINTENANCE_SCHEDULE": _schedule,
+    "GET_MAINTENANCE_STATUS": _maintenance_status,
+}
+
+routes = [Route("/api/v1", WithSession(_serve), methods=["POST"])]

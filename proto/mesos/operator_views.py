@@ -1,0 +1,179 @@
+"""Our views, as the v1 operator API spells them."""
+
+import ipaddress
+from collections import Counter
+
+from apportion.proto.mesos.frameworks import write_framework_info
+from apportion.proto.mesos.resources import write_resources, write_scalars
+from apportion.proto.mesos.values import (
+    MESOS_VERSION,
+    Json,
+    write_amounts,
+    write_attributes,
+    write_id,
+    write_labels,
+    write_state,
+    write_time,
+    write_window,
+)
+from apportion.proto.messages.operators import Quota
+from apportion.proto.messages.queries import (
+    AgentView,
+    Amounts,
+    FrameworkView,
+    MaintenanceView,
+    RoleView,
+    TaskView,
+)
+from apportion.proto.resources import Resources
+
+
+def write_master_info(address: str, port: int, started_at: float) -> Json:
+    ip = ipaddress.ip_address(address)
+    return {
+        "id": f"apportion-{started_at:.0f}",
+        "ip": int.from_bytes(ip.packed, "little") if ip.version == 4 else 0,
+        "port": port,
+        "pid": f"master@{address}:{port}",
+        "hostname": address,
+        "version": MESOS_VERSION,
+        "address": {"hostname": address, "ip": address, "port": port},
+        "capabilities": [{"type": name} for name in ("AGENT_UPDATE", "AGENT_DRAINING", "QUOTA_V2")],
+    }
+
+
+def write_agent(agent: AgentView) -> Json:
+    spec = agent.spec
+    return {
+        "agent_info": {
+            "id": write_id(spec.id),
+            "hostname": spec.hostname or spec.id,
+            "resources": write_resources(spec.resources),
+            "attributes": write_attributes(spec.attributes),
+        },
+        "registered_time": write_time(agent.registered_at),
+        "total_resources": write_resources(agent.total),
+        "allocated_resources": write_resources(agent.used),
+        "offered_resources": write_resources(offered_on(agent)),
+        **write_agent_state(agent),
+    }
+
+
+def write_agent_state(agent: AgentView) -> Json:
+    """What this API and the GET endpoints spell alike."""
+    active = agent.connected and not agent.deactivated
+    state: Json = {"active": active, "deactivated": agent.deactivated, "version": MESOS_VERSION}
+    if agent.drain:
+        state["drain_info"] = {"state": agent.drain.upper(), "config": {}}
+    return state
+
+
+def offered_on(agent: AgentView) -> Resources:
+    return Resources.total(offer.resources for offer in agent.offers)
+
+
+def write_framework(framework: FrameworkView) -> Json:
+    return {
+        "framework_info": write_framework_info(framework),
+        "active": framework.connected,
+        "connected": framework.connected,
+        "recovered": False,
+        "registered_time": write_time(framework.subscribed_at),
+        "allocated_resources": write_scalars(framework.used),
+        "offered_resources": write_scalars(framework.offered),
+    }
+
+
+def write_task(task: TaskView) -> Json:
+    spec = task.spec
+    task_id, agent_id, state = write_id(spec.task_id), write_id(task.agent_id), write_state(task.state)
+    status = {"task_id": task_id, "agent_id": agent_id, "state": state, "timestamp": task.changed_at}
+    written = {
+        "name": spec.name,
+        "task_id": task_id,
+        "framework_id": write_id(task.framework_id),
+        "agent_id": agent_id,
+        "state": state,
+        "resources": write_resources(spec.resources, "both", task.role),
+        "statuses": [] if task.state == "staging" else [status],
+    }
+    if spec.executor:
+        written["executor_id"] = write_id(spec.executor.id)
+    if spec.labels:
+        written["labels"] = {"labels": write_labels(spec.labels)}
+    return written
+
+
+def write_executor(task: TaskView) -> Json:
+    """The executor that runs this task."""
+    executor = task.spec.executor
+    assert executor is not None
+    info = {
+        "executor_id": write_id(executor.id),
+        "framework_id": write_id(task.framework_id),
+        "command": {"value": executor.command},
+        "resources": write_resources(executor.resources, "both", task.role),
+    }
+    return {"executor_info": info, "agent_id": write_id(task.agent_id)}
+
+
+def held_by(role: RoleView) -> Amounts:
+    return {name: round(value, 3) for name, value in (Counter(role.used) + Counter(role.offered)).items()}
+
+
+def write_role(role: RoleView) -> Json:
+    return {
+        "name": role.role,
+        "weight": role.weight,
+        "frameworks": list(map(write_id, role.frameworks)),
+        "resources": write_scalars(held_by(role)),
+    }
+
+
+def write_weights(weights: dict[str, float]) -> list[Json]:
+    return [{"role": role, "weight": weight} for role, weight in sorted(weights.items())]
+
+
+def write_quota_info(quota: Quota) -> Json:
+    return {"role": quota.role, "guarantee": write_scalars(quota.guarantees)}
+
+
+def write_quota_config(quota: Quota) -> Json:
+    return {
+        "role": quota.role,
+        "guarantees": write_amounts(quota.guarantees),
+        "limits": write_amounts(quota.limits),
+    }
+
+
+def write_schedule(maintenance: MaintenanceView) -> Json:
+    windows = [
+        {
+            "machine_ids": [{"hostname": hostname} for hostname in entry.hostnames],
+            "unavailability": write_window(entry.unavailability),
+        }
+        for entry in maintenance.schedule
+    ]
+    return {"windows": windows}
+
+
+def write_maintenance_status(maintenance: MaintenanceView) -> Json:
+    statuses: dict[str, list[Json]] = {}
+    for answer in maintenance.answers:
+        statuses.setdefault(answer.hostname.lower(), []).append(
+            {
+                "status": answer.answer.upper(),
+                "framework_id": write_id(answer.framework_id),
+                "timestamp": write_time(answer.time),
+            }
+        )
+    down = set(maintenance.down)
+    scheduled = [hostname for entry in maintenance.schedule for hostname in entry.hostnames]
+    return {
+        "draining_machines": [
+            {"id": {"hostname": hostname}, "statuses": statuses.get(hostname.lower(), [])}
+            for hostname in scheduled
+            if hostname.lower() not in down
+        ],
+        "down_machines": [{"hostname": hostname} for hostname in scheduled if hostname.lower() in down],
+    }
