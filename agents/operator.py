@@ -1,0 +1,127 @@
+"""What an operator can read and change, as methods of the client."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from apportion.proto.messages import operators, queries
+from apportion.proto.messages.base import Command, Result
+from apportion.proto.messages.clock import Advance, ClockView, GetClock, Settle
+from apportion.proto.messages.operations import Conversion
+from apportion.proto.messages.why import Explanation, Why
+from apportion.proto.quota_text import read_amounts
+
+_View = TypeVar("_View")
+_PAGE = 500
+
+Amounts = Mapping[str, float] | str
+
+
+class Operator(ABC):
+    @abstractmethod
+    async def call(self, command: Command[Result]) -> Result: ...
+
+    async def summary(self) -> queries.Summary:
+        return await self.call(queries.GetSummary())
+
+    async def roles(self) -> list[queries.RoleView]:
+        return await self.call(queries.GetRoles())
+
+    async def frameworks(self) -> list[queries.FrameworkView]:
+        return await self._pages(lambda last: queries.GetFrameworks(last.id if last else "", _PAGE))
+
+    async def agents(self) -> list[queries.AgentView]:
+        return await self._pages(lambda last: queries.GetAgents(last.spec.id if last else "", _PAGE))
+
+    async def agent_loads(self) -> dict[str, int]:
+        """By agent id: the percentage in use of its fullest resource, or -1 where it is not active."""
+        loads: dict[str, int] = {}
+        query = queries.GetAgentLoads()
+        while True:
+            page = await self.call(query)
+            loads.update(zip(page.ids, page.used, strict=True))
+            if len(page.ids) < query.limit:
+                return loads
+            query = queries.GetAgentLoads(page.ids[-1])
+
+    async def tasks(self, *, ended: bool = False) -> list[queries.TaskView]:
+        """The tasks that are underway, or those that ended most recently."""
+        return await self._pages(lambda last: queries.GetTasks(last.serial if last else 0, _PAGE, ended))
+
+    async def why(self, framework: str) -> Explanation:
+        """Why a framework, given by id or name, is getting nothing."""
+        return await self.call(Why(framework))
+
+    async def weights(self) -> dict[str, float]:
+        return await self.call(queries.GetWeights())
+
+    async def set_weights(self, weights: Mapping[str, float]) -> None:
+        await self.call(operators.SetWeights(dict(weights)))
+
+    async def quotas(self) -> list[operators.Quota]:
+        return await self.call(queries.GetQuotas())
+
+    async def set_quota(
+        self, role: str, guarantees: Amounts = "", limits: Amounts = "", *, force: bool = False
+    ) -> None:
+        """Replace a role's quota. Amounts are a mapping, or text such as `cpus:10;mem:4096`."""
+        quota = operators.Quota(role, _amounts(guarantees), _amounts(limits))
+        await self.call(operators.SetQuotas([quota], force))
+
+    async def remove_quota(self, role: str) -> None:
+        await self.set_quota(role)
+
+    async def operate(self, agent_id: str, operation: Conversion) -> None:
+        """Reserve, unreserve, create or destroy on one agent."""
+        await self.call(operators.Operate(agent_id, operation))
+
+    async def set_allow_list(self, hostnames: Iterable[str] | None) -> None:
+        await self.call(operators.SetAllowList(None if hostnames is None else list(hostnames)))
+
+    async def maintenance(self) -> queries.MaintenanceView:
+        return await self.call(queries.GetMaintenance())
+
+    async def set_maintenance(self, schedule: Iterable[operators.Maintenance]) -> None:
+        await self.call(operators.SetMaintenance(list(schedule)))
+
+    async def start_maintenance(self, *hostnames: str) -> None:
+        await self.call(operators.StartMaintenance(list(hostnames)))
+
+    async def stop_maintenance(self, *hostnames: str) -> None:
+        await self.call(operators.StopMaintenance(list(hostnames)))
+
+    async def deactivate_agent(self, agent_id: str) -> None:
+        await self.call(operators.DeactivateAgent(agent_id))
+
+    async def drain_agent(self, agent_id: str, *, remove: bool = False) -> None:
+        await self.call(operators.DrainAgent(agent_id, remove))
+
+    async def reactivate_agent(self, agent_id: str) -> None:
+        await self.call(operators.ReactivateAgent(agent_id))
+
+    async def remove_agent(self, agent_id: str) -> None:
+        await self.call(operators.RemoveAgent(agent_id))
+
+    async def remove_framework(self, framework_id: str) -> None:
+        await self.call(operators.RemoveFramework(framework_id))
+
+    async def clock(self) -> ClockView:
+        return await self.call(GetClock())
+
+    async def advance(self, seconds: float) -> ClockView:
+        return await self.call(Advance(seconds))
+
+    async def settle(self) -> ClockView:
+        return await self.call(Settle())
+
+    async def _pages(self, after: Callable[[_View | None], Command[list[_View]]]) -> list[_View]:
+        views: list[_View] = []
+        while True:
+            page = await self.call(after(views[-1] if views else None))
+            views += page
+            if len(page) < _PAGE:
+                return views
+
+
+def _amounts(amounts: Amounts) -> dict[str, float]:
+    return read_amounts(amounts) if isinstance(amounts, str) else dict(amounts)

@@ -1,0 +1,67 @@
+"""What commands print: JSON for programs, and tables in which users' text stays text."""
+
+import sys
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Annotated
+
+import msgspec
+from cyclopts import Parameter
+from rich.cells import cell_len
+
+from apportion.proto.codec import to_json
+
+JsonFlag = Annotated[bool, Parameter(negative="", show_default=False, help="Print JSON.")]
+
+_FIRST_NAMES = {"cpus": 0, "gpus": 1, "mem": 2, "disk": 3}
+_SIZE_UNITS = ("MiB", "GiB", "TiB", "PiB")
+
+
+def print_json(value: object) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.format(to_json(value), indent=2) + b"\n")
+    sys.stdout.flush()
+
+
+def plain(text: object) -> str:
+    """With control characters spelt out, so that a name cannot steer the terminal."""
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str] = ()
+) -> None:
+    """One line a row and nothing cut short, so that it can be piped. `right` names right-aligned columns."""
+    lines = [[header.upper() for header in headers], *([plain(cell) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        cells = zip(headers, line, gaps, strict=True)
+        print(
+            "  ".join(gap + cell if header in right else cell + gap for header, cell, gap in cells).rstrip()
+        )
+
+
+def number(value: float) -> str:
+    return f"{value:.3f}".rstrip("0").rstrip(".")
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def amounts(values: Mapping[str, float]) -> str:
+    """For people: `cpus 12, mem 1.5 GiB`."""
+    names = sorted(values, key=lambda name: (_FIRST_NAMES.get(name, len(_FIRST_NAMES)), name))
+    return ", ".join(f"{name} {_amount(name, values[name])}" for name in names) or "-"
+
+
+def _amount(name: str, value: float) -> str:
+    if name not in ("mem", "disk") or not value:
+        return number(value)
+    power = 0
+    while value >= 1024 and power + 1 < len(_SIZE_UNITS):
+        value, power = value / 1024, power + 1
+    return f"{number(round(value, 2) if power else value)} {_SIZE_UNITS[power]}"
