@@ -36,6 +36,9 @@ class Ranges(Struct, frozen=True, gc=False):
         """Inclusive (first, last) pairs, ascending."""
         return [(start, stop - 1) for start, stop in self._spans()]
 
+    def size(self) -> int:
+        return sum(self.edges[1::2]) - sum(self.edges[::2])
+
     def __bool__(self) -> bool:
         return bool(self.edges)
 
@@ -44,7 +47,10 @@ class Ranges(Struct, frozen=True, gc=False):
 
     def __ge__(self, other: "Ranges") -> bool:
         edges = self.edges
-        if edges == other.edges:
+        if edges == other.edges or not other.edges:
+            return True
+        index = bisect_right(edges, other.edges[0])
+        if index % 2 == 1 and other.edges[-1] <= edges[index]:
             return True
         for start, stop in other._spans():
             index = bisect_right(edges, start)
@@ -69,9 +75,20 @@ class Ranges(Struct, frozen=True, gc=False):
         return zip(self.edges[::2], self.edges[1::2], strict=True)
 
     def _painted(self, brush: "Ranges", inside: bool) -> "Ranges":
+        if not brush.edges:
+            return self
+        low = bisect_right(self.edges, brush.edges[0])
+        if low % 2 != inside and low == bisect_left(self.edges, brush.edges[-1]):
+            # Every stroke falls on one stretch of the other colour, as when a task takes ports.
+            return Ranges(_joined(_joined(self.edges[:low], brush.edges), self.edges[low:]))
         edges = list(self.edges)
         for start, stop in brush._spans():
             low, high = bisect_left(edges, start), bisect_right(edges, stop)
             # An end of the stroke is an edge only where what lies beyond it has the other colour.
             edges[low:high] = (start, stop)[low % 2 == inside : 2 - (high % 2 == inside)]
         return Ranges(tuple(edges))
+
+
+def _joined(left: tuple[int, ...], right: tuple[int, ...]) -> tuple[int, ...]:
+    """Two flips at one number cancel."""
+    return left[:-1] + right[1:] if left and right and left[-1] == right[0] else left + right

@@ -16,6 +16,7 @@ from apportion.proto.resources.ranges import Ranges
 from apportion.proto.resources.text import fits_text, read_text, write_text
 
 _CACHED_TEXT_LENGTH = 1024
+_SIZE_GRAIN = grain("mem")
 
 
 class Resources:
@@ -87,7 +88,7 @@ class Resources:
 
     def rounded_down(self) -> "Resources":
         """Without the odd bytes that Mesos' thousandths cannot express."""
-        if not any(units % grain(name) for name, units in self.plain.items()):
+        if not (self.plain.get("mem", 0) % _SIZE_GRAIN or self.plain.get("disk", 0) % _SIZE_GRAIN):
             return self
         rounded = ((name, units - units % grain(name)) for name, units in self.plain.items())
         return Resources({name: units for name, units in rounded if units}, self.others)

@@ -1,0 +1,1 @@
+"""The state: agents, frameworks, the role tree, and who holds what."""

@@ -1,0 +1,1 @@
+"""The deciding: when a cycle runs, and what it offers to whom."""

@@ -1,0 +1,69 @@
+"""When cycles run: at ticks while something could come of one, and when triggered."""
+
+from apportion.allocator.core.books.agent import Agent
+from apportion.allocator.core.books.books import Books
+from apportion.allocator.core.cycle.passes import run_cycle
+from apportion.allocator.core.rules import Cycle, Place
+from apportion.proto.durations import to_nanos
+
+
+class Schedule:
+    def __init__(self, books: Books, now: int) -> None:
+        self.now = now
+        self.interval = to_nanos(books.rules.allocation_interval)
+        self.paused = False
+        self.restless = False
+        """Something has changed since the last cycle over all agents."""
+        self.tick_due = False
+        # Triggers merge until the next cycle.
+        self.everything = self.placing = False
+        self.agents: dict[Agent, None] = {}
+        self._books = books
+
+    @property
+    def triggered(self) -> bool:
+        return not self.paused and (self.everything or self.placing or bool(self.agents))
+
+    def next_cycle(self) -> int | None:
+        if self.paused:
+            return None
+        if self.tick_due:
+            return self._tick_at_or_before(self.now)
+        since = self.now
+        if not self.restless:
+            deadlines = (self._books.filters.next_deadline(), self._books.maintenance.next_deadline)
+            if deadlines == (None, None):
+                return None
+            since = min(deadline for deadline in deadlines if deadline is not None)
+        return self._tick_at_or_before(since) + self.interval
+
+    def set_time(self, now: int) -> None:
+        if now > self.now:
+            upcoming = self.next_cycle()
+            self.tick_due = upcoming is not None and upcoming <= now
+            self.now = now
+            self.lapse()
+
+    def lapse(self) -> None:
+        """End the filters whose time has come. A tick that is due runs before those that end at it."""
+        time = self._tick_at_or_before(self.now) - 1 if self.tick_due else self.now
+        if self._books.filters.lapse(time) | self._books.maintenance.lapse(time):
+            self.restless = True
+
+    def run(self, place: Place | None) -> Cycle:
+        self.lapse()
+        only = None if self.tick_due or self.everything else self.agents
+        self.everything = self.placing = self.tick_due = False
+        self.agents = {}
+        if only is None:
+            self.restless = False
+        first_id, queues = self._books.next_offer_id, bool(self._books.queues)
+        cycle = run_cycle(self._books, self.now, only, place)
+        # Shared volumes come round again, and pods can change what quota holds back.
+        if self._books.next_offer_id != first_id or (queues and place):
+            self.restless = True
+        self.lapse()
+        return cycle
+
+    def _tick_at_or_before(self, time: int) -> int:
+        return time - time % self.interval

@@ -1,0 +1,1 @@
+"""Guarantees and limits, at any depth of the role tree."""

@@ -1,0 +1,146 @@
+"""Setting quota, and what makes a set of quotas valid."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from apportion.allocator.core.books.books import Books
+from apportion.allocator.core.books.tally import add_into
+from apportion.allocator.core.quota.ledger import Account, Ledger, plain_amounts
+from apportion.proto.errors import Refusal, quote
+from apportion.proto.messages.operators import Quota
+from apportion.proto.names import check_role, is_within, lineage
+from apportion.proto.resources import Kind
+from apportion.proto.resources.amounts import Quantities, format_amount, to_units, to_values
+
+_Bounds = tuple[Quantities, Quantities]
+"""Guarantees and limits."""
+
+
+def set_quotas(books: Books, quotas: Sequence[Quota]) -> None:
+    changes = check_quotas(books, quotas, force=True)
+    ledger = books.ledger
+    if ledger is None:
+        ledger = Ledger()
+        for agent in books.agents.values():
+            agent.counted = None
+            ledger.recount(agent, plain_amounts(agent.unheld()))
+    for role, (guarantees, limits) in changes.items():
+        books.unbench(ledger.take_benched(role))
+        ledger.set_quota(role, guarantees, limits, partial(consumption, books))
+    books.ledger = ledger if ledger.accounts else None
+
+
+def quotas_of(books: Books) -> list[Quota]:
+    accounts = books.ledger.accounts if books.ledger else {}
+    return [
+        Quota(role, to_values(account.guarantees), to_values(account.limits))
+        for role, account in sorted(accounts.items())
+        if account.guarantees or account.limits
+    ]
+
+
+def consumption(books: Books, role: str, *, offered: bool = True) -> Quantities:
+    """Worked out afresh: the plain resources held in the role's subtree, and all reserved for it."""
+    sums: Quantities = {}
+    for claimant in books.tree.claimants_under(role):
+        for agent in claimant.agents:
+            add_into(sums, plain_amounts(agent.uses[claimant]))
+        for offer in claimant.offers() if offered else ():
+            add_into(sums, plain_amounts(offer.resources))
+    for holder, amounts in books.reserved.items():
+        if is_within(holder, role):
+            add_into(sums, amounts)
+    return sums
+
+
+def check_quotas(books: Books, quotas: Sequence[Quota], force: bool) -> dict[str, _Bounds]:
+    """Judges the quotas as they would be afterwards. Returns the changes, in units."""
+    changes: dict[str, _Bounds] = {}
+    for quota in quotas:
+        if quota.role in changes:
+            raise Refusal(f"role {quote(quota.role)} is given quota twice")
+        changes[quota.role] = _read(quota)
+    tops = books.ledger.root.children if books.ledger else {}
+    # Unless the cluster's capacity comes into it, only the top-level roles concerned matter.
+    concerned = {role.partition("/")[0] for role in changes} & tops.keys() if force else tops
+    standing = {
+        each.role: (each.guarantees, each.limits) for top in concerned for each in _subtree(tops[top])
+    }
+    promised = _check_nesting(standing | changes, force)
+    if not force:
+        _check_capacity(books, promised, standing, changes)
+        for role, (_, limits) in changes.items():
+            _check_consumption(books, role, limits)
+    return changes
+
+
+def _read(quota: Quota) -> _Bounds:
+    check_role(quota.role)
+    for name in (*quota.guarantees, *quota.limits):
+        Kind(name).check()
+    guarantees = {name: to_units(name, value) for name, value in quota.guarantees.items() if value}
+    limits = {name: to_units(name, value) for name, value in quota.limits.items()}
+    for name, units in guarantees.items():
+        if units > limits.get(name, units):
+            raise Refusal(
+                f"the guarantee of {quote(quota.role)}, {_spelt(name, units)}, "
+                f"is above its limit, {_spelt(name, limits[name])}"
+            )
+    return guarantees, limits
+
+
+def _check_nesting(bounds: dict[str, _Bounds], force: bool) -> Quantities:
+    """Returns what is guaranteed in all. A role with no guarantee of a name passes on its children's."""
+    beneath: dict[str, Quantities] = {}
+    roles = {ancestor for role in bounds for ancestor in lineage(role)}
+    for role in sorted(roles, reverse=True):
+        guarantees, limits = bounds.get(role, ({}, {}))
+        children = beneath.pop(role, {})
+        for name, units in children.items():
+            for what, bound in (("guarantee", guarantees), ("limit", {} if force else limits)):
+                if units > bound.get(name, units):
+                    raise Refusal(
+                        f"the guarantees of the sub-roles of {quote(role)} add up to {_spelt(name, units)}, "
+                        f"which is above its own {what}, {_spelt(name, bound[name])}"
+                    )
+        add_into(beneath.setdefault(role.rpartition("/")[0], {}), children | guarantees)
+    return beneath.get("", {})
+
+
+def _check_capacity(
+    books: Books, promised: Quantities, standing: dict[str, _Bounds], changes: dict[str, _Bounds]
+) -> None:
+    capacity = dict(books.tree.totals)
+    for agent in books.agents.values() if books.revocable else ():
+        add_into(capacity, agent.total.where(lambda kind: kind.revocable).quantities(), -1)
+    for role, (guarantees, _) in changes.items():
+        before = standing.get(role, ({}, {}))[0]
+        for name, units in guarantees.items():
+            if units > before.get(name, 0) and promised[name] > capacity.get(name, 0):
+                raise Refusal(
+                    f"guarantees would add up to {_spelt(name, promised[name])}, but the cluster has only "
+                    f"{_spelt(name, capacity.get(name, 0))}; use force to set them anyway",
+                    "conflict",
+                )
+
+
+def _check_consumption(books: Books, role: str, limits: Quantities) -> None:
+    # Offers do not count, because they can be rescinded.
+    consumed = consumption(books, role, offered=False) if limits else {}
+    for name, limit in limits.items():
+        if consumed.get(name, 0) > limit:
+            raise Refusal(
+                f"role {quote(role)} already consumes {_spelt(name, consumed[name])}, which is above the "
+                f"limit {_spelt(name, limit)}; use force to set it anyway",
+                "conflict",
+            )
+
+
+def _subtree(account: Account) -> Iterator[Account]:
+    yield account
+    for child in account.children.values():
+        yield from _subtree(child)
+
+
+def _spelt(name: str, units: int) -> str:
+    return f"{name}:{format_amount(name, units)}"

@@ -1,0 +1,49 @@
+"""What an allocator is configured with, and what a cycle gives back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from apportion.proto import limits
+from apportion.proto.errors import Refusal
+from apportion.proto.messages.offers import InverseOffer, Offer
+from apportion.proto.resources import Resources
+
+_SHORTEST_INTERVAL = 1e-6
+
+
+@dataclass(frozen=True)
+class Rules:
+    allocation_interval: float = 1.0
+    seed: int = 0
+    order: Literal["shuffle", "id"] = "shuffle"
+    """The order in which a pass visits agents."""
+    sorter: Literal["drf", "random"] = "drf"
+    fair_sharing_excluded: frozenset[str] = frozenset()
+    min_allocatable: tuple[Resources, ...] = (Resources.parse("cpus:0.01"), Resources.parse("mem:32"))
+
+    def __post_init__(self) -> None:
+        if not _SHORTEST_INTERVAL <= self.allocation_interval <= limits.SECONDS:
+            raise Refusal(
+                f"the allocation interval must be from {_SHORTEST_INTERVAL:f} to {limits.SECONDS} seconds, "
+                f"not {self.allocation_interval}"
+            )
+
+
+@dataclass
+class Cycle:
+    """What one cycle made, by framework id."""
+
+    offers: dict[str, list[Offer]] = field(default_factory=dict)
+    inverse_offers: dict[str, list[InverseOffer]] = field(default_factory=dict)
+
+
+class Placement(NamedTuple):
+    agent_id: str
+    resources: Resources
+    withheld: Resources
+    """The agent's whole new withheld set."""
+
+
+Place = Callable[[str, Mapping[str, int] | None], Sequence[Placement] | None]
+"""Given a role and its allowance, places its next pod or gang. It may read the allocator, not change it."""

@@ -1,0 +1,279 @@
+"""The lines of a trace. `docs/traces.md` is the reference. Traces are kept, so fields are only ever added."""
+
+import sys
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from msgspec import UNSET, Struct, UnsetType
+
+from apportion.allocator.core.rules import Placement
+from apportion.proto.messages.base import Spec, _snake_case
+from apportion.proto.messages.frameworks import Constraint, FrameworkSpec
+from apportion.proto.messages.offers import AgentInfo, Attributes, InverseOffer, Offer, Window
+from apportion.proto.messages.operators import Quota
+from apportion.proto.resources import Resources
+
+VERSION = 2
+"""In version 1 each op settles by itself. In version 2 cycles are lines of their own."""
+
+
+class Offered(Spec, frozen=True):
+    framework: str
+    role: str
+    agent: str
+    resources: Resources
+
+    @classmethod
+    def of(cls, offer: Offer) -> Self:
+        return cls(offer.framework_id, offer.role, offer.agent.id, offer.resources)
+
+
+class Op(
+    Struct, tag=_snake_case, tag_field="op", kw_only=True, omit_defaults=True, forbid_unknown_fields=True
+):
+    at: int | None = None
+    """The clock in nanoseconds, where it has moved since the line before."""
+    offers: list[Offered] | None = None
+    """What came of it. Only checking looks at this."""
+
+
+class Configure(Op):
+    version: int = 1
+    allocation_interval: float = 1.0
+    seed: int = 0
+    order: Literal["shuffle", "id"] = "id"
+    sorter: Literal["drf", "random"] = "drf"
+    fair_sharing_excluded: Sequence[str] = ()
+    min_allocatable: Sequence[Resources] | None = None
+    first_offer_id: int = 1
+
+
+class Advance(Op):
+    seconds: float
+
+
+class Allocate(Op):
+    periodic: bool = False
+    placements: list[Sequence[Placement] | None] | None = None
+    """The placer's answers, in the order that it was asked. None if there was no placer."""
+
+
+class Trigger(Op):
+    pass
+
+
+class Pause(Op):
+    pass
+
+
+class Resume(Op):
+    pass
+
+
+class OnFramework(Op):
+    framework: str
+
+
+class DescribesFramework(OnFramework):
+    roles: tuple[str, ...]
+    suppressed_roles: tuple[str, ...] = ()
+    capabilities: tuple[str, ...] = ()
+    min_allocatable: dict[str, list[Resources]] = {}
+    constraints: dict[str, list[list[Constraint]]] = {}
+    name: str = ""
+
+    @classmethod
+    def of(cls, framework_id: str, spec: FrameworkSpec, *more: bool) -> Self:
+        wants = spec.roles, spec.suppressed_roles, spec.capabilities, spec.min_allocatable, spec.constraints
+        return cls(framework_id, *wants, spec.name, *more)
+
+    def spec(self) -> FrameworkSpec:
+        return FrameworkSpec(
+            self.name,
+            self.roles,
+            self.suppressed_roles,
+            self.capabilities,
+            min_allocatable=self.min_allocatable,
+            constraints=self.constraints,
+        )
+
+
+class AddFramework(DescribesFramework):
+    active: bool = True
+
+
+class UpdateFramework(DescribesFramework):
+    pass
+
+
+class RemoveFramework(OnFramework):
+    pass
+
+
+class ActivateFramework(OnFramework):
+    pass
+
+
+class DeactivateFramework(OnFramework):
+    pass
+
+
+class Suppress(OnFramework):
+    roles: Sequence[str] = ()
+
+
+class Revive(OnFramework):
+    roles: Sequence[str] = ()
+
+
+class OnAgent(Op):
+    agent: str
+
+
+class Used(Spec, frozen=True):
+    framework: str
+    role: str
+    resources: Resources
+
+
+class AddAgent(OnAgent):
+    resources: Resources
+    used: list[Used] = []
+    hostname: str = ""
+    attributes: Attributes = {}
+    unavailability: Window | None = None
+    active: bool = True
+
+    @classmethod
+    def of(
+        cls, info: AgentInfo, total: Resources, used: Sequence[tuple[str, str, Resources]], active: bool
+    ) -> Self:
+        uses = [Used(*use) for use in used]
+        return cls(info.id, total, uses, info.hostname, info.attributes, info.unavailability, active)
+
+
+class UpdateAgent(OnAgent):
+    """What is absent stays as it is."""
+
+    resources: Resources | None = None
+    hostname: str | UnsetType = UNSET
+    attributes: Attributes | UnsetType = UNSET
+    unavailability: Window | UnsetType | None = UNSET
+
+    @classmethod
+    def of(cls, info: AgentInfo, total: Resources) -> Self:
+        return cls(info.id, total, info.hostname, info.attributes, info.unavailability)
+
+
+class RemoveAgent(OnAgent):
+    pass
+
+
+class ActivateAgent(OnAgent):
+    pass
+
+
+class DeactivateAgent(OnAgent):
+    pass
+
+
+class Withhold(OnAgent):
+    resources: Resources
+
+
+class ConvertFree(OnAgent):
+    consumed: Resources
+    converted: Resources
+
+
+class SetAllowList(Op):
+    hostnames: list[str] | None
+
+
+class SetWeight(Op):
+    role: str
+    weight: float
+
+
+class SetQuota(Op):
+    role: str
+    guarantees: str = ""
+    limits: str = ""
+
+
+class SetQuotas(Op):
+    quotas: Sequence[Quota]
+
+
+class SetQueue(Op):
+    role: str
+    waiting: bool
+
+
+class OnHolding(OnFramework):
+    role: str
+    agent: str
+
+
+class Launch(OnHolding):
+    resources: Resources
+
+
+class Decline(OnHolding):
+    resources: Resources
+    refuse_seconds: float = 0
+
+
+class Use(OnHolding):
+    resources: Resources
+
+
+class Finish(OnHolding):
+    resources: Resources
+
+
+class Convert(OnHolding):
+    consumed: Resources
+    converted: Resources
+
+
+class DeclineOffers(OnFramework):
+    ids: list[int]
+    refuse_seconds: float = 0
+
+    @classmethod
+    def of(cls, offers: Sequence[Offer], refuse_seconds: float) -> Self:
+        return cls(offers[0].framework_id, [offer.id for offer in offers], _finite(refuse_seconds))
+
+
+class AcceptOffers(OnFramework):
+    ids: list[int]
+    conversions: Sequence[tuple[Resources, Resources]] = ()
+    launched: Sequence[Resources] = ()
+    refuse_seconds: float = 0
+
+    @classmethod
+    def of(
+        cls,
+        offers: Sequence[Offer],
+        conversions: Sequence[tuple[Resources, Resources]],
+        launched: Sequence[Resources],
+        refuse_seconds: float,
+    ) -> Self:
+        ids = [offer.id for offer in offers]
+        return cls(offers[0].framework_id, ids, conversions, launched, _finite(refuse_seconds))
+
+
+class AnswerInverse(OnFramework):
+    id: int
+    accept: bool | None
+    refuse_seconds: float = 0
+
+    @classmethod
+    def of(cls, inverse_offer: InverseOffer, accept: bool | None, refuse_seconds: float) -> Self:
+        return cls(inverse_offer.framework_id, inverse_offer.id, accept, _finite(refuse_seconds))
+
+
+def _finite(seconds: float) -> float:
+    """JSON has no infinity."""
+    return max(-sys.float_info.max, min(seconds, sys.float_info.max))

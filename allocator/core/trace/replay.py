@@ -1,0 +1,80 @@
+"""Reading a trace, playing it line by line, and comparing its offers with those that it expects."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, reduce
+from operator import or_
+from typing import Any, NamedTuple
+
+import msgspec
+
+from apportion.allocator.core.trace import ops
+from apportion.allocator.core.trace.player import Player
+from apportion.proto.errors import Refusal
+from apportion.proto.resources import NOTHING, Resources
+
+
+class Step(NamedTuple):
+    line: int
+    op: ops.Op
+    offers: list[ops.Offered]
+    player: Player
+
+    def differences(self) -> list[str]:
+        """How the offers differ from those that the line expects, if it says."""
+        if self.op.offers is None or self.op.offers == self.offers:
+            return []
+        expected, made = _merged(self.op.offers), _merged(self.offers)
+        return [
+            "{} in role {} on {}: ".format(*key)
+            + f"expected {expected.get(key) or 'nothing'}, but offered {made.get(key) or 'nothing'}"
+            for key in sorted(expected.keys() | made.keys())
+            if expected.get(key) != made.get(key)
+        ]
+
+
+def replay(lines: Iterable[str], source: str, warn: Callable[[str], object]) -> Iterator[Step]:
+    """A `configure` line starts afresh. A torn last line is left out, with a warning."""
+    player = Player(ops.Configure())
+    torn: tuple[int, Exception] | None = None
+    played = False
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        if torn:
+            break
+        try:
+            op = _decoder().decode(line)
+            if isinstance(op, ops.Configure):
+                player = Player(op)
+            offers = player.play(op)
+        except (Refusal, msgspec.ValidationError, RecursionError) as error:
+            raise Refusal(f"{source}, line {number}: {str(error)[:500]}") from None
+        except (msgspec.DecodeError, UnicodeError) as error:
+            torn = number, error
+            continue
+        played = True
+        yield Step(number, op, offers, player)
+    else:
+        if torn and played:
+            warn(f"{source}, line {torn[0]}: the last line is torn, and was left out")
+            return
+    if torn:
+        raise Refusal(f"{source}, line {torn[0]}: not one whole JSON object: {torn[1]}")
+
+
+def _merged(offers: list[ops.Offered]) -> dict[tuple[str, str, str], Resources]:
+    sums: dict[tuple[str, str, str], Resources] = {}
+    for offer in offers:
+        key = offer.framework, offer.role, offer.agent
+        sums[key] = sums.get(key, NOTHING) + offer.resources
+    return sums
+
+
+@cache
+def _decoder() -> "msgspec.json.Decoder[ops.Op]":
+    any_op: Any = reduce(or_, _leaves(ops.Op))
+    return msgspec.json.Decoder(any_op, dec_hook=lambda _, spelling: Resources.parse(spelling))
+
+
+def _leaves(base: type[ops.Op]) -> list[Any]:
+    return [leaf for child in base.__subclasses__() for leaf in _leaves(child)] or [base]
