@@ -1,6 +1,5 @@
 """Where every client comes in: it is authenticated, then given a session or sent to the leader."""
 
-import time
 from typing import Literal
 
 from apportion.allocator.daemon.actor import Actor
@@ -17,7 +16,7 @@ class Entrance:
     def __init__(self, settings: Settings, store: Store, credentials: Credentials | None) -> None:
         self.settings = settings
         self.stats = ActorStats()
-        self.started_at = time.time()
+        self.started_at = self.stats.started_at
         self.actor: Actor | None = None
         """None while standing by."""
         self._store = store

@@ -1,5 +1,6 @@
 """What only the daemon can measure: real time, and the depth of its queues."""
 
+import time
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable
@@ -24,6 +25,7 @@ class Timings:
 
 class ActorStats:
     def __init__(self) -> None:
+        self.started_at = time.time()
         self.cycle_seconds = Timings()
         self.cycle_wait_seconds = Timings()
         """From when a cycle was due or triggered until it began."""
