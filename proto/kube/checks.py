@@ -1,0 +1,133 @@
+"""The checks on pods and storage that need no state, whichever way they were spelt."""
+
+from collections.abc import Iterable
+
+from apportion.proto import limits
+from apportion.proto.codec import to_json
+from apportion.proto.errors import Refusal, quote
+from apportion.proto.messages.pods import Claim, NodeTerm, Pod, Selector, Storage
+from apportion.proto.names import check_id, check_length
+
+LARGEST_REQUEST = 2**62
+"""In units or bytes. It leaves room in the 64-bit columns of the node search."""
+MOST_CONSTRAINTS = 256
+
+
+def check_pod(pod: Pod) -> None:
+    _check_name(pod.name, pod.namespace, "pod name")
+    _check_requests(pod)
+    if not -(2**31) <= pod.priority < 2**31:
+        raise Refusal("priority must fit in 32 bits")
+    if pod.replicas is not None and not 0 <= pod.replicas <= limits.PENDING_PODS:
+        raise Refusal(f"replicas must be from 0 to the limit of {limits.PENDING_PODS}", "limit")
+    for text, what in ((pod.gang, "gang"), (pod.node, "node"), (pod.policy, "policy")):
+        if text:
+            check_id(text, what)
+    constrained = pod.node_affinity or pod.affinity or pod.anti_affinity or pod.spread or pod.host_ports
+    if constrained or pod.claims or pod.tolerations:
+        _check_constraints(pod)
+        _check_size(pod)
+    elif pod.labels or pod.node_selector or pod.command:
+        _check_size((pod.labels, pod.node_selector, pod.command))
+
+
+def check_storage(storage: Storage) -> None:
+    for storage_class in storage.classes:
+        check_id(storage_class.name, "storage class name")
+        _check_node_terms(storage_class.topologies, f"storage class {quote(storage_class.name)}")
+        _check_size(storage_class)
+    for volume in storage.volumes:
+        check_id(volume.name, "volume name")
+        _check_bytes(volume.size, f"volume {quote(volume.name)}")
+        _check_node_terms(volume.node_affinity, f"volume {quote(volume.name)}")
+        _check_size(volume)
+    for claim in storage.claims:
+        _check_claim(claim)
+
+
+def _check_claim(claim: Claim) -> None:
+    _check_name(claim.name, claim.namespace, "claim name")
+    _check_bytes(claim.size, f"claim {quote(claim.id)}")
+    _check_selector(claim.selector, f"claim {quote(claim.id)}")
+    _check_size(claim)
+
+
+def _check_name(name: str, namespace: str, what: str) -> None:
+    check_id(name, what)
+    check_id(namespace, "namespace")
+    if "/" in name or "/" in namespace:
+        raise Refusal(f"{what} {quote(name)} or its namespace {quote(namespace)} contains a '/'")
+    check_length(namespace + name, f"{what} with its namespace", limits.NAME_LENGTH - 16)
+
+
+def _check_bytes(size: int, what: str) -> None:
+    if not 0 <= size <= LARGEST_REQUEST:
+        raise Refusal(f"the size of {what} is negative or too large")
+
+
+def _check_size(part: object) -> None:
+    try:
+        size = len(to_json(part))
+    except UnicodeError:
+        raise Refusal("it holds text that is not valid Unicode") from None
+    if size > limits.TEXT_LENGTH:
+        raise Refusal(f"it is larger than the limit of {limits.TEXT_LENGTH} bytes", "limit")
+
+
+def _check_requests(pod: Pod) -> None:
+    requests = pod.resources.plain
+    if pod.resources.others:
+        raise Refusal("resources: a pod asks for unreserved scalars only; give ports as host ports")
+    if requests and max(requests.values()) > LARGEST_REQUEST:
+        raise Refusal("resources: an amount is too large", "limit")
+    gpus = requests.get("gpus", 0)
+    if gpus > 1000 and gpus % 1000:
+        raise Refusal(f"resources: a pod takes whole GPUs or a part of one, not {gpus / 1000}")
+
+
+def _check_constraints(pod: Pod) -> None:
+    terms = (*pod.affinity, *pod.anti_affinity)
+    if len(terms) + len(pod.node_affinity) + len(pod.spread) + len(pod.claims) > MOST_CONSTRAINTS:
+        raise Refusal(f"more terms, spreads and claims than the limit of {MOST_CONSTRAINTS}", "limit")
+    _check_node_terms(pod.node_affinity, "node affinity")
+    for term in terms:
+        check_id(term.topology_key, "topology key")
+        _check_weight(term.weight, "pod affinity")
+        _check_selector((*(term.selector or ()), *(term.namespace_selector or ())), "pod affinity")
+    for spread in pod.spread:
+        check_id(spread.topology_key, "topology key")
+        _check_selector(spread.selector or (), "topology spread")
+        if not (0 < spread.max_skew < 2**31 and 0 < spread.min_domains < 2**31):
+            raise Refusal("topology spread: max_skew and min_domains must be at least 1, and fit in 32 bits")
+    for port in pod.host_ports:
+        if not 0 < port.port < 2**16:
+            raise Refusal(f"host port {port.port} is not from 1 to 65535")
+    for claim in pod.claims:
+        _check_name(claim, pod.namespace, "claim name")
+
+
+def _check_node_terms(terms: Iterable[NodeTerm], where: str) -> None:
+    for term in terms:
+        _check_weight(term.weight, where)
+        _check_selector(term.labels + term.fields, where, numeric=True)
+        if any(field.key != "metadata.name" for field in term.fields):
+            raise Refusal(f"{where}: the only field that can be matched is metadata.name")
+
+
+def _check_weight(weight: int, where: str) -> None:
+    if not 0 <= weight <= 100:
+        raise Refusal(f"{where}: a weight must be from 1 to 100, or 0 in a required term")
+
+
+def _check_selector(selector: Selector, where: str, numeric: bool = False) -> None:
+    for each in selector:
+        if each.operator in ("In", "NotIn"):
+            problem = "" if each.values else "needs values"
+        elif each.operator in ("Gt", "Lt"):
+            problem = (
+                "is for nodes only" if not numeric else "" if len(each.values) == 1 else "needs one value"
+            )
+        else:
+            problem = "takes no values" if each.values else ""
+        if problem:
+            raise Refusal(f"{where}: the operator {each.operator} on {quote(each.key)} {problem}")
