@@ -11,11 +11,10 @@ _NOT_IN_ROLES = re.compile(r"[\s\\\x00-\x1f\x7f]")
 
 
 def check_id(text: str, what: str) -> None:
-    if not text:
-        raise Refusal(f"{what} is empty")
+    if 0 < len(text) <= limits.NAME_LENGTH and text.isprintable():
+        return
     check_length(text, what)
-    if not text.isprintable():
-        raise Refusal(f"{what} {quote(text)} contains a control character")
+    raise Refusal(f"{what} {quote(text)} contains a control character" if text else f"{what} is empty")
 
 
 def check_length(text: str, what: str, most: int = limits.NAME_LENGTH) -> None:

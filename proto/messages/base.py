@@ -8,12 +8,12 @@ from msgspec import Struct
 Result = TypeVar("Result", covariant=True)
 
 
-def _snake_case(name: str) -> str:
+def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 class Command(
-    Struct, Generic[Result], frozen=True, tag=_snake_case, omit_defaults=True, forbid_unknown_fields=True
+    Struct, Generic[Result], frozen=True, tag=snake_case, omit_defaults=True, forbid_unknown_fields=True
 ):
     """From a client to the daemon. The type argument is what the reply carries."""
 
@@ -22,7 +22,7 @@ class Spec(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A part of a command. Unknown fields are refused, so that a misspelt one is noticed."""
 
 
-class Event(Struct, frozen=True, tag=_snake_case):
+class Event(Struct, frozen=True, tag=snake_case):
     """From the daemon to a client. Unknown fields are ignored, so that later releases can add some."""
 
 
