@@ -1,0 +1,195 @@
+import copy
+import json
+import random
+
+import pytest
+
+from apportion.proto import Refusal, Resources, limits
+from apportion.proto.codec import read_command, to_plain
+from apportion.proto.mesos.fields import Fields
+from apportion.proto.mesos.operator_calls import read_operator_command
+from apportion.proto.mesos.scheduler_calls import read_scheduler_call
+from apportion.proto.mesos.text import decode, record
+from apportion.proto.messages.frameworks import Constraint
+
+
+def value(text):
+    return {"value": text}
+
+
+LABELS = {"labels": [{"key": "k", "value": "v"}]}
+RESOURCES = [
+    {
+        "name": "cpus",
+        "type": "SCALAR",
+        "scalar": value(0.5),
+        "role": "eng",
+        "reservation": {"labels": LABELS},
+    },
+    {"name": "ports", "type": "RANGES", "ranges": {"range": [{"begin": 80, "end": 81}]}},
+    {"name": "slots", "type": "SET", "set": {"item": ["a"]}, "revocable": {}},
+    {
+        "name": "disk",
+        "type": "SCALAR",
+        "scalar": value(1),
+        "reservations": [{"type": "DYNAMIC", "role": "eng"}],
+        "disk": {"persistence": {"id": "v"}, "source": {"type": "MOUNT", "mount": {"root": "/m"}}},
+    },
+]
+EXECUTOR = {"executor_id": value("e"), "command": value("run"), "resources": RESOURCES}
+COMMAND = {"shell": False, "value": "/bin/sleep", "arguments": ["sleep", "1"]}
+TASK = {"task_id": value("t"), "name": "n", "command": COMMAND, "resources": RESOURCES, "labels": LABELS}
+ON_HOST = {"selector": {"pseudoattribute_type": "HOSTNAME"}, "predicate": {"text_matches": {"regex": "a.*"}}}
+FRAMEWORK = {
+    "framework_info": {
+        "name": "f",
+        "id": value("id"),
+        "roles": ["roles"],
+        "capabilities": [{"type": "MULTI_ROLE"}],
+        "failover_timeout": 1.7976931348623157e308,
+        "checkpoint": True,
+        "offer_filters": {
+            "roles": {"min_allocatable_resources": {"quantities": [{"quantities": {"cpus": value(2)}}]}}
+        },
+    },
+    "suppressed_roles": ["roles"],
+    "offer_constraints": {"role_constraints": {"roles": {"groups": [{"attribute_constraints": [ON_HOST]}]}}},
+}
+OPERATIONS = [
+    {"type": "LAUNCH", "launch": {"task_infos": [TASK]}},
+    {"type": "LAUNCH_GROUP", "launch_group": {"executor": EXECUTOR, "task_group": {"tasks": [TASK]}}},
+    {"type": "CREATE", "create": {"volumes": RESOURCES}},
+]
+ADDRESSED = {"agent_id": value("a"), "executor_id": value("e"), "task_id": value("t")}
+SCHEDULER_BODIES = {
+    "SUBSCRIBE": FRAMEWORK,
+    "UPDATE_FRAMEWORK": FRAMEWORK,
+    "ACCEPT": {"offer_ids": [value("7")], "operations": OPERATIONS, "filters": {"refuse_seconds": 1}},
+    "DECLINE_INVERSE_OFFERS": {"inverse_offer_ids": [value("7")]},
+    "REVIVE": {"roles": ["eng"]},
+    "ACKNOWLEDGE": {**ADDRESSED, "uuid": "A" * 22 + "=="},
+    "MESSAGE": {**ADDRESSED, "data": "AP8="},
+    "RECONCILE": {"tasks": [ADDRESSED]},
+}
+WINDOW = {"machine_ids": [{"ip": "10.0.0.1"}], "unavailability": {"start": {"nanoseconds": 10**18}}}
+OPERATOR_BODIES = {
+    "UPDATE_WEIGHTS": {"weight_infos": [{"role": "eng", "weight": 2}]},
+    "UPDATE_QUOTA": {"force": True, "quota_configs": [{"role": "eng", "limits": {"cpus": value(1)}}]},
+    "SET_QUOTA": {
+        "quota_request": {"role": "e", "guarantee": [{"name": "m", "type": "SCALAR", "scalar": value(1)}]}
+    },
+    "RESERVE_RESOURCES": {**ADDRESSED, "resources": RESOURCES},
+    "UPDATE_MAINTENANCE_SCHEDULE": {"schedule": {"windows": [WINDOW]}},
+    "DRAIN_AGENT": {**ADDRESSED, "mark_gone": True},
+}
+CALLS = [
+    {"type": kind, "framework_id": value("id"), kind.lower(): body}
+    for kind, body in (SCHEDULER_BODIES | OPERATOR_BODIES).items()
+]
+
+
+def read(call, text=None):
+    document = decode(json.dumps(call).encode() if text is None else text)
+    if call["type"] in SCHEDULER_BODIES or call["type"] == "DECLINE":
+        return read_scheduler_call(document).command
+    return read_operator_command(Fields(document))
+
+
+def loosened(part):
+    """With numbers as strings, lone values for lists of one, and nulls among the fields."""
+    if isinstance(part, list):
+        return loosened(part[0]) if len(part) == 1 else [None, *map(loosened, part)]
+    if isinstance(part, dict):
+        return {"role": None, "executor": None, "shared": None} | {k: loosened(v) for k, v in part.items()}
+    return json.dumps(part) if isinstance(part, int | float) else part
+
+
+@pytest.mark.parametrize("call", CALLS, ids=lambda call: call["type"])
+def test_a_loosely_spelt_call_means_the_same(call):
+    assert read(loosened(call) | {"unheard_of": [1]}) == read(call)
+
+
+def test_a_framework_keeps_its_filters_and_constraints():
+    spec = read(CALLS[0]).framework
+    assert spec.min_allocatable == {"roles": [Resources.parse("cpus:2")]}
+    assert spec.constraints == {"roles": [[Constraint("@hostname", "matches", "a.*")]]}
+    assert (spec.suppressed_roles, spec.failover_timeout) == (("roles",), limits.SECONDS)
+
+
+def test_a_command_without_a_shell_becomes_one_line():
+    [task] = read(CALLS[2]).operations[0].tasks
+    assert (task.command, task.resources, task.labels) == (
+        "/bin/sleep 1",
+        Resources.parse(RESOURCES),
+        {"k": "v"},
+    )
+
+
+def test_a_broken_executor_is_a_defect_of_every_task_in_its_group():
+    call = copy.deepcopy(CALLS[2])
+    call["accept"]["operations"][1]["launch_group"]["executor"]["resources"] = [{"name": "cpus"}]
+    [task] = read(call).operations[1].tasks
+    assert task.defect.startswith("accept.operations[1].launch_group.executor.resources: ")
+
+
+@pytest.mark.parametrize(("given", "meant"), [(None, 5), (-1, 5), (0, 0), ("Infinity", 365 * 86_400)])
+def test_refuse_seconds(given, meant):
+    decline = {"filters": {"refuse_seconds": given}}
+    assert read({"type": "DECLINE", "framework_id": value("f"), "decline": decline}).refuse_seconds == meant
+
+
+def test_an_offer_id_has_one_spelling():
+    ids = [value(text) for text in ("7", "07", "+7", " 7", "7\n", "\u0667", "", "7" * 5000)]
+    call = {"type": "DECLINE", "framework_id": value("f"), "decline": {"offer_ids": ids}}
+    assert read(call).offer_ids == [7] + [0] * 7
+
+
+def test_the_limits_of_a_document():
+    assert decode(b"[" * limits.NESTING + b'"[[[["' + b"]" * limits.NESTING)
+    for text in (
+        b"[" * (limits.NESTING + 1) + b"]" * (limits.NESTING + 1),
+        b'{"a":' * 100_000,
+        b"[" + b"0," * limits.LIST_ITEMS + b"0]",
+        b"[" + b"[]," * 5_000_000 + b"0]",
+    ):
+        with pytest.raises(Refusal, match="limit of"):
+            decode(text)
+
+
+def test_a_record_is_one_line_of_ascii_after_its_length():
+    assert record({"a": "é\n\u2028😀"}) == b'34\n{"a":"\\u00e9\\n\\u2028\\ud83d\\ude00"}'
+
+
+ODDITIES = [None, True, 0, -1, 0.0001, 1e308, 10**30, 10**400, "", "nan", "-inf", "é\0", "\ud800", "x" * 600]
+ODDITIES += [[], {}, [[]], [None], {"value": {}}, "LAUNCH", "RESERVE", "RANGES", RESOURCES, TASK]
+
+
+def mutated(part, chance):
+    if not (isinstance(part, dict | list) and part) or chance.random() < 0.12:
+        return chance.choice([*ODDITIES, [part], [part, part]])
+    changed = copy.copy(part)
+    key = chance.choice(list(part) if isinstance(part, dict) else range(len(part)))
+    changed[key] = mutated(part[key], chance)
+    return changed
+
+
+def test_fuzzed_calls_become_valid_commands_or_refusals():
+    chance = random.Random(1)
+    outcomes = {"read": 0, "refused": 0}
+    for _ in range(8000):
+        call = chance.choice([*CALLS, *[CALLS[0], CALLS[2]] * 4])
+        field = call["type"].lower()
+        text = bytearray(json.dumps(call | {field: mutated(call[field], chance)}).encode())
+        if chance.random() < 0.2:
+            start = chance.randrange(len(text))
+            text[start : start + chance.randrange(3)] = chance.randbytes(chance.randrange(3))
+        try:
+            command = read(call, bytes(text))
+        except Refusal as refusal:
+            assert 0 < len(str(refusal).encode()) < 1000
+            outcomes["refused"] += 1
+        else:
+            # What the wire would refuse for its types must not get in this way either.
+            assert type(read_command(to_plain(command))) is type(command)
+            outcomes["read"] += 1
+    assert min(outcomes.values()) > 1000
