@@ -1,0 +1,85 @@
+"""Placing pods on a snapshot of a cluster, with no daemon."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from apportion.allocator.placement.placer import Placer
+from apportion.allocator.placement.shapes import Shape
+from apportion.proto.kube import Manifests
+from apportion.proto.messages.pods import Pod
+
+
+class Outcome(NamedTuple):
+    node: str | None
+    feasible: list[str]
+    """Best first. Empty unless asked for."""
+    gpus: tuple[int, ...] = ()
+    message: str = ""
+
+
+def load_cluster(placer: Placer, cluster: Manifests) -> list[str]:
+    """Returns warnings. Only pods that name a node are running; workloads and pending pods hold nothing."""
+    for node in cluster.nodes:
+        placer.add_node(node)
+    placer.add_storage(cluster.storage, bind=False)
+    warnings = []
+    for pod in cluster.pods:
+        if pod.replicas is not None or not pod.node:
+            continue
+        if pod.node in placer.state.nodes.by_name:
+            shape = placer.shape(pod)
+            placer.submitted(shape)
+            placer.bind(shape, pod.node, terminating=pod.id in cluster.terminating)
+        else:
+            warnings.append(f"pod {pod.id} is left out: its node, {pod.node}, is not in the cluster")
+    return warnings
+
+
+def place_pods(placer: Placer, pods: Sequence[Pod], each: bool, feasible: bool) -> dict[str, Outcome]:
+    """By id, in the order given. They are placed by priority, then in that order; or `each` alone."""
+    shapes = {
+        copy.id: (copy, shape) for pod in pods for shape in [placer.shape(pod)] for copy in pod.copies()
+    }
+    units: dict[object, list[tuple[Pod, Shape]]] = {}
+    for pod, shape in shapes.values():
+        placer.submitted(shape)
+        units.setdefault((pod.namespace, pod.gang) if pod.gang and not each else pod.id, []).append(
+            (pod, shape)
+        )
+    outcomes: dict[str, Outcome] = {}
+    refusals: dict[Shape, str] = {}
+    for unit in sorted(units.values(), key=lambda unit: -max(pod.priority for pod, _ in unit)):
+        ids = [pod.id for pod, _ in unit]
+        results = _place_unit(placer, [shape for _, shape in unit], each, feasible, refusals)
+        outcomes.update(zip(ids, results, strict=True))
+    return {pod_id: outcomes[pod_id] for pod_id in shapes}
+
+
+def _place_unit(
+    placer: Placer, shapes: list[Shape], undo: bool, feasible: bool, refusals: dict[Shape, str]
+) -> Iterator[Outcome]:
+    """`refusals` keeps the explanations that still hold, as many replicas may share one."""
+    fitting: list[list[str]] = [[] for _ in shapes]
+
+    def choose(index: int) -> str | None:
+        if feasible:
+            fitting[index] = placer.ranked(shapes[index])
+        return placer.best(shapes[index])
+
+    bindings = placer.place_gang(shapes, choose)
+    if bindings is not None:
+        if undo:
+            placer.undo(bindings)
+        else:
+            refusals.clear()
+        yield from (
+            Outcome(each.node, nodes, each.gpus) for each, nodes in zip(bindings, fitting, strict=True)
+        )
+        return
+    gang = (
+        f"its gang of {len(shapes)} does not fit as a whole; for this pod alone, " if len(shapes) > 1 else ""
+    )
+    for shape in shapes:
+        if shape not in refusals:
+            refusals[shape] = placer.explain(shape).message
+        yield Outcome(None, placer.ranked(shape) if feasible else [], (), gang + refusals[shape])

@@ -1,0 +1,37 @@
+"""Named ways to choose among the nodes that fit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from apportion.allocator.placement.pieces import Filter, Score
+from apportion.allocator.placement.scores.allocation import Balanced, Emptiest, LeastAllocated, MostAllocated
+from apportion.allocator.placement.scores.neighbours import PreferredPods, PreferredSpread
+from apportion.allocator.placement.scores.preferences import FewestTaints, PreferredNodes
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The node with the highest weighted sum wins. A tie goes to the lowest row."""
+
+    name: str
+    scores: Mapping[type[Score], float]
+    filters: Sequence[type[Filter]] = ()
+    """Besides the built-in ones, which always apply."""
+
+
+# kube-scheduler's weights.
+PREFERENCES: dict[type[Score], float] = {
+    FewestTaints: 3,
+    PreferredNodes: 2,
+    PreferredSpread: 2,
+    PreferredPods: 2,
+}
+
+POLICIES: Mapping[str, Policy] = {
+    policy.name: policy
+    for policy in (
+        Policy("default", {LeastAllocated: 1, Balanced: 1, **PREFERENCES}),
+        Policy("fair", {Emptiest: 1}),
+        Policy("pack", {MostAllocated: 1, **PREFERENCES}),
+    )
+}

@@ -1,0 +1,1 @@
+"""Where a pod would best go."""

@@ -1,0 +1,114 @@
+"""Nodes' labels and taints as columns of small integers, so that a test runs once for each distinct value."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from apportion.allocator.placement.state.columns import Floats, Mask, RowArray
+from apportion.allocator.placement.state.node import Node
+from apportion.allocator.placement.state.selectors import holds, matches
+from apportion.proto.messages.agents import Taint
+from apportion.proto.messages.pods import NodeTerm, Requirement
+
+_MOST_COLUMNS = 256
+
+
+class Codes:
+    """One property of every node. The code 0 stands for None: no such label, or no node in that row."""
+
+    def __init__(self, nodes: Sequence[Node | None], read: Callable[[Node], Hashable]) -> None:
+        self._read = read
+        self.values: dict[Any, int] = {None: 0}
+        """Each value's code, in order of code."""
+        self.column: RowArray = np.array([self._code(node) for node in nodes], np.intp)
+
+    def update(self, row: int, node: Node | None) -> None:
+        code = self._code(node)
+        if self.column[row] != code:
+            self.column[row] = code
+            vars(self).pop("rows", None)
+
+    @cached_property
+    def rows(self) -> dict[int, list[int]]:
+        """By code."""
+        rows = defaultdict(list)
+        for row, code in enumerate(self.column.tolist()):
+            rows[code].append(row)
+        return rows
+
+    def totals(self, counts: Any) -> Floats:
+        """The sums of a column by code, with nothing under 0."""
+        sums: Floats = np.bincount(self.column, counts, len(self.values)).astype(np.float64, copy=False)
+        sums[0] = 0
+        return sums
+
+    def where(self, requirement: Requirement) -> Mask:
+        if requirement.operator in ("Gt", "Lt"):
+            return np.array([holds(requirement, value) for value in self.values])[self.column]
+        if not requirement.values:
+            exists: Mask = self.column != 0
+            return exists if requirement.operator == "Exists" else ~exists
+        listed = np.zeros(len(self.values), np.bool_)
+        listed[[self.values[value] for value in requirement.values if value in self.values]] = True
+        return (listed if requirement.operator == "In" else ~listed)[self.column]
+
+    def _code(self, node: Node | None) -> int:
+        return self.values.setdefault(node and self._read(node), len(self.values))
+
+
+class Labels:
+    """Columns are built when first asked for, and then kept up to date."""
+
+    def __init__(self, nodes: Sequence[Node | None]) -> None:
+        self._nodes = nodes
+        self._columns: dict[Hashable, Codes] = {}
+
+    def update(self, row: int) -> None:
+        for key, codes in list(self._columns.items()):
+            # Values that no node has any more pile up as nodes come and go.
+            if len(codes.column) != len(self._nodes) or len(codes.values) > 2 * len(self._nodes):
+                del self._columns[key]
+            else:
+                codes.update(row, self._nodes[row])
+
+    def codes(self, key: str) -> Codes:
+        return self._columns.get(key) or self._build(key, lambda node: node.spec.labels.get(key))
+
+    def taints(self) -> tuple[RowArray, list[tuple[Taint, ...]]]:
+        """Each node's code, and the taints that each code stands for."""
+        codes = self._columns.get(Taint) or self._build(Taint, lambda node: node.spec.taints)
+        return codes.column, [taints or () for taints in codes.values]
+
+    def matching(self, terms: Iterable[NodeTerm]) -> Mask:
+        """The nodes that match any of the terms."""
+        found = np.zeros(len(self._nodes), np.bool_)
+        for term in terms:
+            tests = [self.codes(each.key).where(each) for each in term.labels]
+            tests += [self._names().where(each) for each in term.fields]
+            if tests:
+                found |= np.logical_and.reduce(tests)
+        return found
+
+    def rows_matching(self, terms: tuple[NodeTerm, ...]) -> list[int]:
+        """Like `matching`, but for a term that names a few nodes it looks at those alone."""
+        selector = terms[0].labels
+        if len(terms) > 1 or terms[0].fields or not selector or selector[0].operator != "In":
+            return [row for row in np.flatnonzero(self.matching(terms)).tolist() if self._nodes[row]]
+        codes = self.codes(selector[0].key)
+        named = {codes.values[value] for value in selector[0].values if value in codes.values}
+        rows = [row for code in named for row in codes.rows[code]]
+        if rest := selector[1:]:
+            return [row for row in rows if (node := self._nodes[row]) and matches(rest, node.spec.labels)]
+        return rows
+
+    def _names(self) -> Codes:
+        return self._columns.get(Node) or self._build(Node, lambda node: node.name)
+
+    def _build(self, key: Hashable, read: Callable[[Node], Hashable]) -> Codes:
+        if len(self._columns) >= _MOST_COLUMNS:
+            del self._columns[next(iter(self._columns))]
+        codes = self._columns[key] = Codes(self._nodes, read)
+        return codes

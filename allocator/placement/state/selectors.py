@@ -1,0 +1,51 @@
+"""Matching labels and taints, one object at a time."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from apportion.proto.messages.agents import Taint
+from apportion.proto.messages.pods import Requirement, Selector, Toleration
+
+_INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
+
+
+def holds(requirement: Requirement, value: str | None) -> bool:
+    """`value` is the label's, or None if there is no such label."""
+    match requirement.operator:
+        case "In":
+            return value in requirement.values
+        case "NotIn":
+            return value not in requirement.values
+        case "Exists":
+            return value is not None
+        case "DoesNotExist":
+            return value is None
+    number, bound = _integer(value), _integer(requirement.values[0])
+    if number is None or bound is None:
+        return False
+    return number > bound if requirement.operator == "Gt" else number < bound
+
+
+def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
+    for requirement in selector:  # noqa: SIM110 (twice as fast as `all`)
+        if not holds(requirement, labels.get(requirement.key)):
+            return False
+    return True
+
+
+def untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> list[Taint]:
+    return [taint for taint in taints if not any(_tolerates(each, taint) for each in tolerations)]
+
+
+def _tolerates(toleration: Toleration, taint: Taint) -> bool:
+    return (
+        toleration.key in ("", taint.key)
+        and toleration.effect in ("", taint.effect)
+        and toleration.value in (None, taint.value)
+    )
+
+
+def _integer(text: str | None) -> int | None:
+    if text is None or len(text) > 63 or not _INTEGER.fullmatch(text):
+        return None
+    return int(text) if -(2**63) <= int(text) < 2**63 else None

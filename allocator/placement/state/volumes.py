@@ -1,0 +1,202 @@
+"""Storage classes, volumes and claims, and binding the one to the other."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+from sortedcontainers import SortedList
+
+from apportion.allocator.placement.state.node import Node
+from apportion.allocator.placement.state.nodes import Nodes
+from apportion.allocator.placement.state.selectors import matches
+from apportion.allocator.placement.state.shelves import Need, Shelf, usable_from
+from apportion.proto.messages.pods import Claim, NodeTerm, Requirement, Storage, StorageClass, Volume
+
+Plan = list[tuple[Claim, Volume | None]]
+"""Claims as they were before binding, each with the volume that it takes, or None to have one made."""
+
+_MADE = "made-for/"
+_MOST_SHELVES = 64
+_UNBOUND = Volume("", 0)
+
+
+class Volumes:
+    def __init__(self, nodes: Nodes) -> None:
+        self.classes: dict[str, StorageClass] = {}
+        self.volumes: dict[str, Volume] = {}
+        self.claims: dict[str, Claim] = {}
+        self.users: Counter[str] = Counter()
+        """How many placed pods use each claim."""
+        self.changed: dict[tuple[str, str], None] = {}
+        """Kinds and names, for whoever stores them to take."""
+        self._nodes = nodes
+        self._kept: dict[str, str] = {}
+        """The names of volumes, by the claim that each names."""
+        self._unbound: dict[str, None] = {}
+        """New claims that do not wait for a pod, and have found no volume yet."""
+        self._shelves: dict[Need, Shelf] = {}
+        self._shelved_at = nodes.version
+
+    def add(self, storage: Storage, bind: bool = True) -> None:
+        """With `bind`, claims that do not wait for a pod get a volume at once, as a controller has it."""
+        for storage_class in storage.classes:
+            self.classes[storage_class.name] = storage_class
+            self.changed["class", storage_class.name] = None
+        for volume in storage.volumes:
+            self._put_volume(volume.name, volume)
+        default = next((each.name for each in reversed(self.classes.values()) if each.default), "")
+        for claim in storage.claims:
+            self._put_claim(replace(claim, storage_class=default) if claim.storage_class is None else claim)
+            if claim.volume in self.volumes and not self.volumes[claim.volume].claim:
+                self._put_volume(claim.volume, replace(self.volumes[claim.volume], claim=claim.id))
+            if bind and not claim.volume and not self.waits_for_pod(self.claims[claim.id]):
+                self._unbound[claim.id] = None
+        if bind and self._unbound:
+            self._bind_at_once()
+
+    def remove(self, classes: Iterable[str], volumes: Iterable[str], claims: Iterable[str]) -> None:
+        """A volume that was made for a claim goes with it. Any other holds its data, so is not used again."""
+        for claim_id in claims:
+            volume = self.volumes.get(self.claims.pop(claim_id).volume)
+            self._unbound.pop(claim_id, None)
+            self.changed["claim", claim_id] = None
+            if volume and volume.claim == claim_id:
+                made = volume.name.startswith(_MADE)
+                self._put_volume(volume.name, None if made else replace(volume, claim="", available=False))
+        for name in volumes:
+            self._put_volume(name, None)
+        for name in classes:
+            del self.classes[name]
+            self.changed["class", name] = None
+
+    def unknown(self, storage: Storage) -> Storage:
+        """Without the claims and the bound volumes that are here already, which stay as they are."""
+        bound = {each.name for each in storage.volumes if self.volumes.get(each.name, _UNBOUND).claim}
+        return Storage(
+            storage.classes,
+            tuple(volume for volume in storage.volumes if volume.name not in bound),
+            tuple(claim for claim in storage.claims if claim.id not in self.claims),
+        )
+
+    def waits_for_pod(self, claim: Claim) -> bool:
+        storage_class = self.classes.get(claim.storage_class or "")
+        return storage_class is not None and storage_class.wait_for_consumer
+
+    def kept_for(self, claim: Claim) -> Volume | None:
+        """The volume that names an unbound claim. If there is one, the claim may have no other."""
+        volume = self.volumes.get(self._kept.get(claim.id, ""))
+        if volume is None or volume.size < claim.size:
+            return None
+        return volume if (volume.storage_class, volume.block) == (claim.storage_class, claim.block) else None
+
+    def shelf(self, claim: Claim) -> Shelf:
+        need = Need.of(claim)
+        self._drop_stale_shelves()
+        if need not in self._shelves:
+            if len(self._shelves) == _MOST_SHELVES:
+                del self._shelves[next(iter(self._shelves))]
+            self._shelves[need] = Shelf(self._nodes, need, self.volumes.values())
+        return self._shelves[need]
+
+    def plan(self, claim_ids: Iterable[str], node: Node) -> Plan | None:
+        """How the unbound ones among these claims would bind on a node: the smallest choose first."""
+        claims = [claim for each in claim_ids if (claim := self.claims.get(each)) and not claim.volume]
+        plan: Plan = []
+        for claim in sorted(filter(self.waits_for_pod, claims), key=lambda claim: claim.size):
+            volume = self._find(claim, node, [taken.name for _, taken in plan if taken])
+            if volume is None and not self._can_make(claim, node):
+                return None
+            plan.append((claim, volume))
+        return plan
+
+    def bind(self, plan: Plan, node: Node) -> None:
+        for claim, volume in plan:
+            self._bind(claim, volume or self._make(claim, node))
+
+    def unbind(self, plan: Plan) -> None:
+        for claim, volume in plan:
+            self._put_volume(self.claims[claim.id].volume, volume)
+            self._put_claim(claim)
+
+    def _find(self, claim: Claim, node: Node, taken: list[str]) -> Volume | None:
+        if claim.node:
+            return None
+        if kept := self.kept_for(claim):
+            return kept if _reaches(usable_from(kept), node) else None
+        name = self.shelf(claim).smallest(claim.size, node.row, taken)
+        return None if name is None else self.volumes[name]
+
+    def _can_make(self, claim: Claim, node: Node) -> bool:
+        maker = self.classes[claim.storage_class or ""]
+        anywhere = not maker.topologies
+        return (
+            maker.provisions
+            and claim.node in ("", node.name)
+            and (anywhere or _reaches(maker.topologies, node))
+        )
+
+    def _make(self, claim: Claim, node: Node | None) -> Volume:
+        """It lies in one of its class's topologies: the node's, or else the first."""
+        maker = self.classes[claim.storage_class or ""]
+        term = next(
+            (term for term in maker.topologies if node is None or _reaches((term,), node)), NodeTerm()
+        )
+        place = tuple(
+            Requirement(each.key, "In", (node.spec.labels[each.key],) if node else each.values[:1])
+            if each.operator == "In"
+            else each
+            for each in term.labels
+        )
+        affinity = (NodeTerm(place),) if place else ()
+        return Volume(_MADE + claim.id, claim.size, maker.name, claim.access_modes, claim.block, {}, affinity)
+
+    def _bind_at_once(self) -> None:
+        stocks: dict[Need, SortedList[tuple[int, str]]] = {}
+        for claim in [self.claims[claim_id] for claim_id in self._unbound]:
+            need, maker = Need.of(claim), self.classes.get(claim.storage_class or "")
+            if claim.volume or self.waits_for_pod(claim):
+                del self._unbound[claim.id]
+                continue
+            if need not in stocks:
+                stocks[need] = SortedList((v.size, v.name) for v in self.volumes.values() if need.met_by(v))
+            large_enough = (self.volumes[name] for _, name in stocks[need].irange((claim.size, "")))
+            volume = self.kept_for(claim) or next(large_enough, None)
+            if volume is None and maker and maker.provisions:
+                volume = self._make(claim, None)
+            if volume is not None:
+                for stock in stocks.values():
+                    stock.discard((volume.size, volume.name))
+                self._bind(claim, volume)
+                del self._unbound[claim.id]
+
+    def _bind(self, claim: Claim, volume: Volume) -> None:
+        self._put_volume(volume.name, replace(volume, claim=claim.id))
+        self._put_claim(replace(claim, volume=volume.name))
+
+    def _put_claim(self, claim: Claim) -> None:
+        self.claims[claim.id] = claim
+        self.changed["claim", claim.id] = None
+
+    def _put_volume(self, name: str, volume: Volume | None) -> None:
+        old = self.volumes.pop(name, None)
+        if old and self._kept.get(old.claim) == name:
+            del self._kept[old.claim]
+        if volume:
+            self.volumes[name] = volume
+            if volume.claim:
+                self._kept[volume.claim] = name
+        self.changed["volume", name] = None
+        self._drop_stale_shelves()
+        for need, shelf in self._shelves.items():
+            if old and need.met_by(old):
+                shelf.remove(old)
+            if volume and need.met_by(volume):
+                shelf.add(volume)
+
+    def _drop_stale_shelves(self) -> None:
+        if self._shelved_at != self._nodes.version:
+            self._shelves, self._shelved_at = {}, self._nodes.version
+
+
+def _reaches(terms: Iterable[NodeTerm], node: Node) -> bool:
+    return any(term.labels and matches(term.labels, node.spec.labels) for term in terms)
