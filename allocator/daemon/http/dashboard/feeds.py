@@ -19,6 +19,7 @@ from apportion.allocator.daemon.stats import ActorStats
 from apportion.proto.codec import to_json
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.clock import GetClock
+from apportion.proto.messages.pods import CountPods
 from apportion.proto.messages.queries import (
     AgentView,
     FrameworkView,
@@ -44,6 +45,7 @@ async def _overview(request: Request, session: Session) -> object:
     return {
         "summary": await session.call(GetSummary()),
         "clock": await session.call(GetClock()),
+        "pods": await session.call(CountPods()),
         "cycles": list(islice(reversed(stats.cycle_seconds.recent), _CYCLES_SHOWN))[::-1],
     }
 
@@ -86,12 +88,15 @@ async def _loads(request: Request, session: Session) -> object:
 async def _search(request: Request, session: Session) -> object:
     words = set(_parameter(request, "words").lower().split())
     page = await session.call(GetAgents(_parameter(request, "after"), _SEARCHED_PER_PAGE))
-    found = [agent.spec.id for agent in page if all(map(_searchable(agent).__contains__, words))]
+    found = [agent.spec.id for agent in page if _matches(agent, words)]
     return {"ids": found, "next": page[-1].spec.id if len(page) == _SEARCHED_PER_PAGE else None}
 
 
-def _searchable(agent: AgentView) -> str:
-    return " ".join((agent.spec.id, agent.spec.hostname, _state(agent), *_tags(agent))).lower()
+def _matches(agent: AgentView, words: set[str]) -> bool:
+    if agent.deactivated or not agent.connected:
+        words = words - {"inactive"}  # As part of the text, it would also be found by "active".
+    text = " ".join((agent.spec.id, agent.spec.hostname, _state(agent), *_tags(agent))).lower()
+    return all(word in text for word in words)
 
 
 async def _agent(request: Request, session: Session) -> object:
@@ -128,10 +133,14 @@ def _state(agent: AgentView) -> str:
 def _tags(agent: AgentView) -> list[str]:
     spec = agent.spec
     return [
-        *(f"{name}:{value}" for name, value in spec.attributes.items()),
+        *(_attribute(name, value) for name, value in spec.attributes.items()),
         *(f"{name}={value}" for name, value in spec.labels.items()),
         *(f"{taint.key}={taint.value}:{taint.effect}" for taint in spec.taints),
     ]
+
+
+def _attribute(name: str, value: str | float) -> str:
+    return f"{name}:{value}" if isinstance(value, str) else f"{name}:{value:.15g}"
 
 
 def _parameter(request: Request, name: str) -> str:
