@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from apportion.allocator.placement.placer import Placer
 from apportion.allocator.placement.shapes import Shape
+from apportion.proto.errors import Refusal, quote
 from apportion.proto.kube import Manifests
 from apportion.proto.messages.pods import Pod
 
@@ -27,7 +30,7 @@ def load_cluster(placer: Placer, cluster: Manifests) -> list[str]:
         if pod.replicas is not None or not pod.node:
             continue
         if pod.node in placer.state.nodes.by_name:
-            shape = placer.shape(pod)
+            shape = placer.shape(replace(pod, node="", policy=""))
             placer.submitted(shape)
             placer.bind(shape, pod.node, terminating=pod.id in cluster.terminating)
         else:
@@ -37,9 +40,13 @@ def load_cluster(placer: Placer, cluster: Manifests) -> list[str]:
 
 def place_pods(placer: Placer, pods: Sequence[Pod], each: bool, feasible: bool) -> dict[str, Outcome]:
     """By id, in the order given. They are placed by priority, then in that order; or `each` alone."""
-    shapes = {
-        copy.id: (copy, shape) for pod in pods for shape in [placer.shape(pod)] for copy in pod.copies()
-    }
+    shapes: dict[str, tuple[Pod, Shape]] = {}
+    for template in pods:
+        shape = placer.shape(template)
+        for pod in template.copies():
+            if pod.id in shapes:
+                raise Refusal(f"pod {quote(pod.id)} is given twice")
+            shapes[pod.id] = pod, shape
     units: dict[object, list[tuple[Pod, Shape]]] = {}
     for pod, shape in shapes.values():
         placer.submitted(shape)

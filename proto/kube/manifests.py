@@ -43,6 +43,14 @@ class Manifests:
     def storage(self) -> Storage:
         return Storage(tuple(self.classes), tuple(self.volumes), tuple(self.claims))
 
+    def extend(self, other: "Manifests", source_name: str) -> None:
+        """Add another file's objects."""
+        if twice := {node.id for node in self.nodes} & {node.id for node in other.nodes}:
+            raise Refusal(f"{source_name}: Node {quote(min(twice))}: metadata.name: an earlier file has it")
+        self.terminating |= other.terminating
+        for part in ("nodes", "pods", "classes", "volumes", "claims", "warnings"):
+            getattr(self, part).extend(getattr(other, part))
+
     def keep_policies(self, known: Collection[str]) -> None:
         """A `schedulerName` that is none of these policies is dropped, with a warning."""
         for name in sorted({pod.policy for pod in self.pods}.difference(known, [""])):

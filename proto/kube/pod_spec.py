@@ -74,8 +74,8 @@ class PodSpec(Loose, frozen=True):
     scheduler_name: str = ""
 
 
-_KNOWN_IN_PODS = frozenset((*PodSpec.__struct_encode_fields__, *_HARMLESS_IN_PODS.split()))
-_KNOWN_IN_CONTAINERS = frozenset((*Container.__struct_encode_fields__, *_HARMLESS_IN_CONTAINERS.split()))
+KNOWN_IN_PODS = frozenset((*PodSpec.__struct_encode_fields__, *_HARMLESS_IN_PODS.split()))
+KNOWN_IN_CONTAINERS = frozenset((*Container.__struct_encode_fields__, *_HARMLESS_IN_CONTAINERS.split()))
 _KNOWN_IN_VOLUMES = _PLAIN_VOLUMES.union(_PodVolume.__struct_encode_fields__)
 
 
@@ -122,9 +122,9 @@ def unhonoured(
     plain: Mapping[str, Any], spec: PodSpec, pod: Pod, field: str, priorities: Mapping[str, int]
 ) -> Iterator[str]:
     """What Kubernetes would take into account, or refuse, and we pass over."""
-    yield from _unknown(plain, _KNOWN_IN_PODS, field)
+    yield from _unknown(plain, KNOWN_IN_PODS, field)
     for part in ("initContainers", "containers", "volumes"):
-        known = _KNOWN_IN_VOLUMES if part == "volumes" else _KNOWN_IN_CONTAINERS
+        known = _KNOWN_IN_VOLUMES if part == "volumes" else KNOWN_IN_CONTAINERS
         for index, item in enumerate(plain.get(part, ())):
             yield from _unknown(item, known, f"{field}.{part}[{index}]")
     if any(container.resources.claims for container in (*spec.init_containers, *spec.containers)):
