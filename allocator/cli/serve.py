@@ -13,6 +13,10 @@ from apportion.allocator.daemon.config import read_config
 from apportion.allocator.daemon.logs import Level, configure_logging, log
 
 _WIRE_PORT, _HTTP_PORT, _STATE = 5055, 5050, "apportion.db"
+_HELP = """Run the daemon.
+
+It serves msgpack on port 5055 and HTTP on port 5050. Given only `--wire-port`, it serves no HTTP.
+"""
 _typed: set[str] = set()
 
 
@@ -26,6 +30,8 @@ def _note_typed(app: App, commands: tuple[str, ...], arguments: ArgumentCollecti
 class _Flags(Settings):
     state: str = _STATE
     """Where state is kept: an SQLite file, `memory`, or `etcd://HOST:PORT,...`."""
+    policy: str = "default"
+    """The placement policy for pods that name none: a name, or your own as `file.py:name`."""
     predicates: Annotated[tuple[str, ...], Parameter(name="--predicate")] = ()
     """A slow predicate for pods: an async function, as `module:function`. Repeatable."""
     weights: Annotated[dict[str, float], Parameter(parse=False)] = field(default_factory=dict)
@@ -33,7 +39,10 @@ class _Flags(Settings):
 
 
 app = App(
-    name="serve", config=_note_typed, default_parameter=Parameter(negative_iterable=(), negative_bool=())
+    name="serve",
+    help=_HELP,
+    config=_note_typed,
+    default_parameter=Parameter(negative_iterable=(), negative_bool=()),
 )
 
 
@@ -44,10 +53,7 @@ def serve(
     log_level: Level = "info",
     flags: Annotated[_Flags | None, Parameter(name="*")] = None,
 ) -> None:
-    """Run the daemon.
-
-    It serves msgpack on port 5055 and HTTP on port 5050. Given only `--wire-port`, it serves no HTTP.
-
+    """
     Args:
         config: A TOML file of these options, and of roles with their weights and quota. Flags beat it.
         log_level: The least that is logged, on standard error.

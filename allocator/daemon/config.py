@@ -38,16 +38,14 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def _read(document: dict[str, Any], folder: Path) -> dict[str, Any]:
-    types = get_type_hints(Settings)
+    types = get_type_hints(Settings) | {"policy": str, "predicates": list[str]}
     names = [field.name for field in dataclasses.fields(Settings) if field.name not in _FROM_ROLES]
     options: dict[str, Any] = {}
     for name, value in _known(document, [*names, "roles"], "at the top"):
         if name == "roles":
             options["weights"], options["quotas"] = _read_roles(value)
             continue
-        if name == "try_nodes_concurrency":
-            value = str(value)
-        elif name == "state" and isinstance(value, str) and value != "memory" and "://" not in value:
+        if name == "state" and isinstance(value, str) and value != "memory" and "://" not in value:
             value = str(folder / value)
         options[name] = _converted(value, types[name], name, folder)
     return options

@@ -58,14 +58,16 @@ class Settings:
     settle_timeout: float = 30.0
     """On the manual clock, the real seconds that a simulator may take to answer a step."""
 
-    policy: str = "default"
-    """The placement policy for pods that name none."""
-    try_nodes_concurrency: str = "1"
+    policy: Any = "default"
+    """The placement policy for pods that name none: a name, `file.py:name`, or a `Policy`."""
+    try_nodes_concurrency: int | str = 1
     """How many nodes slow predicates try at once: a number, or `adaptive`."""
     extender: str | None = None
     """The URL of a Kubernetes scheduler extender's filter call."""
     predicates: Sequence[Any] = ()
     """A slow predicate: an async function, or its name as `module:function`. Repeatable."""
+    predicate_timeout: float = 5.0
+    """Real seconds that a slow predicate may take for one node, or an extender for one call."""
 
     credentials: Path | None = None
     """A file of principals. With it, every client must say who it is."""
@@ -92,7 +94,7 @@ class Settings:
             if not 0 <= (getattr(self, name) or 0) < 2**16:
                 raise Refusal(f"{_flag(name)} must be from 0 to 65535, not {getattr(self, name)}")
         for name in ("allocation_interval", "offer_timeout", "agent_timeout", "settle_timeout",
-                     "handshake_timeout", "lease_seconds"):  # fmt: skip
+                     "handshake_timeout", "lease_seconds", "predicate_timeout"):  # fmt: skip
             if (seconds := getattr(self, name)) is not None:
                 check_seconds(seconds, _flag(name))
                 if seconds < _SHORTEST_SECONDS:
