@@ -16,7 +16,7 @@ from apportion.proto.mesos.scheduler_events import (
 )
 from apportion.proto.mesos.text import record
 from apportion.proto.messages.base import Event
-from apportion.proto.messages.frameworks import OperationFailed, Unsubscribed
+from apportion.proto.messages.frameworks import OperationFailed, Subscribed, Unsubscribed
 
 STREAM_HEADER = "Mesos-Stream-Id"
 HEARTBEAT_SECONDS = 15.0
@@ -59,18 +59,15 @@ class Subscription:
 
     async def _relay(self) -> None:
         await self._exchange.begin_chunks({STREAM_HEADER: self.stream_id})
-        self._unsent += record(
-            write_subscribed(self.framework_id, HEARTBEAT_SECONDS, self._exchange.master_info)
-        )
         while True:
-            # Some clients see an event only when the next begins, so every burst ends with a heartbeat.
-            self._unsent += record(HEARTBEAT)
-            await self._flush()
             for event in await self._next_burst():
                 await self._write(event)
                 if isinstance(event, Unsubscribed):
                     await self._flush()
                     return
+            # Some clients see an event only when the next begins, so every burst ends with a heartbeat.
+            self._unsent += record(HEARTBEAT)
+            await self._flush()
 
     async def _next_burst(self) -> list[Event]:
         with trio.move_on_after(HEARTBEAT_SECONDS):
@@ -78,7 +75,10 @@ class Subscription:
         return []
 
     async def _write(self, event: Event) -> None:
-        if isinstance(event, OperationFailed):
+        if isinstance(event, Subscribed):
+            master = self._exchange.master_info
+            self._unsent += record(write_subscribed(self.framework_id, HEARTBEAT_SECONDS, master))
+        elif isinstance(event, OperationFailed):
             log_skipped(self.framework_id, event.message)
         for spelling in write_events(event, self.dialect):
             self._unsent += record(spelling)

@@ -1,0 +1,143 @@
+"""Whatever a peer does costs its own connection, and nothing else."""
+
+import socket
+
+import pytest
+import trio
+
+from apportion.proto import limits
+from support.mesos import SCHEDULER, raw_post, read_to_end, served, subscribe_call, value
+
+JSON = {"Content-Type": "application/json"}
+POST = b"POST /api/v1 HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+UPGRADE = b"GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade, close\r\n"
+
+
+async def read_until(stream, mark):
+    received = b""
+    while mark not in received:
+        data = await stream.receive_some(256)
+        assert data, received
+        received += data
+    return received
+
+
+@pytest.mark.parametrize(
+    ("sent", "status"),
+    [
+        (b"\x00\xff nonsense\r\n\r\n", b"400"),
+        (b"GET / HTTP/1.1\r\nHost: localhost\r\nX: " + b"x" * 20_000, b"431"),
+        (POST + b"Content-Length: -1\r\n\r\n", b"400"),
+        (POST + b"Transfer-Encoding: chunked\r\n\r\nzz\r\n", b"400"),
+        (UPGRADE + b"Upgrade: h2c\r\nHTTP2-Settings: \xff!\r\n\r\n", b"200"),
+        (UPGRADE + b"Upgrade: websocket\r\nSec-WebSocket-Protocol: \xff\r\n\r\n", b""),
+        (
+            UPGRADE + b"Upgrade: websocket\r\nSec-WebSocket-Key: a\r\nSec-WebSocket-Version: 13\r\n\r\n",
+            b"403",
+        ),
+        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"404"),
+        (b"GET /health HTTP/1.0\r\n\r\n", b"200"),
+    ],
+    ids=lambda each: repr(each[-24:]),
+)
+async def test_odd_requests_end_their_own_connection(sent, status):
+    async with served() as mesos:
+        scheduler = await mesos.subscribe()
+        stream = await mesos.connect()
+        await stream.send_all(sent)
+        assert (await read_to_end(stream))[9:12] == status
+        assert await scheduler.events() == []
+
+
+async def test_bad_bodies_name_their_fault():
+    async with served() as mesos:
+        for body, status, cause in [
+            (b"", 400, "not valid JSON"),
+            (b'{"type": "GET_HEALTH"', 400, "not valid JSON"),
+            (b'{"type": "\xff"}', 400, "not valid JSON"),
+            (b"[]", 400, "must be a JSON object"),
+            (b"[" * 100_000, 400, "nested deeper"),
+            (b" " * (limits.BODY_BYTES + 1), 413, "larger than the limit"),
+            (b'\xef\xbb\xbf{"type": "GET_HEALTH"}\r\n', 200, "healthy"),
+        ]:
+            response = await mesos.http.post("/api/v1", content=body, headers=JSON)
+            assert (response.status_code, cause in response.text) == (status, True), response.text
+        assert (await mesos.http.post("/api/v1", content=b"{}")).status_code == 400
+        assert (await mesos.http.post("/api/v1", data={"type": "GET_HEALTH"})).status_code == 415
+
+
+async def test_an_oversized_body_is_refused_before_it_is_sent_or_once_it_grows_too_large():
+    async def endless():
+        for _ in range(limits.BODY_BYTES // 2**20 + 1):
+            yield b" " * 2**20
+
+    async with served() as mesos:
+        stream = await mesos.connect()
+        await stream.send_all(POST + b"Content-Length: 99999999999\r\n\r\n")
+        assert b"413" in await read_until(stream, b"limit")
+        assert (await mesos.http.post("/api/v1", content=endless(), headers=JSON)).status_code == 413
+
+
+async def test_a_body_that_no_route_reads_leaves_the_connection_usable():
+    async with served() as mesos:
+        stream = await mesos.connect()
+        await stream.send_all(
+            raw_post("/nowhere", ["x" * 2**21]) + raw_post("/api/v1", {"type": "GET_HEALTH"})
+        )
+        assert b"404" in await read_until(stream, b"healthy")
+
+
+async def test_only_a_connection_that_was_let_in_may_idle():
+    async with served(handshake_timeout=1) as mesos:
+        admitted, stranger, silent, slow_head, slow_body = [await mesos.connect() for _ in range(5)]
+        await admitted.send_all(raw_post("/api/v1", {"type": "GET_HEALTH"}))
+        await read_until(admitted, b"healthy")
+        await stranger.send_all(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        await slow_head.send_all(POST)
+        await slow_body.send_all(POST + b"Content-Length: 10\r\n\r\n{")
+        ends = [(await read_to_end(stream))[9:12] for stream in (stranger, silent, slow_head, slow_body)]
+        assert ends == [b"200", b"", b"", b"408"]
+        await admitted.send_all(raw_post("/api/v1", {"type": "GET_VERSION"}))
+        await read_until(admitted, b"version_info")
+
+
+async def test_a_keep_alive_connection_has_no_limit_of_calls():
+    async with served() as mesos:
+        stream = await mesos.connect()
+        for _ in range(1001):  # Hypercorn's default is to close after 1,000.
+            await stream.send_all(b"GET /version HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            assert b"close" not in await read_until(stream, b"}")
+
+
+async def subscribe_and_stop_reading(mesos):
+    """Each cycle offers it 3 MB, and takes back the offers of the last."""
+    await mesos.cluster.add_agents(30, attributes={"padding": "x" * 100_000})
+    stream = await mesos.connect()
+    stream.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)
+    await stream.send_all(raw_post(SCHEDULER, subscribe_call(id=value("deaf"), failover_timeout=1e9)))
+    await read_until(stream, b"SUBSCRIBED")
+    return stream
+
+
+@pytest.mark.parametrize("limit", ["outbox", "stall"])
+async def test_a_subscriber_that_stops_reading_is_evicted(limit, monkeypatch):
+    if limit == "stall":
+        monkeypatch.setattr(limits, "STALL_SECONDS", 0.5)
+    async with served(offer_timeout=0.5, **({"max_outbox": 100} if limit == "outbox" else {})) as mesos:
+        stream = await subscribe_and_stop_reading(mesos)
+        with trio.fail_after(30):
+            while (await mesos.get("/frameworks"))["frameworks"][0]["connected"]:
+                await mesos.cluster.advance(1)
+            assert not (await read_to_end(stream)).endswith(b"\r\n0\r\n\r\n")
+        healthy = await mesos.subscribe()
+        await mesos.cluster.settle()
+        assert len(await healthy.offers()) == 30
+
+
+async def test_the_daemon_stops_under_a_blocked_write():
+    with trio.fail_after(30):
+        async with served(offer_timeout=0.5) as mesos:
+            duplicate = (await subscribe_and_stop_reading(mesos)).socket.dup()
+            await mesos.cluster.advance(5)
+    with duplicate:
+        assert await duplicate.recv(1)
