@@ -4,9 +4,9 @@ import math
 from contextlib import suppress
 
 import msgspec
-import structlog
 import trio
 
+from apportion.allocator.daemon.logs import log
 from apportion.allocator.daemon.storage.etcd.gateway import NOT_FOUND, EtcdError, Gateway, Pair, Request
 from apportion.allocator.daemon.storage.etcd.lease import LEADER_KEY, Lease, now
 from apportion.allocator.daemon.storage.store import Addresses, damaged
@@ -14,7 +14,6 @@ from apportion.proto.errors import Refusal
 
 _POLL_SECONDS = 0.2
 _RELEASE_SECONDS = 3.0
-_log = structlog.get_logger()
 
 
 class _Claim(msgspec.Struct):
@@ -48,7 +47,7 @@ class Election:
                 if error.grpc_code not in (0, NOT_FOUND):  # Not found: the new lease has already run out.
                     raise
                 self.leader = None
-                _log.warning("etcd_unreachable", cause=str(error))
+                log("warning", "etcd unreachable", cause=str(error))
             if self._lease is None:
                 await trio.sleep(_POLL_SECONDS)
 
