@@ -26,6 +26,8 @@ class FrameReader:
 
     def __init__(self, most_bytes: int = limits.FRAME_BYTES, most_items: int = limits.LIST_ITEMS) -> None:
         self.most_bytes = most_bytes
+        self.last_size = 0
+        """The bytes in the frame that was yielded last."""
         self._most_items = most_items
         self._buffer = bytearray()
 
@@ -44,6 +46,7 @@ class FrameReader:
                 return
             body = buffer[_HEADER_BYTES:end]
             del buffer[:end]
+            self.last_size = size
             yield self._unpack(body)
 
     def _unpack(self, body: bytearray) -> dict[str, Any]:

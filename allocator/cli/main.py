@@ -11,7 +11,10 @@ from apportion.proto.errors import Refusal, lone_error
 _COMMANDS = {
     "Run a cluster": {
         "demo": ("demo:demo", "Watch shares converge on a simulated cluster."),
-        "serve": ("serve:app", "Run the daemon."),
+        "serve": (
+            "serve:app",
+            "Run the daemon: msgpack on port 5055, and HTTP on 5050 unless only `--wire-port` is given.",
+        ),
         "agents": ("agents:agents", "Connect simulated agents to a daemon."),
         "framework": ("framework:framework", "Connect a simulated framework to a daemon."),
     },

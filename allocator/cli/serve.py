@@ -13,10 +13,6 @@ from apportion.allocator.daemon.config import read_config
 from apportion.allocator.daemon.logs import Level, configure_logging, log
 
 _WIRE_PORT, _HTTP_PORT, _STATE = 5055, 5050, "apportion.db"
-_HELP = """Run the daemon.
-
-It serves msgpack on port 5055 and HTTP on port 5050. Given only `--wire-port`, it serves no HTTP.
-"""
 _typed: set[str] = set()
 
 
@@ -40,7 +36,6 @@ class _Flags(Settings):
 
 app = App(
     name="serve",
-    help=_HELP,
     config=_note_typed,
     default_parameter=Parameter(negative_iterable=(), negative_bool=()),
 )
@@ -53,7 +48,8 @@ def serve(
     log_level: Level = "info",
     flags: Annotated[_Flags | None, Parameter(name="*")] = None,
 ) -> None:
-    """
+    """Run the daemon.
+
     Args:
         config: A TOML file of these options, and of roles with their weights and quota. Flags beat it.
         log_level: The least that is logged, on standard error.

@@ -38,8 +38,10 @@ class Actor:
         self._outgoing = Outgoing(store, stats.commit_seconds)
         stats.queue_depths = self._queue_depths
 
-    def submit(self, session: Session, command: Command[Any] | Refusal, reply_to: ReplyTo) -> None:
-        self._post(partial(self._receive, session, command, reply_to))
+    def submit(
+        self, session: Session, command: Command[Any] | Refusal, reply_to: ReplyTo, weight: int
+    ) -> None:
+        self._post(partial(self._receive, session, command, reply_to, weight))
 
     def disconnect(self, session: Session, silent: bool) -> None:
         self.sessions.discard(session)
@@ -102,8 +104,10 @@ class Actor:
         self._outgoing.add(effects, answers)
         return wake_at
 
-    def _receive(self, session: Session, command: Command[Any] | Refusal, reply_to: ReplyTo) -> None:
-        self._answers.handled[session] += 1
+    def _receive(
+        self, session: Session, command: Command[Any] | Refusal, reply_to: ReplyTo, weight: int
+    ) -> None:
+        self._answers.handled[session] += weight
         if isinstance(command, Refusal):
             self.reply(session, reply_to, command)
         elif not self._clock.takes(self, session, command, reply_to):

@@ -8,12 +8,13 @@ from apportion.allocator.daemon.logs import log
 from apportion.allocator.master.access import Peer, Principal
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.base import Command, Event, Result
-from apportion.proto.messages.frameworks import Offers
+from apportion.proto.messages.frameworks import Offers, Reconcile
+from apportion.proto.messages.queries import Query
 
 if TYPE_CHECKING:
     from apportion.allocator.daemon.actor import Actor
 
-# A peer waits once this many of its commands are unanswered, so that a flood takes only its own turn.
+# A peer waits once its unanswered commands weigh this much, so that a flood takes only its own turn.
 _MOST_UNANSWERED = 512
 
 
@@ -28,6 +29,11 @@ class Call:
 
 
 ReplyTo = int | Call | None
+
+
+def is_heavy(command: object) -> bool:
+    """Whether a few bytes ask for work and an answer that grow with the cluster."""
+    return isinstance(command, Query) or (isinstance(command, Reconcile) and not command.task_ids)
 
 
 class Session(Peer):
@@ -46,7 +52,7 @@ class Session(Peer):
         self.close_reason: str | None = None
         """Set if it was the daemon that ended it."""
 
-    async def send(self, command: Command[Any] | Refusal, ref: ReplyTo = None) -> None:
+    async def send(self, command: Command[Any] | Refusal, ref: ReplyTo = None, weight: int = 1) -> None:
         """Yields only when it has to wait, so that a burst reaches the actor as one batch.
 
         A refusal stands for a command that could not be read, and is answered in its turn.
@@ -54,8 +60,10 @@ class Session(Peer):
         while self._unanswered >= _MOST_UNANSWERED and not self.closed.is_set():
             await self._senders.park()
         self._check_open()
-        self._unanswered += 1
-        self._actor.submit(self, command, ref)
+        if is_heavy(command):
+            weight += _MOST_UNANSWERED
+        self._unanswered += weight
+        self._actor.submit(self, command, ref, weight)
 
     async def call(self, command: Command[Result]) -> Result:
         """If this is cancelled, the command may apply all the same."""
@@ -78,7 +86,15 @@ class Session(Peer):
         if not self._outbox:
             self._check_open()
         events, self._outbox, self.backlog = self._outbox, [], 0
+        if self._senders:
+            self._senders.unpark_all()
         return events
+
+    async def wait_for_reader(self) -> None:
+        """Until what is in the outbox now has been taken."""
+        outbox = self._outbox
+        while outbox and outbox is self._outbox and not self.closed.is_set():
+            await self._senders.park()
 
     def deliver(self, events: list[Event]) -> None:
         """However large, one step's events are taken, provided the peer has kept up with earlier ones."""

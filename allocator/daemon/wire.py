@@ -9,7 +9,7 @@ import trio
 from apportion.allocator.daemon.entrance import Entrance
 from apportion.allocator.daemon.listening import Stream, peer_name
 from apportion.allocator.daemon.logs import Level, log
-from apportion.allocator.daemon.session import Session
+from apportion.allocator.daemon.session import Session, is_heavy
 from apportion.proto import limits
 from apportion.proto.codec import read_command
 from apportion.proto.errors import Refusal, quote
@@ -22,6 +22,7 @@ from apportion.proto.messages.session import PROTOCOL_VERSION, Error, Heartbeat,
 TOO_MANY_CONNECTIONS = pack(Error(None, "limit", "the daemon has reached its limit of connections"))
 
 _CHUNK_BYTES = 64 * 2**10
+_BYTES_PER_WEIGHT = 1024
 _OFFERS_PER_FRAME = 1000
 _HEARTBEATS_PER_TIMEOUT = 5
 _LAST_LOOK_SECONDS = 0.1
@@ -80,7 +81,7 @@ class _Connection:
             await self._welcome(session, hello_ref)
             while True:
                 for plain in self._frames:
-                    await _pass_on(session, plain)
+                    await _pass_on(session, plain, self._reader.last_size)
                 data = await self._receive(session)
                 self._frames = self._reader.feed(data)
                 if not data:
@@ -161,7 +162,7 @@ def _read_hello(plain: dict[str, Any]) -> Hello:
     return hello
 
 
-async def _pass_on(session: Session, plain: dict[str, Any]) -> None:
+async def _pass_on(session: Session, plain: dict[str, Any], size: int) -> None:
     ref = None
     try:
         ref = _take_ref(plain)
@@ -169,7 +170,9 @@ async def _pass_on(session: Session, plain: dict[str, Any]) -> None:
     except Refusal as refusal:
         await session.send(refusal, ref)
     else:
-        await session.send(command, ref)
+        if is_heavy(command):
+            await session.wait_for_reader()
+        await session.send(command, ref, 1 + size // _BYTES_PER_WEIGHT)
 
 
 def _chunks(events: list[Event]) -> Iterator[bytearray]:

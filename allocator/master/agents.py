@@ -13,7 +13,7 @@ from apportion.proto.messages.frameworks import AgentLost
 from apportion.proto.messages.offers import AgentInfo
 from apportion.proto.messages.operators import DeactivateAgent, DrainAgent, ReactivateAgent, RemoveAgent
 from apportion.proto.messages.tasks import TaskState
-from apportion.proto.resources import Resources
+from apportion.proto.resources import NOTHING, Resources
 
 
 def describe(cluster: Cluster, spec: AgentSpec) -> AgentInfo:
@@ -28,28 +28,46 @@ def registered_on(cluster: Cluster, peer: Peer, agent_id: str) -> Agent:
     return agent
 
 
+def record_of(cluster: Cluster, agent: Agent) -> StoredAgent:
+    total, registered = cluster.allocator.total_of(agent.id), agent.spec.resources
+    conversions = (NOTHING, NOTHING) if total is registered else (registered - total, total - registered)
+    return StoredAgent(agent.spec, agent.principal, *conversions, agent.deactivated, agent.drain)
+
+
 def save(cluster: Cluster, agent: Agent) -> None:
     if cluster.durable:
-        consumed, converted = _conversions(cluster, agent)
-        record = StoredAgent(agent.spec, agent.principal, consumed, converted, agent.deactivated, agent.drain)
-        cluster.store(f"agent/{agent.id}", record)
+        cluster.store(f"agent/{agent.id}", record_of(cluster, agent))
 
 
-def total_with(cluster: Cluster, agent: Agent, resources: Resources) -> Resources:
-    """Its total if it had these resources, keeping its dynamic reservations and volumes."""
-    consumed, converted = _conversions(cluster, agent)
-    if consumed not in resources:
+def total_of(record: StoredAgent, resources: Resources) -> Resources:
+    """An agent's total if it had these resources, keeping its dynamic reservations and volumes."""
+    if record.consumed not in resources:
         raise Refusal(
-            f"agent {quote(agent.id)} no longer has {quote(str(consumed))}, which backs its reservations "
-            "and volumes: undo those or remove the agent first",
+            f"agent {quote(record.spec.id)} no longer has {quote(str(record.consumed))}, which backs its "
+            "reservations and volumes: undo those or remove the agent first",
             "conflict",
         )
-    return resources - consumed + converted if consumed else resources
+    return resources - record.consumed + record.converted if record.consumed else resources
 
 
-def _conversions(cluster: Cluster, agent: Agent) -> tuple[Resources, Resources]:
-    total, registered = cluster.allocator.total_of(agent.id), agent.spec.resources
-    return registered - total, total - registered
+def recall(cluster: Cluster, agent: Agent, record: StoredAgent) -> Resources:
+    """Give a fresh `Agent` what was kept about it. Returns its total."""
+    agent.deactivated, agent.drain = record.deactivated, record.drain
+    if agent.deactivated:
+        cluster.deactivated.add(agent.id)
+    return total_of(record, agent.spec.resources)
+
+
+def _keep_departed(cluster: Cluster, agent: Agent) -> None:
+    record = record_of(cluster, agent)
+    if record.consumed or record.deactivated:
+        cluster.departed[agent.id] = record
+        cluster.store(f"departed-agent/{agent.id}", record)
+
+
+def forget_departed(cluster: Cluster, agent_id: str) -> StoredAgent:
+    cluster.store(f"departed-agent/{agent_id}", None)
+    return cluster.departed.pop(agent_id)
 
 
 def change(cluster: Cluster, agent: Agent, spec: AgentSpec) -> None:
@@ -57,7 +75,7 @@ def change(cluster: Cluster, agent: Agent, spec: AgentSpec) -> None:
     old_total, info = cluster.allocator.total_of(agent.id), describe(cluster, spec)
     if spec == agent.spec and info == agent.info:
         return
-    total = total_with(cluster, agent, spec.resources)
+    total = total_of(record_of(cluster, agent), spec.resources)
     if old_total not in total or info != agent.info:
         offers.rescind_on(cluster, agent)
     if total != old_total or info != agent.info:
@@ -103,7 +121,12 @@ def _follow_activity(cluster: Cluster, agent: Agent, was_active: bool) -> None:
     cluster.pods.agent_changed(agent)
 
 
-def remove(cluster: Cluster, agent: Agent, task_state: TaskState, why: str) -> None:
+def remove(
+    cluster: Cluster, agent: Agent, task_state: TaskState, why: str, *, for_good: bool = False
+) -> None:
+    """Unless it goes for good, its reservations, volumes and deactivation wait for its return."""
+    if not for_good:
+        _keep_departed(cluster, agent)
     message = f"agent {agent.id} was removed: {why}"
     if agent.peer is not None:
         cluster.send(agent.peer, AgentRemoved(agent.id, message))
@@ -149,7 +172,10 @@ def unregister(cluster: Cluster, peer: Peer, command: UnregisterAgents) -> None:
 
 
 def remove_by_operator(cluster: Cluster, peer: Peer, command: RemoveAgent) -> None:
-    remove(cluster, cluster.agent(command.agent_id), "gone", "an operator said so")
+    if command.agent_id in cluster.departed:
+        forget_departed(cluster, command.agent_id)
+    else:
+        remove(cluster, cluster.agent(command.agent_id), "gone", "an operator said so", for_good=True)
 
 
 def deactivate(cluster: Cluster, peer: Peer, command: DeactivateAgent) -> None:
@@ -182,7 +208,7 @@ def remove_drained(cluster: Cluster) -> None:
     while cluster.drained:
         agent = cluster.drained.pop()
         if agent.drain == "remove" and not agent.tasks:
-            remove(cluster, agent, "gone", "it was drained")
+            remove(cluster, agent, "gone", "it was drained", for_good=True)
 
 
 def _set_deactivated(cluster: Cluster, agent: Agent, deactivated: bool) -> None:

@@ -13,6 +13,7 @@ from apportion.allocator.core import Allocator
 from apportion.allocator.master.access import Peer
 from apportion.allocator.master.effects import Effects
 from apportion.allocator.master.records import Agent, Framework, RunningExecutor, Task
+from apportion.allocator.master.stored import StoredAgent
 from apportion.allocator.master.timers import Timer, Timers
 from apportion.proto import limits
 from apportion.proto.durations import to_nanos
@@ -57,6 +58,8 @@ class Cluster:
         self.absent: set[str] = set()
         """Agents without a connection."""
         self.deactivated: set[str] = set()
+        self.departed: dict[str, StoredAgent] = {}
+        """Removed agents that have reservations, volumes or a deactivation to come back to."""
         self.awaited: set[str] = set()
         """Agents that the store knows and that have not returned since the start. Their tasks are unknown."""
         self.hold_back_above: int | None = None

@@ -60,7 +60,10 @@ def _check(cluster: Cluster, peer: Peer, registration: Registration) -> None:
         peer.principal.check_owns(known.principal, f"agent {quote(spec.id)}")
         if known.peer is not None and not registration.returning:
             raise Refusal(f"duplicate agent id {quote(spec.id)}: that agent is connected", "conflict")
-        agents.total_with(cluster, known, spec.resources)
+        agents.total_of(agents.record_of(cluster, known), spec.resources)
+    elif (departed := cluster.departed.get(spec.id)) is not None:
+        peer.principal.check_owns(departed.principal, f"agent {quote(spec.id)}")
+        agents.total_of(departed, spec.resources)
     for brought in registration.tasks:
         if brought.framework_id != PODS:
             check_id(brought.framework_id, "framework id")
@@ -78,10 +81,17 @@ def _arrive(cluster: Cluster, peer: Peer, registration: Registration) -> None:
     cluster.agents[spec.id] = agent
     peer.agent_ids.add(spec.id)
     uses = [use for brought in registration.tasks for use in _adopt(cluster, agent, brought, registration)]
-    cluster.allocator.add_agent(agent.info, _total_implied(spec.resources, uses), uses)
+    if spec.id in cluster.departed:
+        total = agents.recall(cluster, agent, agents.forget_departed(cluster, spec.id))
+    else:
+        total = _total_implied(spec.resources, uses)
+    cluster.allocator.add_agent(agent.info, total, uses, agent.active)
     agents.save(cluster, agent)
     cluster.pods.agent_changed(agent)
-    _adopt_pods(cluster, agent, registration)
+    if registration.tasks:
+        _adopt_pods(cluster, agent, registration)
+    if agent.drain:
+        agents.continue_drain(cluster, agent)
 
 
 def _return(cluster: Cluster, peer: Peer, agent: Agent, registration: Registration) -> None:
@@ -94,6 +104,7 @@ def _return(cluster: Cluster, peer: Peer, agent: Agent, registration: Registrati
     agents.connect(cluster, agent, peer)
 
     brought_by_key = {(brought.framework_id, brought.task.task_id): brought for brought in registration.tasks}
+    unsent = []
     for key, task in list(agent.tasks.items()):
         if key not in agent.tasks:  # It went with an earlier member of its gang.
             continue
@@ -102,13 +113,17 @@ def _return(cluster: Cluster, peer: Peer, agent: Agent, registration: Registrati
             if task.kill_reason is not None:
                 tasks.stop(cluster, task, task.kill_reason)
         elif task.state == "staging" and registration.returning and task.kill_reason is None:
-            tasks.run(cluster, task)  # The order was lost with the connection.
+            unsent.append(task)
         else:
             tasks.lose(cluster, task, "gone", "agent_restarted", "the agent came back without the task")
     for brought in brought_by_key.values():
         for framework_id, role, resources in _adopt(cluster, agent, brought, registration):
             cluster.allocator.use(framework_id, role, agent.id, resources)
     _adopt_pods(cluster, agent, Registration(agent.spec, tuple(brought_by_key.values())))
+    # These orders were lost with the connection. They go last, after those that make room for them.
+    for task in unsent:
+        if task.underway:
+            tasks.run(cluster, task)
     agents.stop_awaiting(cluster, agent)
     if agent.drain:
         agents.continue_drain(cluster, agent)

@@ -61,15 +61,12 @@ def _restore_frameworks(cluster: Cluster, stored: Stored) -> None:
 
 
 def _restore_agents(cluster: Cluster, stored: Stored) -> None:
+    cluster.departed = dict(stored.table("departed-agent", StoredAgent))
     for agent_id, record in stored.table("agent", StoredAgent):
         agent = Agent(record.spec, agents.describe(cluster, record.spec), record.principal, cluster.now)
-        agent.deactivated, agent.drain = record.deactivated, record.drain
-        total = record.spec.resources - record.consumed + record.converted
-        cluster.allocator.add_agent(agent.info, total, active=False)
+        cluster.allocator.add_agent(agent.info, agents.recall(cluster, agent, record), active=False)
         cluster.agents[agent_id] = agent
         cluster.awaited.add(agent_id)
-        if agent.deactivated:
-            cluster.deactivated.add(agent_id)
         agents.await_return(cluster, agent)
         cluster.pods.agent_changed(agent)
     if cluster.awaited:

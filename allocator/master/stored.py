@@ -58,7 +58,7 @@ class StoredRemoval(Record, frozen=True):
 
 
 class StoredAgent(Record, frozen=True):
-    """Under `agent/ID`."""
+    """Under `agent/ID`, or `departed-agent/ID` once it has been removed."""
 
     spec: AgentSpec
     principal: str = ""
