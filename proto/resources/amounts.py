@@ -4,6 +4,7 @@ That is the coarsest unit which holds both a byte (Kubernetes) and 0.001 MiB (Me
 """
 
 import math
+import re
 
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
@@ -14,6 +15,10 @@ Quantities = dict[str, int]
 UNITS_PER_BYTE = 125
 SIZED = frozenset(("mem", "disk"))
 _UNITS_PER_MILLI_MIB = UNITS_PER_BYTE * 2**20 // 1000
+_BYTES = re.compile(r"([0-9]{1,30})(?:\.([0-9]{1,3}))?B")
+_NUMBER = re.compile(
+    r"[-+]?(?:(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:e[-+]?[0-9]++)?|inf|infinity|nan)", re.I | re.A
+)
 
 
 def grain(name: str) -> int:
@@ -43,22 +48,28 @@ def to_values(quantities: Quantities) -> dict[str, float]:
 
 
 def parse_amount(name: str, text: str) -> int:
-    """Read a number in Mesos' measure or, for memory and disk, whole bytes as in `1000000B`."""
-    in_bytes = name in SIZED and text.endswith("B")
-    try:
-        value = int(text[:-1]) if in_bytes else float(text)
-    except ValueError:
-        raise Refusal(f"amount {quote(text)} of {name} is not a number") from None
-    if not in_bytes:
-        return to_units(name, value)
-    if not 0 <= value <= limits.AMOUNT * 2**20:
-        raise Refusal(f"amount {quote(text)} of {name} is negative or too large")
-    return int(value) * UNITS_PER_BYTE
+    """Read a number in Mesos' measure or, for memory and disk, bytes as in `1000000B`."""
+    if name in SIZED and (match := _BYTES.fullmatch(text)):
+        units, odd = divmod(int(match[1] + (match[2] or "").ljust(3, "0")) * UNITS_PER_BYTE, 1000)
+        if odd:
+            raise Refusal(f"amount {quote(text)} of {name} is not a whole number of bytes")
+        return units
+    if not _NUMBER.fullmatch(text):
+        raise Refusal(f"amount {quote(text)} of {name} is not a number")
+    return to_units(name, float(text))
+
+
+def check_units(name: str, units: int) -> None:
+    if units > limits.AMOUNT * 1000 * grain(name):
+        raise Refusal(f"the amount of {name} is above the limit of {limits.AMOUNT:.0e}", "limit")
 
 
 def format_amount(name: str, units: int) -> str:
     thousandths, odd = divmod(units, grain(name))
-    if odd:
-        return f"{units // UNITS_PER_BYTE}B"
+    # Taking bytes from thousandths of a MiB can leave a fraction of a byte, which has three decimals.
+    return _decimal(units * 1000 // UNITS_PER_BYTE) + "B" if odd else _decimal(thousandths)
+
+
+def _decimal(thousandths: int) -> str:
     whole, fraction = divmod(thousandths, 1000)
     return f"{whole}.{fraction:03d}".rstrip("0") if fraction else str(whole)

@@ -1,13 +1,14 @@
 """What keeps two resources from merging: name, type, reservations, revocability and disk."""
 
 import re
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Literal, NamedTuple
 
 from apportion.proto.errors import Refusal, quote
-from apportion.proto.names import DEFAULT_ROLE, check_id, check_length, check_role, is_within
+from apportion.proto.names import DEFAULT_ROLE, check_id, check_role, is_within
 
 _RESOURCE_NAME = re.compile(r"[^\s:;()\[\]{},]+")
+_MOST_LABELS = 64
 
 
 class Reservation(NamedTuple):
@@ -64,7 +65,7 @@ class Kind(NamedTuple):
         if self.disk is not None and self.name != "disk":
             raise Refusal(f"{self.name} cannot have disk information")
         for text in self.disk or ():
-            check_length(text, "disk information")
+            _check_text(text, "disk information")
         if self.volume_id and (not self.reservations or self.revocable):
             raise Refusal(f"volume {quote(self.volume_id)} needs disk that is reserved and not revocable")
         if self.shared and not self.volume_id:
@@ -73,7 +74,11 @@ class Kind(NamedTuple):
     def _check_reservations(self) -> None:
         for reservation in self.reservations:
             check_role(reservation.role)
-            check_length(reservation.principal, "principal")
+            _check_text(reservation.principal, "principal")
+            if len(reservation.labels) > _MOST_LABELS:
+                raise Refusal(f"a reservation of {self.name} has more than {_MOST_LABELS} labels", "limit")
+            for text in chain.from_iterable(reservation.labels):
+                _check_text(text, "a reservation's label")
             if reservation.role == DEFAULT_ROLE:
                 raise Refusal(f"{self.name} cannot be reserved for the role '*'")
             if reservation.dynamic and self.revocable:
@@ -84,3 +89,8 @@ class Kind(NamedTuple):
                     f"a reservation of {self.name} for {quote(outer.role)} can only be refined "
                     f"dynamically and for one of its sub-roles, not for {quote(inner.role)}"
                 )
+
+
+def _check_text(text: str, what: str) -> None:
+    if text:
+        check_id(text, what)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.names import DEFAULT_ROLE
-from apportion.proto.resources.amounts import to_units, to_value
+from apportion.proto.resources.amounts import format_amount, grain, parse_amount, to_units, to_value
 from apportion.proto.resources.entries import Amount, Entry
 from apportion.proto.resources.kinds import Disk, Kind, Reservation
 from apportion.proto.resources.ranges import Ranges
@@ -16,6 +16,8 @@ from apportion.proto.resources.ranges import Ranges
 
 class _Scalar(Struct):
     value: float
+    exact: str = ""
+    """Not Mesos': the text form of an amount with odd bytes, which `value` rounds down."""
 
 
 class _Range(Struct):
@@ -107,7 +109,8 @@ def read_objects(objects: object) -> Iterator[Entry]:
 
 def _read_amount(resource: _Resource) -> Amount:
     if resource.type == "SCALAR" and resource.scalar:
-        return to_units(resource.name, resource.scalar.value)
+        name, scalar = resource.name, resource.scalar
+        return parse_amount(name, scalar.exact) if scalar.exact else to_units(name, scalar.value)
     if resource.type == "RANGES" and resource.ranges:
         return Ranges.of((span.begin, span.end) for span in resource.ranges.range)
     if resource.type == "SET" and resource.set:
@@ -150,10 +153,12 @@ def _read_disk(info: _Disk | None) -> Disk | None:
     return disk if any(disk) else None
 
 
-def write_object(kind: Kind, amount: Amount) -> dict[str, Any]:
+def write_object(kind: Kind, amount: Amount, exact: bool) -> dict[str, Any]:
     resource: dict[str, Any] = {"name": kind.name, "type": kind.type}
     if isinstance(amount, int):
         resource["scalar"] = {"value": to_value(kind.name, amount)}
+        if exact and amount % grain(kind.name):
+            resource["scalar"]["exact"] = format_amount(kind.name, amount)
     elif isinstance(amount, Ranges):
         resource["ranges"] = {"range": [{"begin": first, "end": last} for first, last in amount.pairs()]}
     else:

@@ -25,7 +25,7 @@ class Ranges(Struct, frozen=True, gc=False):
             if first < 0 or last > _LARGEST:
                 raise Refusal(f"range {quote(first)}-{quote(last)} lies outside 0-{_LARGEST}")
             if first > last:
-                raise Refusal(f"range {first}-{last} is reversed")
+                raise Refusal(f"range {quote(first)}-{quote(last)} is reversed")
             if edges and first <= edges[-1]:
                 edges[-1] = max(edges[-1], last + 1)
             else:

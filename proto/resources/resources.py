@@ -8,7 +8,8 @@ import msgspec
 
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
-from apportion.proto.resources.amounts import Quantities, grain, to_value
+from apportion.proto.names import check_id
+from apportion.proto.resources.amounts import SIZED, Quantities, check_units, grain, to_value
 from apportion.proto.resources.entries import Entry
 from apportion.proto.resources.kinds import Kind
 from apportion.proto.resources.objects import read_objects, write_object
@@ -42,7 +43,10 @@ class Resources:
     @staticmethod
     def checked(entries: Iterable[Entry]) -> "Resources":
         """Like `of`, for entries from outside."""
-        return Resources.of(_checked(entries))
+        resources = Resources.of(_checked(entries))
+        for name, units in resources.quantities().items():
+            check_units(name, units)
+        return resources
 
     @staticmethod
     def of(entries: Iterable[Entry]) -> "Resources":
@@ -88,25 +92,29 @@ class Resources:
 
     def rounded_down(self) -> "Resources":
         """Without the odd bytes that Mesos' thousandths cannot express."""
-        if not (self.plain.get("mem", 0) % _SIZE_GRAIN or self.plain.get("disk", 0) % _SIZE_GRAIN):
-            return self
-        rounded = ((name, units - units % grain(name)) for name, units in self.plain.items())
-        return Resources({name: units for name, units in rounded if units}, self.others)
+        odd = self.plain.get("mem", 0) % _SIZE_GRAIN or self.plain.get("disk", 0) % _SIZE_GRAIN
+        for kind, amount in self.others.items():
+            odd = odd or (kind.name in SIZED and amount % _SIZE_GRAIN)
+        return Resources.of(_rounded_down(*entry) for entry in self.entries()) if odd else self
 
     def fits(self, piece: "Resources") -> int:
         """How many copies of another bundle's plain scalars there is room for."""
         return min((self.plain.get(name, 0) // units for name, units in piece.plain.items()), default=0)
 
-    def to_objects(self) -> list[dict[str, Any]]:
+    def to_objects(self, *, exact: bool = False) -> list[dict[str, Any]]:
+        """Mesos' `Resource` objects. Only `exact` ones keep odd bytes, in a field that Mesos lacks."""
         entries = sorted(self.entries(), key=lambda entry: (entry[0].name, entry[0].reservations))
-        return [write_object(kind, amount) for kind, amount in entries]
+        return [write_object(kind, amount, exact) for kind, amount in entries]
 
     def spelling(self) -> str | list[dict[str, Any]]:
         """What `parse` reads back: text where that keeps everything, otherwise objects."""
         if self._spelling is None:
             if not all(fits_text(kind, amount) for kind, amount in self.others.items()):
-                return self.to_objects()
-            self._spelling = write_text(self.entries())
+                return self.to_objects(exact=True)
+            text = write_text(self.entries())
+            if len(text) > limits.RESOURCE_TEXT_LENGTH:
+                return self.to_objects(exact=True)
+            self._spelling = text
         return self._spelling
 
     def __add__(self, other: "Resources") -> "Resources":
@@ -176,6 +184,10 @@ def _merged(kind: Kind, first: Any, second: Any) -> Any:
     return first + second if kind.type == "SCALAR" else first | second
 
 
+def _rounded_down(kind: Kind, amount: Any) -> Entry:
+    return kind, amount - amount % _SIZE_GRAIN if kind.name in SIZED else amount
+
+
 def _checked(entries: Iterable[Entry]) -> Iterator[Entry]:
     types: dict[str, str] = {}
     whole: set[Kind] = set()
@@ -190,6 +202,10 @@ def _checked(entries: Iterable[Entry]) -> Iterator[Entry]:
             raise Refusal(f"{quote(write_text([(kind, amount)]))} is given twice")
         if kind.indivisible:
             whole.add(kind)
+            if _rounded_down(kind, amount) != (kind, amount):
+                raise Refusal("the size of a volume or a mount disk must be in thousandths of a MiB")
+        for item in amount if isinstance(amount, frozenset) else ():
+            check_id(item, f"an item of {kind.name}")
         if not isinstance(amount, int):
             items += len(amount.edges) // 2 if isinstance(amount, Ranges) else len(amount)
             if items > limits.ITEMS_PER_RESOURCE:

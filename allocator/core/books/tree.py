@@ -171,10 +171,10 @@ def _charge_entry(node: Node | None, agent: Hashable, kind: Kind, units: int, us
 
 
 def _mark_contenders(parent: Node) -> None:
-    for rank in parent.ranked:
-        parent.stale[rank[3]] = None
-        if rank[3].ranked:
-            _mark_contenders(rank[3])
+    parent.stale.update({rank[3]: None for rank in parent.ranked})
+    for child in parent.stale:
+        if child.ranked or child.stale:
+            _mark_contenders(child)
 
 
 def _adopt(parent: Role, child: Role) -> Role:

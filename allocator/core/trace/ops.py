@@ -7,7 +7,7 @@ from typing import Literal, Self
 from msgspec import UNSET, Struct, UnsetType
 
 from apportion.allocator.core.rules import Placement
-from apportion.proto.messages.base import Spec, _snake_case
+from apportion.proto.messages.base import Spec, snake_case
 from apportion.proto.messages.frameworks import Constraint, FrameworkSpec
 from apportion.proto.messages.offers import AgentInfo, Attributes, InverseOffer, Offer, Window
 from apportion.proto.messages.operators import Quota
@@ -29,7 +29,7 @@ class Offered(Spec, frozen=True):
 
 
 class Op(
-    Struct, tag=_snake_case, tag_field="op", kw_only=True, omit_defaults=True, forbid_unknown_fields=True
+    Struct, tag=snake_case, tag_field="op", kw_only=True, omit_defaults=True, forbid_unknown_fields=True
 ):
     at: int | None = None
     """The clock in nanoseconds, where it has moved since the line before."""

@@ -35,31 +35,24 @@ class Step(NamedTuple):
 def replay(lines: Iterable[str], source: str, warn: Callable[[str], object]) -> Iterator[Step]:
     """A `configure` line starts afresh. A torn last line is left out, with a warning."""
     player = Player(ops.Configure())
-    torn: tuple[int, Exception] | None = None
-    played = False
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
-        if torn:
-            break
+        place = f"{source}, line {number}"
         try:
             op = _decoder().decode(line)
             if isinstance(op, ops.Configure):
                 player = Player(op)
             offers = player.play(op)
         except (Refusal, msgspec.ValidationError, RecursionError) as error:
-            raise Refusal(f"{source}, line {number}: {str(error)[:500]}") from None
+            raise Refusal(f"{place}: {str(error)[:500]}") from None
         except (msgspec.DecodeError, UnicodeError) as error:
-            torn = number, error
-            continue
-        played = True
+            if line.startswith("{") and not line.endswith("\n"):
+                warn(f"{place}: the last line is torn, and was left out")
+                return
+            cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error
+            raise Refusal(f"{place}: expected one JSON object on each line: {cause}") from None
         yield Step(number, op, offers, player)
-    else:
-        if torn and played:
-            warn(f"{source}, line {torn[0]}: the last line is torn, and was left out")
-            return
-    if torn:
-        raise Refusal(f"{source}, line {torn[0]}: not one whole JSON object: {torn[1]}")
 
 
 def _merged(offers: list[ops.Offered]) -> dict[tuple[str, str, str], Resources]:
