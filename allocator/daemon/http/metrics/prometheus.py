@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate
+from typing import get_args
 
 from prometheus_client import ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -9,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from apportion.allocator.daemon.http.metrics.snapshot import ENDED
 from apportion.allocator.daemon.session import Session
 from apportion.allocator.daemon.stats import ActorStats, Timings
+from apportion.proto.messages.pods import CountPods, PodState
 from apportion.proto.messages.queries import Amounts, GetRoles, GetSummary, RoleView, Summary
 from apportion.proto.messages.tasks import UNDERWAY
 
@@ -25,6 +27,8 @@ class Scrape:
     async def read(self, session: Session, stats: ActorStats) -> None:
         summary = await session.call(GetSummary())
         self._families = [*_daemon_families(stats), *_offer_families(summary), *_cluster_families(summary)]
+        pods = dict.fromkeys(get_args(PodState), 0) | await session.call(CountPods())
+        self._families.append(_gauges("pods", "The pods that the daemon remembers, by state.", "state", pods))
         self._roles = await session.call(GetRoles())
 
     def collect(self) -> Iterator[Metric]:

@@ -40,7 +40,8 @@ const search = new Feed(
 
 const details = new Feed(
   async (signal) => {
-    if (chosenId === null) return show(find("#agent"), agents.length > 0 && h("p.muted", "Click a square for details."));
+    if (chosenId === null)
+      return show(find("#agent"), agents.length > 0 && h("p.muted", "Click a square for details."));
     try {
       show(find("#agent"), describe(await read("agent", { id: chosenId }, signal)));
     } catch (trouble) {
@@ -76,15 +77,24 @@ function draw() {
   show(find("#agents-empty"), !shown.length && nothingToShow());
 
   const listed = matches && shown.length > 1 ? shown.slice(0, MATCHES_LISTED) : [];
-  const button = ({ id }) => h("button", { "data-agent": id, "aria-pressed": String(id === chosenId) }, name(id));
+  const button = ({ id }) =>
+    h("button", { "data-agent": id, "aria-pressed": String(id === chosenId) }, name(id));
   const more = listed.length && shown.length - listed.length;
   show(find("#matches"), listed.map(button), more > 0 && h("span.muted", `and ${count(more)} more`));
 }
 
 function nothingToShow() {
-  if (!agents.length) return empty("No agents yet", "Start simulated ones with ", h("code", "apportion agents"), ".");
+  if (!agents.length)
+    return empty("No agents yet", "Start simulated ones with ", h("code", "apportion agents"), ".");
   if (searching) return empty("Searching…");
-  return empty("No agent matches", "Try part of an id or hostname, ", h("code", "rack:r1"), " or ", h("code", "draining"), ".");
+  return empty(
+    "No agent matches",
+    "Try part of an id or hostname, ",
+    h("code", "rack:r1"),
+    " or ",
+    h("code", "draining"),
+    ".",
+  );
 }
 
 function describe(agent) {
@@ -97,9 +107,15 @@ function describe(agent) {
   ];
   return [
     h("div.title", h("h3", name(agent.id)), h(`span.badge.${tone}`, agent.state)),
-    h("p.muted", facts.filter(Boolean).map((fact, index) => [index > 0 && " · ", h("bdi", fact)])),
+    h(
+      "p.muted",
+      facts.filter(Boolean).map((fact, index) => [index > 0 && " · ", h("bdi", fact)]),
+    ),
     meters(agent),
-    h("div.tags", agent.tags.slice(0, MOST_TAGS).map((tag) => h("code", name(tag)))),
+    h(
+      "div.tags",
+      agent.tags.slice(0, MOST_TAGS).map((tag) => h("code", name(tag))),
+    ),
   ];
 }
 

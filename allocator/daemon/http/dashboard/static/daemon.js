@@ -1,7 +1,7 @@
 // Asking the daemon, and asking again without loading it.
 
 const PATIENCE_MS = 15_000;
-const LONGEST_REST_MS = 60_000;
+const LONGEST_REST_MS = 30_000;
 
 /** Why a request failed, in words for the banner. `status` is 0 if nothing answered. */
 export class Trouble extends Error {
@@ -60,7 +60,7 @@ export class Feed {
   #timer;
 
   /** Between loads it rests `restMs` or, if that is longer, `restFactor` times what the last one took. */
-  constructor(load, { restMs, restFactor = 20 }) {
+  constructor(load, { restMs, restFactor = 10 }) {
     Object.assign(this, { load, restMs, restFactor });
     Feed.all.push(this);
   }

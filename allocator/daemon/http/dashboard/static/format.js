@@ -4,7 +4,12 @@ const upTo = (maximumFractionDigits) => new Intl.NumberFormat("en", { maximumFra
 const [whole, tenths, thousandths] = [0, 1, 3].map(upTo);
 const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
 
-const LABELS = new Map([["cpus", "CPUs"], ["mem", "Memory"], ["disk", "Disk"], ["gpus", "GPUs"]]);
+const LABELS = new Map([
+  ["cpus", "CPUs"],
+  ["mem", "Memory"],
+  ["disk", "Disk"],
+  ["gpus", "GPUs"],
+]);
 const SIZES = ["MiB", "GiB", "TiB", "PiB", "EiB"];
 
 export const count = (number) => whole(number ?? 0);

@@ -48,7 +48,8 @@ function sort() {
 }
 
 function draw() {
-  const textOf = (framework) => [framework.name, framework.id, stateOf(framework)[0], framework.roles].join(" ");
+  const textOf = (framework) =>
+    [framework.name, framework.id, stateOf(framework)[0], framework.roles].join(" ");
   listing.show(listing.matching(frameworks, textOf), {
     headings: [Object.keys(COLUMNS).map(heading), h("th")],
     row,
@@ -65,7 +66,11 @@ function draw() {
 function heading(column) {
   const { number = false } = COLUMNS[column];
   const sorted = order.column === column && (number === order.reversed ? "ascending" : "descending");
-  return h(number ? "th.number" : "th", { "aria-sort": sorted }, h("button", { "data-sort": column }, column));
+  return h(
+    number ? "th.number" : "th",
+    { "aria-sort": sorted },
+    h("button", { "data-sort": column }, column),
+  );
 }
 
 function stateOf({ connected, suppressed, roles }) {

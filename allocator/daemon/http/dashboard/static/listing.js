@@ -47,7 +47,14 @@ export class Listing {
       h("button", { "data-turn": -1, disabled: first === 0 }, "Previous"),
       h("button", { "data-turn": 1, disabled: first === lastPage }, "Next"),
     );
-    const table = h("table", h("thead", h("tr", headings)), h("tbody", page.map((item) => row(item))));
+    const table = h(
+      "table",
+      h("thead", h("tr", headings)),
+      h(
+        "tbody",
+        page.map((item) => row(item)),
+      ),
+    );
     show(this.element, h("div.scrolls", table), lastPage > 0 && pager);
   }
 }

@@ -24,7 +24,10 @@ new Feed(
 
 function showClock(clock) {
   const interval = seconds(clock.allocation_interval);
-  show(find("#clock"), clock.manual ? ["Manual clock at ", h("b", seconds(now))] : `A cycle every ${interval}`);
+  show(
+    find("#clock"),
+    clock.manual ? ["Manual clock at ", h("b", seconds(now))] : `A cycle every ${interval}`,
+  );
   find("#step").hidden = !clock.manual;
   find("#step-seconds").defaultValue ||= clock.allocation_interval;
 }
@@ -77,7 +80,9 @@ function tiles({ gauges, counters, tasks }, pods) {
 }
 
 function tile(title, number, parts) {
-  const details = Object.entries(parts).flatMap(([word, part]) => (part ? `${count(part)}\u00a0${word}` : []));
+  const details = Object.entries(parts).flatMap(([word, part]) =>
+    part ? `${count(part)}\u00a0${word}` : [],
+  );
   return h("div.card.tile", h("h2", title), h("b", count(number)), h("p", details.join(" · ")));
 }
 
@@ -88,7 +93,10 @@ export function meters({ total, used, offered }) {
     const [all, inUse, onOffer] = [total, used, offered].map((amounts) => amountIn(amounts, resource));
     return [
       name(label(resource)),
-      bar([["used", inUse / all], ["offered", onOffer / all]]),
+      bar([
+        ["used", inUse / all],
+        ["offered", onOffer / all],
+      ]),
       h("b.number", percent(inUse / all || 0)),
       h("span.number.muted", `${amount(resource, inUse)} of ${amount(resource, all)}`),
     ];
@@ -104,9 +112,14 @@ function showCycles(cycles) {
     return;
   }
   const ordered = cycles.toSorted((a, b) => a - b);
-  const figures = { last: cycles.at(-1), median: ordered[ordered.length >> 1], longest: ordered.at(-1) };
-  const column = (time) => h("span", { style: `height:${(100 * time) / figures.longest}%`, title: duration(time) });
-  show(find("#cycle-figures"), Object.entries(figures).map(([word, time]) => [word, h("b", duration(time))]));
+  const median = (ordered[(ordered.length - 1) >> 1] + ordered[ordered.length >> 1]) / 2;
+  const figures = { last: cycles.at(-1), median, longest: ordered.at(-1) };
+  const column = (time) =>
+    h("span", { style: `height:${(100 * time) / figures.longest}%`, title: duration(time) });
+  show(
+    find("#cycle-figures"),
+    Object.entries(figures).map(([word, time]) => [word, h("b", duration(time))]),
+  );
   show(
     find("#cycle-chart"),
     h("div.columns", { role: "img", "aria-label": `The last ${cycles.length} cycles` }, cycles.map(column)),

@@ -6,10 +6,11 @@ import { amount, amountIn, count, label, naturally, percent, resourceNames } fro
 import { Listing } from "./listing.js";
 
 const DEEPEST_INDENT = 6;
+const MOST_ROLES_UNFOLDED = 30;
 const MOST_QUOTA_LINES = 4;
 
 const listing = new Listing(find("#roles"), draw);
-const folded = new Set();
+const foldedByReader = new Map();
 let roles = [];
 
 new Feed(
@@ -21,7 +22,7 @@ new Feed(
 );
 
 onClick(listing.element, "fold", (role) => {
-  if (!folded.delete(role)) folded.add(role);
+  foldedByReader.set(role, !isFolded(role));
   draw();
 });
 
@@ -40,15 +41,24 @@ function asTree(views) {
   return beneath(root);
 }
 
-function isFoldedAway({ parent }) {
-  return Boolean(parent) && (folded.has(parent.role) || isFoldedAway(parent));
+function isFolded(role) {
+  return foldedByReader.get(role) ?? roles.length > MOST_ROLES_UNFOLDED;
+}
+
+function isFoldedAway({ parent, depth }) {
+  return depth > 0 && (isFolded(parent.role) || isFoldedAway(parent));
 }
 
 function draw() {
   const filtered = listing.search.value.trim() !== "";
-  const shown = filtered ? listing.matching(roles, (role) => role.role) : roles.filter((role) => !isFoldedAway(role));
+  const shown = listing
+    .matching(roles, (role) => role.role)
+    .filter((role) => filtered || !isFoldedAway(role));
   // Among a thousand roles, bars on a scale of 100% would all look empty.
-  const scale = Math.min(1, 1.1 * shown.reduce((most, role) => Math.max(most, role.share, role.fair_share), 0));
+  const scale = Math.min(
+    1,
+    1.1 * shown.reduce((most, role) => Math.max(most, role.share, role.fair_share), 0),
+  );
   listing.show(shown, {
     headings: [
       h("th", "Role"),
@@ -64,7 +74,11 @@ function draw() {
         h("td", filtered ? name(role.role) : branch(role)),
         h("td.number.muted", String(role.weight)),
         h("td.number", h("b", percent(role.share))),
-        h("td", { title: holdings(role) }, bar([["used", role.share / scale]], role.fair_share / scale || null)),
+        h(
+          "td",
+          { title: holdings(role) },
+          bar([["used", role.share / scale]], role.fair_share / scale || null),
+        ),
         h("td.number.muted", percent(role.fair_share)),
         h("td", quota(role)),
       ),
@@ -75,8 +89,12 @@ function draw() {
 }
 
 function branch(role) {
-  const open = !folded.has(role.role);
-  const fold = { "data-fold": role.role, "aria-expanded": String(open), "aria-label": `Roles under ${role.role}` };
+  const open = !isFolded(role.role);
+  const fold = {
+    "data-fold": role.role,
+    "aria-expanded": String(open),
+    "aria-label": `Roles under ${role.role}`,
+  };
   return h(
     "div.branch",
     { style: `padding-left:${Math.min(role.depth, DEEPEST_INDENT)}em` },
@@ -86,7 +104,8 @@ function branch(role) {
 }
 
 function holdings({ used, offered, reserved }) {
-  const spell = (amounts) => resourceNames(amounts).map((each) => `${label(each)} ${amount(each, amounts[each])}`);
+  const spell = (amounts) =>
+    resourceNames(amounts).map((each) => `${label(each)} ${amount(each, amounts[each])}`);
   return Object.entries({ Used: used, Offered: offered, Reserved: reserved })
     .map(([word, amounts]) => `${word}: ${spell(amounts).join(", ") || "nothing"}`)
     .join("\n");

@@ -41,8 +41,10 @@ function explain({ roles, agents, now }) {
 }
 
 function explainRole(role, agents, now) {
-  const place = role.place === null ? "Not in line" : `Number ${count(role.place)} of ${count(role.contenders)} in line`;
-  const offered = role.last_offer === null ? "Never offered anything" : `Last offer ${relative(role.last_offer, now)}`;
+  const place =
+    role.place === null ? "Not in line" : `Number ${count(role.place)} of ${count(role.contenders)} in line`;
+  const offered =
+    role.last_offer === null ? "Never offered anything" : `Last offer ${relative(role.last_offer, now)}`;
   const line = (kind, number, ...words) => [
     h("b.number", plural(number, "agent")),
     bar([[kind, number / agents]]),
@@ -65,7 +67,10 @@ function explainRole(role, agents, now) {
 }
 
 function times({ since, until }, now) {
-  const parts = [since !== null && `began ${relative(since, now)}`, until !== null && `ends ${relative(until, now)}`];
+  const parts = [
+    since !== null && `began ${relative(since, now)}`,
+    until !== null && `ends ${relative(until, now)}`,
+  ];
   return parts.some(Boolean) && h("span.muted", ` (${parts.filter(Boolean).join(", ")})`);
 }
 
