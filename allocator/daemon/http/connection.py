@@ -10,7 +10,6 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import h11
 import trio
 from hypercorn.config import Config
 from hypercorn.events import Closed, Event, RawData, Updated
@@ -31,7 +30,7 @@ _CONFIG = Config.from_mapping(errorlog=None, include_server_header=False, keep_a
 
 
 class _Http1(H11Protocol):
-    async def _check_protocol(self, event: h11.Request) -> None:
+    async def _check_protocol(self, event: object) -> None:
         """Ignore a wish to upgrade to HTTP/2."""
 
 

@@ -105,12 +105,10 @@ class SchedulerApi:
 
 async def _relay(command: FrameworkCommand, subscription: Subscription) -> None:
     try:
-        await subscription.session.call(command)
+        await subscription.call(command)
     except Refusal as refusal:
         if not (isinstance(command, _DROPPED_QUIETLY) and refusal.code in ("invalid", "unknown", "conflict")):
             raise _as_in_mesos(refusal) from None
-    if isinstance(command, UpdateFramework):
-        subscription.dialect = Dialect.of(command.framework)
 
 
 def _as_in_mesos(refusal: Refusal) -> Refusal:

@@ -16,7 +16,13 @@ from apportion.proto.mesos.scheduler_events import (
 )
 from apportion.proto.mesos.text import record
 from apportion.proto.messages.base import Event
-from apportion.proto.messages.frameworks import OperationFailed, Subscribed, Unsubscribed
+from apportion.proto.messages.frameworks import (
+    FrameworkCommand,
+    OperationFailed,
+    Subscribed,
+    Unsubscribed,
+    UpdateFramework,
+)
 
 STREAM_HEADER = "Mesos-Stream-Id"
 HEARTBEAT_SECONDS = 15.0
@@ -34,9 +40,18 @@ class Subscription:
         self.stream_id = str(uuid4())
         self.session = exchange.session
         self.framework_id = framework_id
-        self.dialect = dialect
+        self._dialect = dialect
         self._exchange = exchange
         self._unsent = bytearray()
+        self._updating = trio.Lock()
+
+    async def call(self, command: FrameworkCommand) -> None:
+        if isinstance(command, UpdateFramework):
+            async with self._updating:
+                await self.session.call(command)
+                self._dialect = Dialect.of(command.framework)
+        else:
+            await self.session.call(command)
 
     async def stream(self) -> None:
         """Until the framework is unsubscribed or evicted, or hangs up."""
@@ -75,12 +90,15 @@ class Subscription:
         return []
 
     async def _write(self, event: Event) -> None:
+        if self._updating.locked():  # This may be an offer that the update led to, and due in its dialect.
+            async with self._updating:
+                pass
         if isinstance(event, Subscribed):
             master = self._exchange.master_info
             self._unsent += record(write_subscribed(self.framework_id, HEARTBEAT_SECONDS, master))
         elif isinstance(event, OperationFailed):
             log_skipped(self.framework_id, event.message)
-        for spelling in write_events(event, self.dialect):
+        for spelling in write_events(event, self._dialect):
             self._unsent += record(spelling)
             if len(self._unsent) >= _CHUNK_BYTES:
                 await self._flush()

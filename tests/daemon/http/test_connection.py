@@ -1,12 +1,16 @@
 """Whatever a peer does costs its own connection, and nothing else."""
 
+import json
+import random
 import socket
 
 import pytest
 import trio
 
-from apportion.proto import limits
+from apportion.proto import Resources, limits
+from apportion.proto.messages.agents import AgentSpec
 from support.mesos import SCHEDULER, raw_post, read_to_end, served, subscribe_call, value
+from support.mesos_calls import CALLS, FRAMEWORK, SCHEDULER_BODIES, mutated
 
 JSON = {"Content-Type": "application/json"}
 POST = b"POST /api/v1 HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
@@ -64,6 +68,26 @@ async def test_bad_bodies_name_their_fault():
             assert (response.status_code, cause in response.text) == (status, True), response.text
         assert (await mesos.http.post("/api/v1", content=b"{}")).status_code == 400
         assert (await mesos.http.post("/api/v1", data={"type": "GET_HEALTH"})).status_code == 415
+
+
+async def test_fuzzed_calls_are_answered_and_leave_a_state_that_can_be_read():
+    chance = random.Random(1)
+    async with served() as mesos:
+        await mesos.cluster.register([AgentSpec("a", Resources.parse("cpus:4;mem:4096;ports:[80-90]"))])
+        scheduler = await mesos.subscribe(**FRAMEWORK["framework_info"])
+        headers = JSON | {"Mesos-Stream-Id": scheduler.stream_id}
+        for _ in range(300):
+            call = chance.choice(CALLS[1:])
+            field = call["type"].lower()
+            body = json.dumps(call | {field: mutated(call[field], chance)})
+            path = SCHEDULER if call["type"] in SCHEDULER_BODIES else "/api/v1"
+            response = await mesos.http.post(path, content=body, headers=headers)
+            assert response.status_code in (200, 202, 400, 409), (body, response.text)
+            if response.is_success:
+                await mesos.cluster.advance(1)
+                await mesos.get("/state")
+        for kind in ("STATE", "ROLES", "QUOTA", "MAINTENANCE_SCHEDULE", "MAINTENANCE_STATUS", "METRICS"):
+            assert await mesos.ask(f"GET_{kind}")
 
 
 async def test_an_oversized_body_is_refused_before_it_is_sent_or_once_it_grows_too_large():
