@@ -1,23 +1,26 @@
 """Bytes on the wire: each frame is a 4-byte big-endian length, then one msgpack map."""
 
+import struct
 from collections.abc import Iterator
 from typing import Any
 
 import msgpack
+import msgspec
 
 from apportion.proto import limits
 from apportion.proto.codec import to_plain
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.base import Command, Event
+from apportion.proto.resources import Resources
 
 _HEADER_BYTES = 4
+_read_header = struct.Struct(">I").unpack_from
+# msgspec writes straight from a message, several times faster. msgpack reads, as it can bound lengths.
+_encode = msgspec.msgpack.Encoder(enc_hook=Resources.spelling).encode
 
 
 def pack(message: Command[Any] | Event, ref: int | None = None) -> bytes:
-    plain = to_plain(message)
-    if ref is not None:
-        plain["ref"] = ref
-    body: bytes = msgpack.packb(plain)
+    body = _encode(message if ref is None else to_plain(message) | {"ref": ref})
     return len(body).to_bytes(_HEADER_BYTES) + body
 
 
@@ -32,27 +35,30 @@ class FrameReader:
         self._buffer = bytearray()
 
     def feed(self, data: bytes | bytearray) -> Iterator[dict[str, Any]]:
-        """Yields the frames that are complete. Empty data marks the end of the stream."""
+        """Yields the frames that are complete; take them all before feeding more. No data marks the end."""
         buffer = self._buffer
         if not data and buffer:
             raise Refusal(f"truncated frame: the stream ended {len(buffer)} bytes into it")
         buffer += data
-        while len(buffer) >= _HEADER_BYTES:
-            size = int.from_bytes(buffer[:_HEADER_BYTES])
+        start, filled = 0, len(buffer)
+        while start + _HEADER_BYTES <= filled:
+            (size,) = _read_header(buffer, start)
             if size > self.most_bytes:
                 raise Refusal(f"oversized frame: {size} bytes, above the limit of {self.most_bytes}", "limit")
-            end = _HEADER_BYTES + size
-            if len(buffer) < end:
-                return
-            body = buffer[_HEADER_BYTES:end]
-            del buffer[:end]
-            self.last_size = size
-            yield self._unpack(body)
+            end = start + _HEADER_BYTES + size
+            if end > filled:
+                break
+            self.last_size, start = size, end
+            yield self._unpack(buffer[end - size : end])
+        del buffer[:start]
 
     def _unpack(self, body: bytearray) -> dict[str, Any]:
-        most = min(len(body), self._most_items)
+        most = self._most_items
         try:
-            plain = msgpack.unpackb(body, max_array_len=most, max_map_len=most)
+            if self.last_size <= most:  # By itself, msgpack allows no more items than there are bytes.
+                plain = msgpack.unpackb(body)
+            else:
+                plain = msgpack.unpackb(body, max_array_len=most, max_map_len=most)
         except msgpack.StackError:
             raise Refusal("malformed frame: it is nested too deeply", "limit") from None
         except (ValueError, TypeError, OverflowError) as error:
