@@ -124,7 +124,7 @@ def read_table(
 
 
 def _find_header(text: str, source_name: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
-    missing = list(required)
+    missing, closest = list(required), 1
     lines = zip(range(1, _HEADER_WITHIN_LINES + 1), io.StringIO(text, newline=None), strict=False)
     for number, line in lines:
         for separator in _SEPARATORS:
@@ -133,9 +133,10 @@ def _find_header(text: str, source_name: str, required: Sequence[str]) -> tuple[
             absent = [name for name in required if _key(name) not in header]
             if not absent:
                 return separator, number, header
-            missing = min(missing, absent, key=len)
+            if len(absent) < len(missing):
+                missing, closest = absent, number
     problem = "no header was found" if missing == list(required) else f"the header lacks {', '.join(missing)}"
-    raise Refusal(f"{source_name}: {problem}; it must name the columns {', '.join(required)}")
+    raise Refusal(f"{source_name}, line {closest}: {problem}; it must name {', '.join(required)}")
 
 
 def _records(text: str, separator: str, source_name: str, skip: int) -> Iterator[tuple[int, list[str]]]:

@@ -16,6 +16,8 @@ from apportion.agents.concurrency import background
 from apportion.proto.errors import Refusal
 
 _T = TypeVar("_T")
+WAIT_SECONDS = 3.0
+"""How long simulators wait for a daemon that was started along with them."""
 
 
 @Parameter(name="*", group=Group("Connection", sort_key=1), negative="")
@@ -61,7 +63,10 @@ def run(connection: Connection, work: Callable[[Client], Awaitable[_T]]) -> _T:
         async with connect(connection.master, **connection.credentials()) as client:
             return await work(client)
 
-    return run_interruptibly(connected)
+    try:
+        return trio.run(connected)
+    except KeyboardInterrupt:
+        raise SystemExit(128 + signal.SIGINT) from None
 
 
 def run_interruptibly(work: Callable[[], Awaitable[_T]]) -> _T:

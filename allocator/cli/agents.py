@@ -1,0 +1,161 @@
+"""`apportion agents`."""
+
+import math
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Annotated
+
+import trio
+from cyclopts import Parameter
+from msgspec.structs import replace
+
+from apportion.agents import SimulatedAgents, identical_agents, simulate
+from apportion.agents.inventory import read_inventory
+from apportion.allocator.cli.connection import WAIT_SECONDS, Connection, run_interruptibly, until_interrupted
+from apportion.allocator.daemon.logs import configure_logging, log
+from apportion.proto.codec import from_plain
+from apportion.proto.errors import Refusal, quote
+from apportion.proto.messages.agents import AgentSpec, Taint
+from apportion.proto.tables import read_file
+
+_RESOURCES = "cpus:8;mem:32768;disk:102400;ports:[31000-32000]"
+_AGENTS_PER_CONNECTION = 10_000
+_MOST_AGENTS = 2_000_000
+_Repeatable = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
+
+
+def agents(
+    *,
+    count: int | None = None,
+    resources: str | None = None,
+    nodes: Path | None = None,
+    prefix: str | None = None,
+    attribute: _Repeatable = (),
+    label: _Repeatable = (),
+    taint: _Repeatable = (),
+    failure_rate: float = 0.0,
+    start_delay: float = 0.0,
+    seed: int = 0,
+    wait: float = WAIT_SECONDS,
+    connection: Connection = Connection(),
+) -> None:
+    """Connect simulated agents to a daemon, until Ctrl-C.
+
+    A task whose command is `sleep N` finishes after N seconds of allocator time, and any other runs until
+    it is killed. Nothing is executed. The agents reconnect by themselves, and leave when they are stopped.
+
+    Args:
+        count: How many agents: 10 unless told.
+        resources: What each has: `cpus:8;mem:32768;disk:102400;ports:[31000-32000]` unless told.
+        nodes: Take the agents from a file instead: Kubernetes nodes (.yaml, .yml, .json), or else CSV with
+            the columns sn, cpu_milli, memory_mib and optionally gpu and model.
+        prefix: Name them PREFIX-00000 and so on. Without it, names that are taken get a suffix.
+        attribute: NAME=VALUE or NAME:VALUE, which offers carry. Repeatable.
+        label: KEY=VALUE, which pods select on. Repeatable.
+        taint: KEY=VALUE:EFFECT or KEY:EFFECT, which keeps pods away. Repeatable.
+        failure_rate: The share of tasks that fail, from 0 to 1.
+        start_delay: The most seconds that a task takes to start.
+        seed: Decides which tasks fail, and how long each takes to start.
+        wait: Seconds to wait for a daemon that is not up yet.
+    """
+    configure_logging()
+    if nodes is None:
+        specs = _counted(
+            10 if count is None else count, _RESOURCES if resources is None else resources, prefix
+        )
+    elif count is None and resources is None and prefix is None:
+        specs = _listed(nodes)
+    else:
+        raise Refusal("--nodes gives the agents' names and resources: drop --count, --resources and --prefix")
+    if attribute or label or taint:
+        specs = _decorated(specs, attribute, label, taint)
+    fleets = [
+        SimulatedAgents(
+            specs[start : start + _AGENTS_PER_CONNECTION],
+            failure_rate=failure_rate,
+            start_delay=start_delay,
+            seed=seed,
+            rename=prefix is None,
+        )
+        for start in range(0, len(specs), _AGENTS_PER_CONNECTION)
+    ]
+    run_interruptibly(lambda: _serve(fleets, connection, wait))
+
+
+async def _serve(fleets: list[SimulatedAgents], connection: Connection, wait: float) -> None:
+    async with AsyncExitStack() as stack:
+        for fleet in fleets:
+            await stack.enter_async_context(
+                simulate(connection.master, fleet, wait=wait, **connection.credentials())
+            )
+        count = sum(len(fleet.agents) for fleet in fleets)
+        log("info", "registered", agents=count, first=next(iter(fleets[0].agents), None))
+        await until_interrupted(trio.sleep_forever)
+        log("info", "leaving")
+
+
+def _counted(count: int, resources: str, prefix: str | None) -> list[AgentSpec]:
+    if not 1 <= count <= _MOST_AGENTS:
+        raise Refusal(f"--count must be from 1 to {_MOST_AGENTS}, not {count}")
+    specs = identical_agents(count, resources, prefix=prefix or "agent")
+    if not specs[0].resources:
+        raise Refusal("--resources is empty; give some, as in cpus:8;mem:32768")
+    return specs
+
+
+def _listed(path: Path) -> list[AgentSpec]:
+    if path.suffix.lower() in (".yaml", ".yml", ".json"):
+        from apportion.proto.kube import read_manifests
+
+        specs = read_manifests(read_file(path), str(path)).nodes
+    else:
+        specs = read_inventory(read_file(path), str(path))
+    if not specs:
+        raise Refusal(f"{path} lists no nodes")
+    return specs
+
+
+def _decorated(
+    specs: list[AgentSpec], attribute: tuple[str, ...], label: tuple[str, ...], taint: tuple[str, ...]
+) -> list[AgentSpec]:
+    pairs = (_pair("--attribute", item) for text in attribute for item in text.split(";") if item.strip())
+    attributes = {name: _number_or_text(value) for name, value in pairs}
+    labels = dict(_pair("--label", text) for text in label)
+    taints = tuple(map(_taint, taint))
+    return [
+        replace(
+            spec,
+            attributes=spec.attributes | attributes,
+            labels=spec.labels | labels,
+            taints=spec.taints + taints,
+        )
+        for spec in specs
+    ]
+
+
+def _pair(flag: str, text: str) -> tuple[str, str]:
+    name, separator, value = text.partition("=" if "=" in text.partition(":")[0] else ":")
+    if not (separator and name.strip()):
+        raise Refusal(f"{flag} {quote(text)} is not NAME=VALUE")
+    return name.strip(), value.strip()
+
+
+def _number_or_text(value: str) -> str | float:
+    """As in Mesos, an attribute that reads as a number is one."""
+    try:
+        return number if math.isfinite(number := float(value)) and "_" not in value else value
+    except ValueError:
+        return value
+
+
+def _taint(text: str) -> Taint:
+    pair, _, effect = text.rpartition(":")
+    key, _, value = pair.partition("=")
+    try:
+        if key:
+            return from_plain({"key": key, "value": value, "effect": effect}, Taint)
+    except Refusal:
+        pass
+    raise Refusal(
+        f"--taint {quote(text)} is not KEY=VALUE:EFFECT with NoSchedule, PreferNoSchedule or NoExecute"
+    )

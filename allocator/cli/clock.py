@@ -1,0 +1,56 @@
+"""`apportion clock`."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from apportion.agents import Client
+from apportion.allocator.cli.connection import Connection, run
+from apportion.allocator.cli.output import JsonFlag, print_json
+from apportion.proto.errors import Refusal, quote
+from apportion.proto.messages.clock import ClockView
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "y": 365 * 86_400}
+
+
+def clock(
+    action: Literal["show", "advance", "settle"] = "show",
+    duration: str | None = None,
+    /,
+    *,
+    json: JsonFlag = False,
+    connection: Connection = Connection(),
+) -> None:
+    """Show, advance or settle the clock, as in `apportion clock advance 30`.
+
+    Args:
+        action: `advance` moves a manual clock, doing all that falls due. `settle` does what is due now.
+        duration: How far to advance: seconds, or a number with m, h, d or y. One allocation interval
+            unless told.
+    """
+    if duration is not None and action != "advance":
+        raise Refusal(f"only advance takes a duration, and {action} does not")
+    seconds = None if duration is None else _seconds(duration)
+
+    async def move(client: Client) -> ClockView:
+        if action != "advance":
+            return await (client.settle() if action == "settle" else client.clock())
+        return await client.advance(
+            (await client.clock()).allocation_interval if seconds is None else seconds
+        )
+
+    view = run(connection, move)
+    if json:
+        return print_json(view)
+    if view.manual:
+        time = f"The manual clock stands at {view.now:.15g} s"
+    else:
+        time = f"The clock is real, and says {datetime.fromtimestamp(view.now, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return print(f"{time}. The allocation interval is {view.allocation_interval:g} s.")
+
+
+def _seconds(duration: str) -> float:
+    unit = _UNIT_SECONDS.get(duration[-1:])
+    try:
+        return float(duration[:-1]) * unit if unit else float(duration)
+    except ValueError:
+        raise Refusal(f"{quote(duration)} is not a duration, such as 30, 1.5h or 7d") from None

@@ -1,0 +1,36 @@
+"""`apportion frameworks`."""
+
+from apportion.agents import Client
+from apportion.allocator.cli.connection import Connection, run
+from apportion.allocator.cli.output import JsonFlag, amounts, percent, print_json, print_table
+from apportion.proto.messages.queries import FrameworkView
+
+_ROLES_SHOWN = 3
+_NUMBERS = ("share", "tasks", "offers")
+
+
+def frameworks(*, json: JsonFlag = False, connection: Connection = Connection()) -> None:
+    """List the frameworks, with their roles, share, tasks and outstanding offers."""
+    views = run(connection, Client.frameworks)
+    if json:
+        print_json(views)
+    elif views:
+        print_table(["id", "name", "roles", "state", *_NUMBERS, "used"], map(_row, views), right=_NUMBERS)
+    else:
+        print("No framework is subscribed.")
+
+
+def _row(view: FrameworkView) -> list[object]:
+    roles = view.spec.roles
+    listed = ", ".join(roles[:_ROLES_SHOWN])
+    if len(roles) > _ROLES_SHOWN:
+        listed += f" and {len(roles) - _ROLES_SHOWN} more"
+    numbers = percent(view.share), view.tasks, view.offers
+    return [view.id, view.spec.name or "-", listed or "-", _state(view), *numbers, amounts(view.used)]
+
+
+def _state(view: FrameworkView) -> str:
+    if not view.connected:
+        return "disconnected"
+    suppressed = view.spec.roles and set(view.spec.roles) <= set(view.spec.suppressed_roles)
+    return "suppressed" if suppressed else "active"
