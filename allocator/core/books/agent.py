@@ -2,15 +2,11 @@
 
 from hashlib import blake2b
 
-from apportion.allocator.core.books.minimum import Minimum, meets
 from apportion.allocator.core.books.nodes import Claimant
-from apportion.allocator.core.books.tally import COMMON, SIZE_GRAIN
+from apportion.allocator.core.books.wholes import Whole, Wholes
 from apportion.proto.messages.offers import AgentInfo, Offer
 from apportion.proto.resources import NOTHING, Kind, Resources
 from apportion.proto.resources.amounts import Quantities
-
-Whole = tuple[Resources, float, float, float]
-"""A free bundle with its thousandths of cpus, mem and disk."""
 
 
 class Agent:
@@ -51,7 +47,7 @@ class Agent:
         """How many tasks of a claimant use a shared volume."""
         self.withheld = NOTHING
         self.whole: Whole | None = None
-        """Set while what is free is ordinary: see `appraise`."""
+        """Set while what is free is known to be ordinary."""
         self.sole: Offer | None = None
         """An offer of `whole` since which nothing has changed. Clearing this is all it takes to undo it."""
         self.filters: dict[Claimant, Resources | list[Resources]] = {}
@@ -116,19 +112,12 @@ class Agent:
             self._free = (unheld if self.withheld is NOTHING else unheld - self.withheld).rounded_down()
         return self._free
 
-    def appraise(self, minimum: Minimum) -> Whole | None:
-        """Set `whole` if any framework could take all that is free, and its only scalars are common ones."""
-        if self.special or self.has_gpus or not self.eligible:
-            return None
-        free = self.free()
-        plain = free.plain
-        if not (COMMON.issuperset(plain) and meets(free, minimum)):
-            return None
-        for kind in free.others:
-            if kind.type == "SCALAR":
-                return None
-        cpus, mem, disk = plain.get("cpus", 0), plain.get("mem", 0), plain.get("disk", 0)
-        self.whole = free, float(cpus), mem / SIZE_GRAIN, disk / SIZE_GRAIN
+    def appraise(self, wholes: Wholes) -> Whole | None:
+        """Set `whole` if what is free is ordinary."""
+        if self.eligible and (whole := wholes.of(free := self.free(), self.has_gpus)):
+            self.whole, self._free = whole, whole[0]
+            if free is self._idle:
+                self._idle = self._unheld = whole[0]
         return self.whole
 
     def lend(self, offer: Offer, part: Resources) -> None:

@@ -1,6 +1,7 @@
 """All of the state, and the few moves that keep its parts in step."""
 
 from collections import Counter
+from itertools import count
 
 from apportion.allocator.core.books.agent import Agent
 from apportion.allocator.core.books.filters import Filters
@@ -10,6 +11,7 @@ from apportion.allocator.core.books.minimum import Minimum, minimum_of
 from apportion.allocator.core.books.nodes import Claimant
 from apportion.allocator.core.books.pool import Pool
 from apportion.allocator.core.books.tree import Tree, charge_bundle, mark
+from apportion.allocator.core.books.wholes import Wholes
 from apportion.allocator.core.quota.ledger import Ledger, plain_amounts
 from apportion.allocator.core.rules import Rules
 from apportion.proto.errors import Refusal, quote
@@ -24,6 +26,7 @@ class Books:
     def __init__(self, rules: Rules, first_offer_id: int) -> None:
         self.rules = rules
         self.minimum = minimum_of(rules.min_allocatable)
+        self.wholes = Wholes(self.minimum)
         self.own_minimums: Counter[Minimum] = Counter()
         """The other minimums that claimants have, and how many have each."""
         self.agents: dict[str, Agent] = {}
@@ -47,7 +50,7 @@ class Books:
         """Kept only while some quota is set."""
         self.changed: set[str] | None = None
         """The ids of agents whose free resources have changed, kept only for a placer."""
-        self.next_offer_id = first_offer_id
+        self.offer_ids = count(first_offer_id)
         self.offer_count = 0
 
     def agent(self, agent_id: str) -> Agent:
@@ -110,8 +113,7 @@ class Books:
 
     def open_offer(self, claimant: Claimant, agent: Agent, resources: Resources, made_at: float) -> Offer:
         """The caller charges for it, and touches the agent."""
-        offer = Offer(self.next_offer_id, claimant.name, claimant.role, agent.info, resources, made_at)
-        self.next_offer_id += 1
+        offer = Offer(next(self.offer_ids), claimant.name, claimant.role, agent.info, resources, made_at)
         self.offer_count += 1
         claimant.offer_count += 1
         claimant.framework_offers[offer.id] = offer

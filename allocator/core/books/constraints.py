@@ -5,16 +5,13 @@ from functools import lru_cache
 
 import re2
 
+from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.frameworks import Constraint
 from apportion.proto.messages.offers import AgentInfo
 from apportion.proto.names import check_id, check_length
 
 HOSTNAME = "@hostname"
-MOST_CONSTRAINTS = 1_000
-"""In one framework."""
-PATTERN_PROGRAM_SIZE = 1_000
-"""RE2 matches in time proportional to the text and to this."""
 _PATTERN_BYTES = 2**18
 
 Groups = Sequence[Sequence[Constraint]]
@@ -44,14 +41,23 @@ def first_failed(groups: Groups, agent: AgentInfo) -> Constraint | None:
     return first
 
 
+def keys_of(groups: Groups) -> list[tuple[str, str]]:
+    """(attribute, text) pairs, of which an agent must have one to pass. Empty if there is no such list."""
+    keys = [next(((c.attribute, c.value) for c in group if c.test == "equals"), None) for group in groups]
+    return [] if None in keys else list(filter(None, keys))
+
+
+def attribute_of(agent: AgentInfo, name: str) -> str | float | None:
+    return agent.hostname if name == HOSTNAME else agent.attributes.get(name)
+
+
 def describe(constraint: Constraint) -> str:
     words = f"{constraint.attribute} {constraint.test}"
     return words if constraint.test.endswith("exists") else f"{words} {constraint.value}"
 
 
 def _passes(constraint: Constraint, agent: AgentInfo) -> bool:
-    name, test = constraint.attribute, constraint.test
-    value = agent.hostname if name == HOSTNAME else agent.attributes.get(name)
+    value, test = attribute_of(agent, constraint.attribute), constraint.test
     negated = test.startswith("not_")
     if value is None:
         return negated
@@ -68,7 +74,7 @@ def _matches(pattern: str, text: str) -> bool:
     return _compiled(pattern)(text.encode(errors="replace")) is not None
 
 
-@lru_cache(maxsize=MOST_CONSTRAINTS)
+@lru_cache(maxsize=limits.CONSTRAINTS_PER_FRAMEWORK)
 def _compiled(pattern: str) -> Callable[[bytes], object]:
     options = re2.Options()
     options.max_mem, options.log_errors, options.never_capture = _PATTERN_BYTES, False, True
@@ -77,10 +83,11 @@ def _compiled(pattern: str) -> Callable[[bytes], object]:
     except re2.error as error:
         reason = error.args[0].decode(errors="replace")
         raise Refusal(f"invalid pattern {quote(pattern)}: {reason}") from None
-    if compiled.programsize > PATTERN_PROGRAM_SIZE:
+    # RE2 matches in time proportional to the text and to the program.
+    if compiled.programsize > limits.PATTERN_PROGRAM_SIZE:
         raise Refusal(
             f"pattern {quote(pattern)} is too complex: it compiles to {compiled.programsize} instructions, "
-            f"and the limit is {PATTERN_PROGRAM_SIZE}",
+            f"and the limit is {limits.PATTERN_PROGRAM_SIZE}",
             "limit",
         )
     fullmatch: Callable[[bytes], object] = compiled.fullmatch

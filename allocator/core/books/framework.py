@@ -8,9 +8,6 @@ from apportion.proto.messages.frameworks import FrameworkSpec
 from apportion.proto.messages.offers import InverseOffer, Offer
 from apportion.proto.names import check_role
 
-MOST_ALTERNATIVES = 100
-"""In one minimum."""
-
 
 class Framework:
     __slots__ = ("active", "claimants", "id", "inverse_offers", "last_offer", "offers", "spec", "suppressed")
@@ -42,10 +39,12 @@ def check_framework(spec: FrameworkSpec) -> None:
                 raise Refusal(f"role {quote(role)} {what}, but is not one of the framework's roles")
     for role, alternatives in spec.min_allocatable.items():
         check_role(role)
-        if len(alternatives) > MOST_ALTERNATIVES:
-            raise Refusal(f"the minimum of {quote(role)} has over {MOST_ALTERNATIVES} alternatives", "limit")
+        if len(alternatives) > limits.MINIMUM_ALTERNATIVES:
+            raise Refusal(
+                f"the minimum of {quote(role)} has over {limits.MINIMUM_ALTERNATIVES} alternatives", "limit"
+            )
     tests = sum(len(group) for groups in spec.constraints.values() for group in groups)
-    if tests > constraints.MOST_CONSTRAINTS:
-        raise Refusal(f"a framework can have at most {constraints.MOST_CONSTRAINTS} constraints", "limit")
+    if tests > limits.CONSTRAINTS_PER_FRAMEWORK:
+        raise Refusal(f"a framework can have at most {limits.CONSTRAINTS_PER_FRAMEWORK} constraints", "limit")
     for role, groups in spec.constraints.items():
         constraints.check_groups(role, groups)

@@ -7,7 +7,7 @@ from apportion.allocator.core.books.agent import Agent
 from apportion.allocator.core.books.books import Books
 from apportion.allocator.core.books.framework import Framework
 from apportion.allocator.core.books.nodes import Claimant
-from apportion.allocator.core.books.tree import charge
+from apportion.allocator.core.books.tree import charge, charge_rest
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.offers import Offer
 from apportion.proto.names import check_role
@@ -49,6 +49,8 @@ def _take_back_whole(books: Books, claimant: Claimant, offers: Sequence[Offer]) 
             cpus += whole[1]
             mem += whole[2]
             disk += whole[3]
+            if whole[4]:
+                charge_rest(claimant, whole[4], -1)
         else:
             others.append(offer)
     charge(claimant, -cpus, -mem, -disk, 0)

@@ -130,6 +130,13 @@ def charge(claimant: Node, cpus: float, mem: float, disk: float, count: int) -> 
     mark(claimant)
 
 
+def charge_rest(node: Node | None, amounts: Quantities, sign: int) -> None:
+    """The plain scalars that `charge` leaves out."""
+    while node:
+        add_into(node.rest, amounts, sign)
+        node = node.parent
+
+
 def charge_bundle(
     claimant: Claimant,
     agent: Hashable,

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from apportion.allocator.core.books.agent import Agent
+from apportion.allocator.core.books.filters import is_filtered
 from apportion.allocator.core.books.nodes import Claimant, Node
-from apportion.allocator.core.books.tree import charge
-from apportion.allocator.core.cycle.judge import judge
+from apportion.allocator.core.books.tree import charge, charge_rest
 from apportion.allocator.core.cycle.run import Run
 from apportion.allocator.core.cycle.walk import Walk
 from apportion.proto.messages.agents import PODS
@@ -22,7 +22,7 @@ from apportion.proto.resources import Resources
 def deal(run: Run, agents: Iterable[Agent]) -> None:
     """The agents are no longer in the open pool. Those that should be are put back."""
     books, walk, now = run.books, Walk(run, first_pass=False), run.seconds
-    minimum, changed, scale = books.minimum, books.changed, books.tree.scale
+    offer_ids, changed, scale = books.offer_ids, books.changed, books.tree.scale
     total_cpus, total_mem, total_disk = scale.cpus, scale.mem, scale.disk
     # The nodes from the root down to the fork have no rivals, so they are charged once, at the end.
     fork = _first_fork(books.tree.root)
@@ -30,26 +30,23 @@ def deal(run: Run, agents: Iterable[Agent]) -> None:
     node: Any
 
     for agent in agents:
-        whole = agent.whole or agent.appraise(minimum)
+        whole = agent.whole or agent.appraise(books.wholes)
         if whole is None or agent.sole:
             walk.visit(agent)
             continue
-        resources, cpus, mem, disk = whole
+        resources, cpus, mem, disk, rest = whole
 
         node = fork
         while node.ranked:
             node = node.ranked[0][3]
-        if node.picky or node in agent.filters:
-            node = _first_taker(books.tree.root, agent, resources)
+        if node.picky or rest is not None or (node.filters and node in agent.filters):
+            node = _find_taker(run, walk, agent, resources)
             if node is None:
-                books.pool.parked[agent] = None
                 continue
-            if node.name == PODS:
-                walk.visit(agent)
-                continue
+            if rest:
+                charge_rest(node, rest, 1)
 
-        offer_id = books.next_offer_id
-        books.next_offer_id = offer_id + 1
+        offer_id = next(offer_ids)
         offer = Offer(offer_id, node.name, node.role, agent.info, resources, now)
         agent.sole = node.framework_offers[offer_id] = offer
         node.offer_count += 1
@@ -96,8 +93,20 @@ def _first_fork(node: Node) -> Node:
     return node
 
 
-def _first_taker(node: Node, agent: Agent, free: Resources) -> Claimant | None:
-    """The first who would take all that is free, unless a queue of pods comes before."""
+def _find_taker(run: Run, walk: Walk, agent: Agent, free: Resources) -> Claimant | None:
+    """Who gets all that is free. With None, the agent has been dealt with in another way."""
+    taker = _first_unfiltered(run.books.tree.root, agent, free)
+    if taker and (taker.picky or (agent.has_gpus and not taker.takes_gpus)):
+        taker, _ = next(walk.takers.of(agent), (None, None))
+    if taker is None:
+        run.books.pool.parked[agent] = None
+    elif taker.name == PODS:
+        walk.visit(agent)
+        return None
+    return taker
+
+
+def _first_unfiltered(node: Node, agent: Agent, free: Resources) -> Claimant | None:
     declined = agent.filters.get
     covering: object = free  # Filters often share one bundle, which then need not be compared again.
     for rank in node.ranked:
@@ -105,10 +114,10 @@ def _first_taker(node: Node, agent: Agent, free: Resources) -> Claimant | None:
         if declined(child) is covering:
             continue
         if child.ranked:
-            if taker := _first_taker(child, agent, free):
-                return taker
-        elif child.name == PODS or judge(child, agent, free) is free:
-            return child
-        elif not child.picky:
+            if found := _first_unfiltered(child, agent, free):
+                return found
+        elif is_filtered(child, agent, free):
             covering = declined(child)
+        else:
+            return child
     return None

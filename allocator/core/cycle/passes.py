@@ -83,7 +83,6 @@ def _ask_to_leave(books: Books, now: int, only: Collection[Agent] | None) -> dic
         ids = {claimant.name for claimant in agent.uses} | {offer.framework_id for offer in agent.offers()}
         for framework in maintenance.to_ask(agent, map(books.framework, sorted(ids - {PODS}))):
             made.setdefault(framework.id, []).append(
-                maintenance.ask(agent, framework, books.next_offer_id, now)
+                maintenance.ask(agent, framework, next(books.offer_ids), now)
             )
-            books.next_offer_id += 1
     return made

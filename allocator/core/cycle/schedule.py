@@ -57,10 +57,10 @@ class Schedule:
         self.agents = {}
         if only is None:
             self.restless = False
-        first_id, queues = self._books.next_offer_id, bool(self._books.queues)
+        placing = bool(place and self._books.queues)
         cycle = run_cycle(self._books, self.now, only, place)
         # Shared volumes come round again, and pods can change what quota holds back.
-        if self._books.next_offer_id != first_id or (queues and place):
+        if cycle.offers or placing:
             self.restless = True
         self.lapse()
         return cycle

@@ -6,13 +6,13 @@ from apportion.allocator.core.books.agent import Agent
 from apportion.allocator.core.books.minimum import meets, within_reach
 from apportion.allocator.core.books.nodes import Claimant
 from apportion.allocator.core.books.tree import mark
-from apportion.allocator.core.cycle.judge import No, judge, judge_quota
-from apportion.allocator.core.cycle.orders import Lottery, by_rank
+from apportion.allocator.core.cycle.judge import No, judge_quota
 from apportion.allocator.core.cycle.run import Run
+from apportion.allocator.core.cycle.takers import Takers
 from apportion.allocator.core.quota.ledger import Ledger, plain_amounts
 from apportion.proto.messages.agents import PODS
 from apportion.proto.names import lineage
-from apportion.proto.resources import Resources
+from apportion.proto.resources import NOTHING, Resources
 
 
 class Walk:
@@ -22,8 +22,7 @@ class Walk:
         self._run = run
         self._books = run.books
         self._first_pass = first_pass
-        random = run.books.rules.sorter == "random"
-        self._lottery = Lottery(run.salt(f"lottery/{first_pass}")) if random else None
+        self.takers = Takers(run, f"lottery/{first_pass}")
         self._resting: list[Claimant] = []
         """Benched until this pass ends. Within a pass, what quota allows only shrinks."""
         self._may_park = True
@@ -57,33 +56,36 @@ class Walk:
 
     def _offer_round(self, agent: Agent, turn: int) -> Claimant | None:
         """Stops on reaching a queue of pods, which is returned. It has its turn before the agent goes on."""
-        run, root, ledger = self._run, self._books.tree.root, self._books.ledger
-        free = run.free_on(agent)
-        if not self._is_worth_walking(free):
+        run, ledger = self._run, self._books.ledger
+        if not self._is_worth_walking(run.free_on(agent)):
             return None
-        order = self._lottery.draw(root, f"{turn}/{agent.info.id}") if self._lottery else by_rank(root)
-        for claimant in order:
+        for claimant, usable in self.takers.of(agent, turn):
             if claimant.name == PODS:
                 if run.place and self._admits_queue(claimant):
                     return claimant
-                continue
-            offer = judge(claimant, agent, free)
-            if ledger and isinstance(offer, Resources):
-                self._may_park = False
-                offer = judge_quota(claimant, agent, offer, ledger, self._first_pass)
-                if isinstance(offer, No):
-                    self._bench_if_hopeless(claimant, ledger, offer)
-            if isinstance(offer, Resources):
-                run.grant(claimant, agent, offer)
-                if ledger:
-                    self._bench_if_at_limit(claimant, ledger)
-                free = run.free_on(agent)
-                if not self._is_worth_walking(free):
-                    break
+            elif self._offer(claimant, agent, usable, ledger) and not self._is_worth_walking(
+                run.free_on(agent)
+            ):
+                break
         return None
+
+    def _offer(self, claimant: Claimant, agent: Agent, usable: Resources, ledger: Ledger | None) -> bool:
+        if ledger is None:
+            self._run.grant(claimant, agent, usable)
+            return True
+        self._may_park = False
+        offer = judge_quota(claimant, agent, usable, ledger, self._first_pass)
+        if isinstance(offer, No):
+            self._bench_if_hopeless(claimant, ledger, offer)
+            return False
+        self._run.grant(claimant, agent, offer)
+        self._bench_if_at_limit(claimant, ledger)
+        return True
 
     def _is_worth_walking(self, free: Resources) -> bool:
         ledger = self._books.ledger
+        if free is NOTHING:
+            return False
         if self._first_pass and ledger and not any(map(ledger.root.beneath.get, plain_amounts(free))):
             return False
         return self._meets_any_minimum(free)
