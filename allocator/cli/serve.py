@@ -1,6 +1,7 @@
 """`apportion serve`."""
 
 import signal
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any
@@ -59,7 +60,17 @@ def serve(
     options |= {each.name: getattr(flags, each.name) for each in fields(Settings) if each.name in _typed}
     if "wire_port" not in options:
         options = {"wire_port": _WIRE_PORT, "port": _HTTP_PORT} | options
+    _allow_open_files()
     trio.run(_serve_until_signalled, Settings(**options))
+
+
+def _allow_open_files() -> None:
+    """The usual soft limit of 1,024 is below our limit of connections."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 async def _serve_until_signalled(settings: Settings) -> None:

@@ -79,6 +79,7 @@ class Cluster:
         self.unavailable: dict[str, Window] = {}
         """The schedule, by lower-case hostname."""
         self.down: set[str] = set()
+        self.allowed: frozenset[str] | None = None
 
     @property
     def now(self) -> int:
@@ -99,6 +100,9 @@ class Cluster:
 
     def note(self, event: str, **fields: object) -> None:
         self.effects.notes.append((event, fields))
+
+    def allows(self, agent: Agent) -> bool:
+        return self.allowed is None or agent.info.hostname in self.allowed
 
     def agent(self, agent_id: str) -> Agent:
         if agent_id not in self.agents:

@@ -51,8 +51,15 @@ def stop(cluster: Cluster, peer: Peer, command: StopMaintenance) -> None:
 def set_allow_list(cluster: Cluster, peer: Peer, command: SetAllowList) -> None:
     for hostname in command.hostnames or ():
         check_id(hostname, "hostname")
-    cluster.allocator.set_allow_list(command.hostnames)
+    allow(cluster, command.hostnames)
     cluster.store("allow-list", None if command.hostnames is None else StoredAllowList(command.hostnames))
+
+
+def allow(cluster: Cluster, hostnames: list[str] | None) -> None:
+    cluster.allowed = None if hostnames is None else frozenset(hostnames)
+    cluster.allocator.set_allow_list(hostnames)
+    for agent in cluster.agents.values():
+        cluster.pods.agent_changed(agent)
 
 
 def by_hostname(schedule: list[Maintenance]) -> dict[str, Window]:

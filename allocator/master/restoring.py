@@ -28,7 +28,7 @@ def restore(cluster: Cluster, stored: Stored) -> None:
     if quotas := [quota for _, quota in stored.table("quota", Quota)]:
         allocator.set_quotas(quotas)
     if allowed := stored.get("allow-list", StoredAllowList):
-        allocator.set_allow_list(allowed.hostnames)
+        maintenance.allow(cluster, allowed.hostnames)
     if planned := stored.get("maintenance", StoredMaintenance):
         cluster.schedule, cluster.down = planned.schedule, set(planned.down)
         cluster.unavailable = maintenance.by_hostname(planned.schedule)
