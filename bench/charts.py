@@ -83,10 +83,10 @@ def legend(axes: Axes, *, beside: bool = False, **options: Any) -> None:
         axes.legend(named.values(), named, **options)
 
 
-def shared_legend(grid: list[Axes]) -> None:
+def shared_legend(grid: list[Axes], **options: Any) -> None:
     """One legend beside all the panels."""
     if named := {label: artist for axes in grid for label, artist in _named(axes).items()}:
-        grid[0].figure.legend(named.values(), named, loc="outside right center")
+        grid[0].figure.legend(named.values(), named, loc="outside right center", **options)
 
 
 def _named(axes: Axes) -> dict[str, Any]:

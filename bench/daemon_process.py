@@ -38,12 +38,14 @@ class DaemonProcess:
 
 
 @asynccontextmanager
-async def daemon_process(*options: str, profiles: Path | None = None) -> AsyncIterator[DaemonProcess]:
+async def daemon_process(
+    *options: str, stored: bool = True, profiles: Path | None = None
+) -> AsyncIterator[DaemonProcess]:
     module = [f"{__package__}.profiled", str(profiles)] if profiles else ["apportion.allocator.cli"]
     command = [sys.executable, "-P", "-m", *module, "serve", "--wire-port", "0"]
     with TemporaryDirectory(prefix="apportion-") as folder:
         process = await trio.lowlevel.open_process(
-            [*command, "--state", str(Path(folder, "apportion.db")), *options],
+            [*command, "--state", str(Path(folder, "apportion.db")) if stored else "memory", *options],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,

@@ -1,9 +1,9 @@
 """Agents that are costly to describe, or that most frameworks cannot use."""
 
 from apportion.bench.cases.meter import Figures, Meter
-from apportion.bench.cases.rounds import AGENT, agent_id, in_role, most_of, rounds_in_process
+from apportion.bench.cases.rounds import AGENT, FOR_EVER, agent_id, in_role, most_of, rounds_in_process
 from apportion.proto.messages.agents import AgentSpec
-from apportion.proto.messages.frameworks import DEFAULT_REFUSE_SECONDS, Constraint, FrameworkSpec
+from apportion.proto.messages.frameworks import Constraint, FrameworkSpec
 from apportion.proto.resources import Kind, Ranges, Resources
 
 _PORT_RANGES = 300
@@ -11,7 +11,7 @@ _RACKS = 100
 
 
 async def many_port_ranges(meter: Meter, agents: int, frameworks: int) -> Figures:
-    """Offers are declined with the default filter, so that ranges are compared as well as handed over."""
+    """Offers are declined with a filter, so that ranges are compared as well as handed over."""
     scalars = Resources.parse("cpus:16;mem:1024;disk:1024")
 
     def scattered_ports(number: int) -> Resources:
@@ -21,7 +21,7 @@ async def many_port_ranges(meter: Meter, agents: int, frameworks: int) -> Figure
     async with rounds_in_process(meter, agents, frameworks) as rounds:
         await rounds.add_frameworks([in_role("*")] * frameworks)
         await rounds.add_agents(agents, in_use=scattered_ports)
-        return await rounds.play(refuse_seconds=DEFAULT_REFUSE_SECONDS)
+        return await rounds.play(refuse_seconds=FOR_EVER)
 
 
 async def reserved(meter: Meter, agents: int, frameworks: int) -> Figures:

@@ -17,15 +17,14 @@ async def mostly_filtered(meter: Meter, agents: int, frameworks: int) -> Figures
     async with rounds_in_process(meter, agents, frameworks) as rounds:
         await rounds.add_frameworks([in_role("*")] * (frameworks - most_of(frameworks)))
         await rounds.add_agents(agents)
-        takers = list(rounds.frameworks)
-        for taker in takers:
+        await rounds.suppress(rounds.frameworks)
+        for taker in rounds.frameworks:
             await taker.decline(None, 0)
         for _ in range(most_of(frameworks)):
-            # It holds nothing, unlike the takers, and so is offered whatever the others filter.
+            # The takers are suppressed, so it is offered all that those before it filter.
             choosy = await rounds.subscribe(in_role("*"))
             await rounds.client.settle()
             await choosy.decline([offer for offer in choosy.offers if offer.agent.id not in wanted], FOR_EVER)
-            for taker in takers:
-                await taker.decline(None, 0)
+        await rounds.unsuppress_all()
         meter.say(f"Set {(await rounds.client.summary()).gauges['filters']} filters")
         return await rounds.play()

@@ -3,7 +3,7 @@
 import resource
 import statistics
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
 from itertools import cycle, islice
 
@@ -43,7 +43,7 @@ class _Scheduler:
     async def launch_on_every_offer(self) -> None:
         for offer in self.framework.offers:
             await self.framework.launch(offer, _TASK, f"sleep {_TASK_SECONDS}", refuse_seconds=0)
-        await self.client.flush()
+        await trio.lowlevel.checkpoint()  # These go out while the next framework is at work.
 
     def _note_offers(self, event: Offers) -> None:
         self.offered_at = self.offered_at or time.perf_counter()
@@ -69,7 +69,11 @@ class _Wire:
         await self._hold_offers()
         before = await self._finished()
         with self._timed("tasks") as lap:
-            await self._everyone(_Scheduler.launch_on_every_offer)
+            for scheduler in self._schedulers:
+                await scheduler.launch_on_every_offer()
+            async with trio.open_nursery() as nursery:
+                for scheduler in self._schedulers:
+                    nursery.start_soon(scheduler.client.flush)
             await self._operator.advance(_TASK_SECONDS)
         count = await self._finished() - before
         await self._operator.advance(INTERVAL - _TASK_SECONDS)
@@ -102,11 +106,6 @@ class _Wire:
 
     async def _finished(self) -> int:
         return (await self._operator.summary()).tasks.get("finished", 0)
-
-    async def _everyone(self, act: Callable[[_Scheduler], Awaitable[None]]) -> None:
-        async with trio.open_nursery() as nursery:
-            for scheduler in self._schedulers:
-                nursery.start_soon(act, scheduler)
 
     @contextmanager
     def _timed(self, phase: str) -> Iterator[Lap]:

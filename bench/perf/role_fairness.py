@@ -1,0 +1,164 @@
+"""Whether roles that all want more than there is get their weighted shares, and how long any waits."""
+
+import math
+import random
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from itertools import pairwise
+from statistics import fmean
+from typing import NamedTuple
+
+import trio
+from matplotlib.ticker import PercentFormatter
+from msgspec.structs import replace
+
+from apportion.agents.concurrency import background
+from apportion.bench import charts
+from apportion.bench.cases.meter import format_seconds
+from apportion.bench.perf.drawing import NOTE
+from apportion.bench.perf.lab import Lab
+from apportion.bench.perf.output import Output
+from apportion.bench.perf.schema import Role, RoleFairnessCase
+from apportion.bench.perf.submitters import Submitter
+from apportion.bench.perf.trials import named
+from apportion.bench.tables import Table
+from apportion.proto.errors import Refusal
+from apportion.proto.messages.pods import Pod
+from apportion.proto.resources import Resources
+
+_SAMPLE_SECONDS = 0.1
+_MOST_SAMPLES = 2000
+_MOST_BACKLOG = 50_000
+_MOST_LENGTHS = 200
+
+
+class _Sample(NamedTuple):
+    time: float
+    share: float
+    fair_share: float
+
+
+@dataclass
+class _Tenant:
+    config: Role
+    role: str
+    scheduler: str
+    submitter: Submitter
+    samples: list[_Sample] = field(default_factory=list)
+    wanted_from: float = math.inf
+    wanted_until: float = math.inf
+
+    def longest_wait(self) -> float:
+        """The longest that it went without an offer that it could use, or without a pod being placed."""
+        bound = (record.bound for record in self.submitter.records.values())
+        served = sorted({time for time in bound if time and time < self.wanted_until})
+        if self.wanted_from == math.inf:
+            return 0.0
+        return max(last - first for first, last in pairwise([self.wanted_from, *served, self.wanted_until]))
+
+
+async def run_case(lab: Lab, out: Output, case: RoleFairnessCase) -> None:
+    given = case.parent_weights | {role.name: role.weight for role in case.roles}
+    weights = {f"{lab.name}/{name}": weight for name, weight in given.items() if weight != 1}
+    tenants: list[_Tenant] = []
+    try:
+        async with AsyncExitStack() as stack:
+            if weights:
+                await lab.client.set_weights(weights)
+                stack.push_async_callback(lab.client.set_weights, dict.fromkeys(weights, 1.0))
+            for config in case.roles:
+                role, scheduler = f"{lab.name}/{config.name}", lab.schedulers[config.scheduler_name]
+                submitter = await stack.enter_async_context(lab.submitter(scheduler, role))
+                tenants.append(_Tenant(config, role, scheduler.label, submitter))
+            await _play(lab, out, case, tenants)
+    finally:
+        if tenants and all(tenant.samples for tenant in tenants):
+            _describe(out, case, tenants)
+    if lab.stopping:
+        out.fail("interrupted.")
+
+
+async def _play(lab: Lab, out: Output, case: RoleFairnessCase, tenants: list[_Tenant]) -> None:
+    total = Resources.total(node.total for node in (await lab.ready_nodes()).values())
+    began = trio.current_time()
+    with (
+        out.progress("seconds", math.ceil(case.duration_seconds)) as show,
+        lab.at_most(case.duration_seconds),
+    ):
+        async with background() as nursery:
+            for tenant in tenants:
+                nursery.start_soon(_keep_wanting, lab, tenant, total, began)
+            while True:
+                views = {view.role: view for view in await lab.client.roles()}
+                now = trio.current_time() - began
+                for tenant in tenants:
+                    view = views.get(tenant.role)
+                    tenant.samples.append(
+                        _Sample(now, view.share, view.fair_share) if view else _Sample(now, 0, 0)
+                    )
+                show(int(now))
+                await trio.sleep(max(_SAMPLE_SECONDS, case.duration_seconds / _MOST_SAMPLES))
+
+
+async def _keep_wanting(lab: Lab, tenant: _Tenant, total: Resources, began: float) -> None:
+    """Keep enough waiting to fill the whole cluster."""
+    config, submitter = tenant.config, tenant.submitter
+    pod = lab.suite.pod(config.request_resources)
+    backlog = min(total.fits(pod.resources), _MOST_BACKLOG)
+    if not backlog:
+        raise Refusal(f"role {config.name} asks for {pod.resources}, which is more than the cluster has")
+    lengths = random.Random(f"{lab.suite.cluster.seed} {config.name}")
+    await trio.sleep_until(began + config.start_seconds)
+    tenant.wanted_from = trio.current_time()
+    try:
+        with trio.move_on_at(began + (config.stop_seconds or math.inf)):
+            while True:
+                if (short := backlog - len(submitter.records) + submitter.bound) > 0:
+                    await submitter.submit([_of_varied_length(lab, pod, short, config.task_seconds, lengths)])
+                await trio.sleep(_SAMPLE_SECONDS)
+    finally:
+        tenant.wanted_until = trio.current_time()
+    await submitter.clean_up()
+
+
+def _of_varied_length(lab: Lab, pod: Pod, count: int, seconds: float, lengths: random.Random) -> list[Pod]:
+    """Tasks that all ended together would free the cluster in waves."""
+    size = math.ceil(count / _MOST_LENGTHS)
+    return [
+        named(lab, replace(pod, replicas=size, command=f"sleep {seconds * lengths.uniform(0.5, 1.5):.3f}"))
+        for _ in range(math.ceil(count / size))
+    ]
+
+
+def _describe(out: Output, case: RoleFairnessCase, tenants: list[_Tenant]) -> None:
+    rows = []
+    for tenant in tenants:
+        config = tenant.config
+        active = [
+            s for s in tenant.samples if config.start_seconds <= s.time < (config.stop_seconds or math.inf)
+        ]
+        settled = active[len(active) // 2 :] or tenant.samples[-1:]
+        share, fair = fmean(s.share for s in settled), fmean(s.fair_share for s in settled)
+        figures = f"{share:.1%}", f"{fair:.1%}", f"{100 * (share - fair):+.1f}"
+        wait = format_seconds(tenant.longest_wait())
+        rows.append([config.name, tenant.scheduler, f"{config.weight:g}", *figures, wait])
+    headers = ["Role", "Scheduler", "Weight", "Share", "Fair share", "Points off", "Longest wait"]
+    out.table("Mean shares over the second half of each role's time", Table(headers, rows))
+    out.csv(
+        ["role", "time_s", "share", "fair_share"],
+        ([t.config.name, *(round(value, 6) for value in sample)] for t in tenants for sample in t.samples),
+        "-shares",
+    )
+    title = f"Role fairness: {case.description or f'{len(tenants)} roles'}"
+    note = f"Solid lines are shares, and dashed ones fair shares. {NOTE}"
+    with out.chart() as path, charts.chart(path, title, x="seconds", y="dominant share", note=note) as axes:
+        for index, (tenant, row) in enumerate(zip(tenants, rows, strict=True)):
+            times, shares, fair_shares = zip(*tenant.samples, strict=True)
+            label = f"{tenant.config.name} ({tenant.scheduler}): longest wait {row[-1]}"
+            axes.plot(times, shares, color=charts.colour(index), linewidth=1.4, label=label)
+            axes.step(
+                times, fair_shares, color=charts.colour(index), linewidth=1.1, linestyle="--", where="post"
+            )
+        axes.set(xlim=(0, case.duration_seconds), ylim=(0, None))
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        charts.legend(axes, loc="lower left", bbox_to_anchor=(0, 1), ncols=1 + (len(tenants) > 4))
