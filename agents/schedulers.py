@@ -128,12 +128,14 @@ class _Launcher(_SimulatedFramework):
         self._command = command
         self._per_offer = per_offer or limits.PAGE_ITEMS
         self._next_number = 0
+        self._presumed_lost: set[str] = set()
         self._suppressed = False
 
     async def _subscribe(self, client: Client) -> None:
         returning = self.id is not None
         await super()._subscribe(client)
         self._suppressed = False
+        self._presumed_lost.clear()
         if returning:
             await self._framework.reconcile()
         if self.underway:
@@ -149,13 +151,21 @@ class _Launcher(_SimulatedFramework):
             if number.isdecimal() and len(number) < 19:
                 self._next_number = max(self._next_number, int(number) + 1)
         if update.state in UNDERWAY:
-            if task_id in self.underway or update.reason == "reconciliation":
+            # A daemon that has just started calls a task lost until its agent is back.
+            if (
+                task_id in self.underway
+                or task_id in self._presumed_lost
+                or update.reason == "reconciliation"
+            ):
+                self._presumed_lost.discard(task_id)
                 self.underway[task_id] = update.state == "running"
         elif self.underway.pop(task_id, None) is not None:
             if update.state == "finished":
                 self.finished += 1
             elif update.state == "error":
                 self.failure = f"task {quote(task_id)} is invalid: {update.message}"
+            elif update.reason == "reconciliation" and update.state == "lost":
+                self._presumed_lost.add(task_id)
             elif update.reason != "invalid_offers":
                 self.failed += 1
 

@@ -16,6 +16,8 @@ from apportion.proto.errors import Refusal
 
 _RECONNECT_SECONDS = 0.2
 _LEAVE_SECONDS = 10.0
+# On the real clock, deadlines that are close together share one message.
+_SHORTEST_WAIT_SECONDS = 0.01
 
 
 class Simulator(Protocol):
@@ -118,7 +120,8 @@ class Simulation:
                 return
             if client.why_closed:
                 raise Refusal(client.why_closed, "unavailable")
-            with trio.move_on_at(math.inf if deadline is None else deadline - self._clock_offset):
+            wait = math.inf if deadline is None else deadline - self._clock_offset - trio.current_time()
+            with trio.move_on_after(max(wait, _SHORTEST_WAIT_SECONDS)):
                 await arrival.wait()
 
     async def _react(self, now: float) -> float | None:

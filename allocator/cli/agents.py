@@ -88,10 +88,14 @@ async def _serve(fleets: list[SimulatedAgents], connection: Connection, wait: fl
             await stack.enter_async_context(
                 simulate(connection.master, fleet, wait=wait, **connection.credentials())
             )
-        count = sum(len(fleet.agents) for fleet in fleets)
-        log("info", "registered", agents=count, first=next(iter(fleets[0].agents), None))
-        await until_interrupted(trio.sleep_forever)
+        await until_interrupted(lambda: _announce_and_stay(fleets))
         log("info", "leaving")
+
+
+async def _announce_and_stay(fleets: list[SimulatedAgents]) -> None:
+    count = sum(len(fleet.agents) for fleet in fleets)
+    log("info", "registered", agents=count, first=next(iter(fleets[0].agents), None))
+    await trio.sleep_forever()
 
 
 def _counted(count: int, resources: str, prefix: str | None) -> list[AgentSpec]:

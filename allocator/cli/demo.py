@@ -1,6 +1,7 @@
 """`apportion demo`: a real daemon, with simulated agents and frameworks on real sockets."""
 
 import sys
+import time
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -18,24 +19,24 @@ from apportion.proto.messages.queries import RoleView
 _AGENTS = 1000
 _AGENT = "cpus:8;mem:32768"
 _TASK = "cpus:4;mem:8192"
-_TASK_SECONDS = 2.0
+_TASK_SECONDS = 2.5
 _WEIGHTS = {"eng": 3.0, "eng/web": 2.0, "research": 2.0, "research/ml": 3.0}
 _ARRIVALS = (
-    ("ops is alone, so it takes the whole cluster.", 2.0, {"backups": "ops"}),
+    ("ops is alone, so it takes the whole cluster.", 1.6, {"backups": "ops"}),
     (
         "research arrives with twice the weight, and gains as ops' tasks end.",
-        4.0,
+        4.4,
         {"training": "research/ml", "sweeps": "research/ml", "physics": "research/sim"},
     ),
     (
         "eng arrives with three times the weight, and splits its part 2:1.",
-        4.5,
+        4.8,
         {"frontend": "eng/web", "builds": "eng/web", "etl": "eng/data"},
     ),
 )
 _CLOSE_ENOUGH = 0.005
 _LATEST_END_SECONDS = 20.0
-_REFRESH_SECONDS = 0.2
+_INTERVAL = 0.2
 
 
 def demo(
@@ -51,7 +52,7 @@ def demo(
         port: The dashboard's port. 0 picks a free one.
         wire_port: The msgpack port. 0 picks a free one.
     """
-    settings = Settings(port=port, wire_port=wire_port, allocation_interval=0.2, weights=_WEIGHTS)
+    settings = Settings(port=port, wire_port=wire_port, allocation_interval=_INTERVAL, weights=_WEIGHTS)
     run_interruptibly(lambda: _run(settings, keep_running))
 
 
@@ -105,7 +106,8 @@ class _Show:
                 await self._refresh()
 
     async def _refresh(self) -> None:
-        await trio.sleep(_REFRESH_SECONDS)
+        # Just after a cycle, when what finished tasks gave back has been handed out again.
+        await trio.sleep(_INTERVAL - time.time() % _INTERVAL)
         self.roles = await self._operator.roles()
         self._view.update(self.roles, await self._operator.summary(), self.elapsed())
 

@@ -57,7 +57,7 @@ class View:
         print(f"\nIn {elapsed:.0f} s: {offers:,} offers made and {finished:,} tasks finished.")
         if cycles:
             print(f"The median allocation cycle took {statistics.median(cycles) * 1000:.1f} ms.")
-        print(f"Every role ended within {largest_gap(roles):.1%} of the cluster from its fair share.")
+        print(f"No role is more than {largest_gap(roles) * 100:.1f} percentage points from its fair share.")
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import trio
 from cyclopts import Parameter
 
 from apportion.agents import BatchFramework, HoardingFramework, ServiceFramework, simulate
-from apportion.agents.concurrency import background
+from apportion.agents.simulation import Simulation
 from apportion.allocator.cli.connection import WAIT_SECONDS, Connection, run_interruptibly, until_interrupted
 from apportion.allocator.cli.output import JsonFlag, plain, print_json
 from apportion.allocator.daemon.logs import configure_logging, log
@@ -69,21 +69,18 @@ def framework(
 
 
 async def _run(simulated: _Simulated, connection: Connection, wait: float) -> float:
-    async with (
-        simulate(connection.master, simulated, wait=wait, **connection.credentials()) as simulation,
-        background() as nursery,
-    ):
+    async with simulate(connection.master, simulated, wait=wait, **connection.credentials()) as simulation:
         started = time.monotonic()
-        log("info", "subscribed", framework=simulated.id, name=simulated.spec.name)
-        nursery.start_soon(_log_progress, simulated)
-        await until_interrupted(simulation.wait)
+        await until_interrupted(lambda: _log_until_done(simulated, simulation))
     return time.monotonic() - started
 
 
-async def _log_progress(simulated: _Simulated) -> None:
+async def _log_until_done(simulated: _Simulated, simulation: Simulation) -> None:
+    log("info", "subscribed", framework=simulated.id, name=simulated.spec.name)
     logged = None
     while True:
-        await trio.sleep(_PROGRESS_SECONDS)
+        with trio.move_on_after(_PROGRESS_SECONDS):
+            return await simulation.wait()
         if (counts := _counts(simulated)) and counts != logged:
             log("info", "progress", **counts)
             logged = counts

@@ -194,7 +194,12 @@ async def test_a_batch_finishes_on_the_real_clock_though_lines_are_cut(nursery):
                 await until(operator, lambda summary, mark=mark: summary.tasks.get("finished", 0) >= mark)
                 relay.cut()
             await simulation.wait()
-            assert batch.finished == (await operator.summary()).tasks["finished"] == 200
+            ended = await operator.tasks(ended=True)
+            assert (
+                batch.finished
+                == len({task.spec.task_id for task in ended if task.state == "finished"})
+                == 200
+            )
 
 
 async def test_simulators_move_to_a_daemon_that_knows_nothing_of_them(nursery):
