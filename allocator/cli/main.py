@@ -13,7 +13,7 @@ _COMMANDS = {
         "demo": ("demo:demo", "Watch shares converge on a simulated cluster."),
         "serve": (
             "serve:app",
-            "Run the daemon: msgpack on port 5055, and HTTP on 5050 unless only `--wire-port` is given.",
+            "Run the daemon.",
         ),
         "agents": ("agents:agents", "Connect simulated agents to a daemon."),
         "framework": ("framework:framework", "Connect a simulated framework to a daemon."),
@@ -40,20 +40,22 @@ _COMMANDS = {
 }
 
 
-def build_app() -> App:
+def _build_app(chosen: list[str]) -> App:
     app = App(name="apportion", help="A fair-share cluster allocator.", version=lambda: version("apportion"))
     app["--help"].group = app["--version"].group = Group("Options", sort_key=len(_COMMANDS))
     for order, (title, commands) in enumerate(_COMMANDS.items()):
         group = Group(title, sort_key=order)
         for place, (name, (target, summary)) in enumerate(commands.items()):
-            app.command(f"{__package__}.{target}", name=name, help=summary, group=group, sort_key=place)
+            # A summary spares the overview an import, but would hide the chosen command's own help.
+            brief = None if name in chosen else summary
+            app.command(f"{__package__}.{target}", name=name, help=brief, group=group, sort_key=place)
     return app
 
 
 def main() -> None:
     try:
         with lone_error():
-            build_app()()
+            _build_app(sys.argv[1:2])()
     except BrokenPipeError:
         # The reader has gone, as with `| head`. Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -51,6 +51,8 @@ def serve(
 ) -> None:
     """Run the daemon.
 
+    It serves msgpack on port 5055 and HTTP on port 5050. Given only `--wire-port`, it serves no HTTP.
+
     Args:
         config: A TOML file of these options, and of roles with their weights and quota. Flags beat it.
         log_level: The least that is logged, on standard error.

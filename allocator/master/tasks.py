@@ -24,13 +24,13 @@ def track(
     now = cluster.now
     task = Task(next(cluster.serials), framework_id, role, agent, spec, state, now, now)
     agent.tasks[framework_id, spec.task_id] = task
-    cluster.task_states[state] += 1
     underway = state in UNDERWAY
     if framework_id != PODS:
         framework = cluster.frameworks[framework_id]
         framework.tasks[spec.task_id] = task
         framework.underway += underway
     if underway:
+        cluster.task_states[state] += 1
         cluster.tasks[task.serial] = task
         agent.underway += 1
         if spec.executor:
