@@ -1,15 +1,64 @@
-"""Joins the master to the placement code and the slow predicates, which load only when a pod comes."""
+"""Joins the master to the placement code and the slow predicates, which load only when they are needed."""
 
-from typing import Any
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
+import trio
+
+from apportion.allocator.daemon.plugins import load, load_policy
+from apportion.allocator.daemon.predicates.trying import NodeTrier, Predicate
 from apportion.allocator.daemon.settings import Settings
 from apportion.allocator.master.pods.desk import PodOptions
+from apportion.allocator.master.pods.placer import Placer
+from apportion.allocator.master.pods.vetting import Finding, Job
+from apportion.proto.errors import Refusal, quote
+
+if TYPE_CHECKING:
+    from apportion.allocator.daemon.predicates.extender import Extender
+
+_JOBS_AT_ONCE = 8
 
 
 class Placing:
     def __init__(self, settings: Settings) -> None:
         """Refuses bad settings, before the daemon listens."""
-        self.options = PodOptions()
+        make_placer = _placer_factory(settings.policy)
+        if settings.policy != "default":
+            make_placer()
+        predicates = [_predicate(each) for each in settings.predicates]
+        self._extender: Extender | None = None
+        if settings.extender is not None:
+            from apportion.allocator.daemon.predicates import extender
 
-    async def work(self, job: Any) -> object:
-        raise NotImplementedError
+            self._extender = extender.Extender(settings.extender)
+            predicates.append(self._extender)
+        self._trier = NodeTrier(predicates, settings.try_nodes_concurrency, settings.predicate_timeout)
+        self._limiter = trio.CapacityLimiter(_JOBS_AT_ONCE)
+        self.options = PodOptions(make_placer, settings.allocation_interval, slow_predicates=bool(predicates))
+
+    async def work(self, job: Job) -> list[Finding]:
+        async with self._limiter:
+            return [await self._trier.find(pod, nodes) for pod, nodes in job.questions]
+
+    async def aclose(self) -> None:
+        if self._extender:
+            await self._extender.aclose()
+
+
+def _placer_factory(policy: Any) -> Callable[[], Placer]:
+    @cache
+    def make_placer() -> Placer:
+        from apportion.allocator import placement
+
+        return placement.Placer(*load_policy(policy))
+
+    return make_placer
+
+
+def _predicate(given: Any) -> Predicate:
+    predicate: Predicate = load(given) if isinstance(given, str) else given
+    if not any(map(inspect.iscoroutinefunction, (predicate, type(predicate).__call__))):
+        raise Refusal(f"the predicate {quote(given)} is not an async function")
+    return predicate

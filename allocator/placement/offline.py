@@ -50,9 +50,7 @@ def place_pods(placer: Placer, pods: Sequence[Pod], each: bool, feasible: bool) 
     units: dict[object, list[tuple[Pod, Shape]]] = {}
     for pod, shape in shapes.values():
         placer.submitted(shape)
-        units.setdefault((pod.namespace, pod.gang) if pod.gang and not each else pod.id, []).append(
-            (pod, shape)
-        )
+        units.setdefault((pod.gang,) if pod.gang and not each else pod.id, []).append((pod, shape))
     outcomes: dict[str, Outcome] = {}
     refusals: dict[Shape, str] = {}
     for unit in sorted(units.values(), key=lambda unit: -max(pod.priority for pod, _ in unit)):

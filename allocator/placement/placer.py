@@ -36,9 +36,9 @@ class Placer:
             if kind.submitted is not Score.submitted
         ]
 
-    def add_node(self, spec: AgentSpec, total: Resources | None = None, active: bool = True) -> None:
-        """Also changes a known one. `total` stands in for the spec's resources."""
-        node = self._nodes.put(spec, spec.resources if total is None else total, active)
+    def add_node(self, spec: AgentSpec, active: bool = True) -> None:
+        """Also changes a known one."""
+        node = self._nodes.put(spec, active)
         self._news.nodes_changed = True
         self._news.roomier[node] = None
 
@@ -96,6 +96,9 @@ class Placer:
         """Every node that fits, best first."""
         return [node.name for node in shape.search.ranked()]
 
+    def fits(self, shape: Shape, node: str) -> bool:
+        return shape.search.allows(self._nodes.by_name[node])
+
     def place(self, shape: Shape) -> Binding | None:
         node = shape.search.best()
         return None if node is None else self._bind(shape, node)
@@ -104,31 +107,31 @@ class Placer:
         self, shapes: Sequence[Shape], choose: Callable[[int], str | None] | None = None
     ) -> list[Binding] | None:
         """All or none. `choose` names the node for a member, by its index, in place of `best`."""
-        heard = self._news.arrived.copy(), self._news.storage_changed
+        earlier, self._news.arrived = self._news.arrived, set()
         bindings: dict[int, Binding] = {}
-        # The largest go first. One that finds no node is tried again after the rest, whom it may want near.
-        waiting = sorted(range(len(shapes)), key=lambda i: (-shapes[i].gpus, -shapes[i].cpus, -shapes[i].mem))
-        while waiting:
-            for index in waiting:
-                name = choose(index) if choose else self.best(shapes[index])
-                if name is not None:
-                    bindings[index] = self.bind(shapes[index], name)
-                elif not shapes[index].search.filters:
-                    break
+        try:
+            if not self._bind_all(shapes, choose or (lambda index: self.best(shapes[index])), bindings):
+                return None
+            return [bindings[index] for index in range(len(shapes))]
+        finally:
+            if len(bindings) < len(shapes):
+                self.undo(bindings.values())
             else:
-                if len(rest := [index for index in waiting if index not in bindings]) < len(waiting):
-                    waiting = rest
-                    continue
-            self.undo(bindings.values())
-            self._news.arrived, self._news.storage_changed = heard
-            return None
-        return [bindings[index] for index in range(len(shapes))]
+                earlier |= self._news.arrived
+            self._news.arrived = earlier
 
     def bind(
         self, shape: Shape, node: str, gpus: tuple[int, ...] | None = None, terminating: bool = False
     ) -> Binding:
         """Put a pod on a node without asking whether it fits."""
         return self._bind(shape, self._nodes.by_name[node], gpus, terminating)
+
+    def terminate(self, binding: Binding) -> None:
+        """The pod is being deleted. It holds what it held, but no longer counts in topology spread."""
+        self._news.left.add(binding.group)
+        vacate(self.state, binding)
+        binding.terminating = True
+        occupy(self.state, binding)
 
     def release(self, binding: Binding) -> None:
         """The pod has gone. Its claims stay bound."""
@@ -157,8 +160,8 @@ class Placer:
         return Prospects(self._nodes, news)
 
     def depends_on_others(self, shape: Shape) -> bool:
-        """Whether it may fit after a change that frees nothing, going by its last search."""
-        return bool(shape.search.filters)
+        """Whether it may fit after a change that frees nothing, going by its searches so far."""
+        return bool(shape.search.obstacles)
 
     def explain(
         self, shape: Shape, binding: Binding | None = None, vetoes: Mapping[str, str] | None = None
@@ -198,6 +201,22 @@ class Placer:
         occupy(self.state, binding)
         self._news.arrived.add(binding.group)
         return binding
+
+    def _bind_all(
+        self, shapes: Sequence[Shape], choose: Callable[[int], str | None], bindings: dict[int, Binding]
+    ) -> bool:
+        """The largest go first. One that depends on other pods is tried again after the rest."""
+        waiting = sorted(range(len(shapes)), key=lambda i: (-shapes[i].gpus, -shapes[i].cpus, -shapes[i].mem))
+        while waiting:
+            for index in waiting:
+                if (name := choose(index)) is not None:
+                    bindings[index] = self.bind(shapes[index], name)
+                elif not self.depends_on_others(shapes[index]):
+                    return False
+            before, waiting = len(waiting), [index for index in waiting if index not in bindings]
+            if len(waiting) == before:
+                return False
+        return True
 
     def _choose_devices(self, shape: Shape, node: Node) -> tuple[int, ...]:
         for kind in self.policies[shape.policy].scores if shape.gpus < DEVICE else ():

@@ -81,13 +81,15 @@ class Searches:
 
 
 class Search:
-    __slots__ = ("_pod", "_scores", "_stage", "_state", "_version", "filters", "ranking")
+    __slots__ = ("_pod", "_scores", "_stage", "_state", "_version", "filters", "obstacles", "ranking")
 
     def __init__(self, state: State, pod: Shape, ranking: Ranking, stage: Stage) -> None:
         self._state, self._pod, self._stage = state, pod, stage
         self.ranking = ranking
         self.filters: list[Filter] = []
         """Those that read the whole cluster and applied at the last search."""
+        self.obstacles: list[Filter] = []
+        """Those that applied at any search, and so may be what some pod is waiting on."""
         self._scores: Weighted = ()
         self._version = -1
 
@@ -108,6 +110,9 @@ class Search:
     def ranked(self) -> Iterator[Node]:
         """Every node that fits, best first. Nothing may change while this is read."""
         return self._in_order(*self.candidates())
+
+    def allows(self, node: Node) -> bool:
+        return node.row in self.candidates()[0] and self._unopposed(node)
 
     def candidates(self) -> tuple[RowArray, Floats]:
         """The rows that pass every check, and their scores. A filter may still object to some."""
@@ -131,3 +136,5 @@ class Search:
         # Whether affinity applies to a pod also depends on the wishes of those already placed.
         self.filters, self._scores = self._stage.applying(self._stage.keys(self._pod))
         self._version = self._state.residents.version
+        if self.filters:
+            self.obstacles += [each for each in self.filters if each not in self.obstacles]

@@ -1,4 +1,4 @@
-"""Pods that differ only in name, command or gang have one shape, and share all that is worked out for it."""
+"""Pods that differ only in name, command, gang or annotations have one shape, and share its caches."""
 
 from collections.abc import Hashable
 from typing import TYPE_CHECKING

@@ -13,7 +13,6 @@ class Prospects:
 
     def __init__(self, nodes: Nodes, news: News) -> None:
         self._nodes, self._news = nodes, news
-        self.roomier = [node.name for node in news.roomier]
         self.for_all = bool(news.roomier or news.nodes_changed)
         """False if the news can only help pods that depend on other pods or on storage."""
         self._rows = np.array([node.row for node in news.roomier], np.intp)
@@ -21,8 +20,9 @@ class Prospects:
 
     def help(self, pod: Shape) -> bool:
         news, search = self._news, pod.search
-        if search.filters and (news.nodes_changed or any(each.eased(pod, news) for each in search.filters)):
-            return True
+        for obstacle in search.obstacles:
+            if news.nodes_changed or obstacle.eased(pod, news):
+                return True
         if not news.roomier:
             return False
         pool = search.ranking.pool

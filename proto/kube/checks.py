@@ -27,8 +27,8 @@ def check_pod(pod: Pod) -> None:
     if constrained or pod.claims or pod.tolerations:
         _check_constraints(pod)
         _check_size(pod)
-    elif pod.labels or pod.node_selector or pod.command:
-        _check_size((pod.labels, pod.node_selector, pod.command))
+    elif pod.labels or pod.node_selector or pod.command or pod.annotations:
+        _check_size((pod.labels, pod.node_selector, pod.command, pod.annotations))
 
 
 def check_storage(storage: Storage) -> None:

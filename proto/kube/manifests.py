@@ -51,6 +51,16 @@ class Manifests:
         for part in ("nodes", "pods", "classes", "volumes", "claims", "warnings"):
             getattr(self, part).extend(getattr(other, part))
 
+    def prepare_submission(self, policies: Collection[str], gang: bool) -> None:
+        """With `gang`, all of the pods become one."""
+        if not (self.pods or self.storage):
+            raise Refusal("; ".join(["there is no pod or storage in what was given", *self.warnings[:3]]))
+        if self.nodes:
+            self.warnings.append("nodes are passed over; `apportion agents --nodes` simulates them")
+        self.keep_policies(policies)
+        if gang:
+            self.pods = [replace(pod, gang=self.pods[0].name) for pod in self.pods]
+
     def keep_policies(self, known: Collection[str]) -> None:
         """A `schedulerName` that is none of these policies is dropped, with a warning."""
         for name in sorted({pod.policy for pod in self.pods}.difference(known, [""])):

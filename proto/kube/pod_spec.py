@@ -13,6 +13,7 @@ from apportion.proto.kube.schema import Loose, Metadata
 from apportion.proto.messages.pods import NAMESPACE_LABEL, Pod
 from apportion.proto.resources import Resources
 
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _GANG_KEYS = (
     "scheduling.x-k8s.io/pod-group",
     "pod-group.scheduling.sigs.k8s.io/name",
@@ -101,6 +102,7 @@ def to_pod(spec: PodSpec, metadata: Metadata, field: str, priorities: Mapping[st
         spread=tuple(constraint.read(labels) for constraint in spec.topology_spread_constraints),
         host_ports=tuple(host_ports([*sidecars, *spec.containers], spec.host_network)),
         claims=tuple(dict.fromkeys(claims)),
+        annotations={key: text for key, text in metadata.annotations.items() if key != _LAST_APPLIED},
     )
 
 

@@ -17,6 +17,11 @@ PodState = Literal["pending", "bound", "running", "finished", "failed", "killed"
 AccessMode = Literal["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"]
 
 
+def full_id(name: str) -> str:
+    """Of a pod or a claim, whose namespace may have been left out."""
+    return name if "/" in name else f"default/{name}"
+
+
 class Requirement(Spec, frozen=True):
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
@@ -98,10 +103,17 @@ class Pod(Spec, frozen=True):
     host_ports: tuple[HostPort, ...] = ()
     claims: tuple[str, ...] = ()
     """Names of claims in its namespace."""
+    annotations: dict[str, str] = {}
+    """For slow predicates to read."""
 
     @property
     def id(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    def ids(self) -> list[str]:
+        """Of the single pods that this stands for."""
+        stem = self.id
+        return [stem] if self.replicas is None else [f"{stem}-{index}" for index in range(self.replicas)]
 
     def copies(self) -> Iterator["Pod"]:
         """The single pods that this stands for."""
@@ -195,7 +207,7 @@ class DeleteStorage(Command[None], frozen=True):
 
 
 class GetStorage(Query[Storage], frozen=True):
-    """In order of name, up to `limit` in all."""
+    """Up to `limit` in all, in the order of the keys that `after` takes."""
 
     after: str = ""
     """The last of the page before: `class/NAME`, `volume/NAME` or `claim/NAMESPACE/NAME`."""

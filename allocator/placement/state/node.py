@@ -67,7 +67,7 @@ class Node:
         """Returns whether the ports that frameworks have taken changed."""
         before = self.taken_ports
         self.taken_ports = self.offerable_ports - free.others.get(_PORTS, _NO_PORTS)
-        return before != self.taken_ports
+        return before.edges != self.taken_ports.edges
 
     def withheld(self) -> Resources:
         """What must stay out of offers: pods' host ports, and the rest of each shared GPU."""

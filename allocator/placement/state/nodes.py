@@ -9,7 +9,7 @@ from apportion.allocator.placement.state.columns import Floats, Ints, Mask
 from apportion.allocator.placement.state.labels import Labels
 from apportion.allocator.placement.state.node import DEVICE, Node
 from apportion.proto.messages.agents import AgentSpec
-from apportion.proto.resources import Ranges, Resources
+from apportion.proto.resources import Ranges
 
 _LARGEST = 2**63 - 1
 """More than any pod may ask for, so cutting an amount down to it changes no answer."""
@@ -66,9 +66,9 @@ class Nodes:
         """Have every cached score worked out again."""
         self._log_start, self._log = self.position + 1, []
 
-    def put(self, spec: AgentSpec, total: Resources, active: bool) -> Node:
+    def put(self, spec: AgentSpec, active: bool) -> Node:
         """Add a node or change it. What is in use on it stays in use."""
-        node = self.by_name.get(spec.id) or self._add(spec)
+        node, total = self.by_name.get(spec.id) or self._add(spec), spec.resources
         row, capacity = node.row, {name: min(units, _LARGEST) for name, units in total.plain.items()}
         node.free = {
             name: node.free.get(name, 0) + capacity.get(name, 0) - node.capacity.get(name, 0)

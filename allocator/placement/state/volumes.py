@@ -78,6 +78,9 @@ class Volumes:
             tuple(claim for claim in storage.claims if claim.id not in self.claims),
         )
 
+    def in_use(self, claim_id: str) -> bool:
+        return claim_id in self.users
+
     def waits_for_pod(self, claim: Claim) -> bool:
         storage_class = self.classes.get(claim.storage_class or "")
         return storage_class is not None and storage_class.wait_for_consumer

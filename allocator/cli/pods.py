@@ -1,0 +1,88 @@
+"""`apportion pods`."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from apportion.agents import Client
+from apportion.agents.pods import delete_pods, list_pods
+from apportion.allocator.cli.connection import Connection, run
+from apportion.allocator.cli.output import JsonFlag, amounts, print_json, print_table
+from apportion.proto.errors import Refusal, quote
+from apportion.proto.messages.pods import CountPods, DeletePods, PodState, PodView, full_id
+from apportion.proto.resources.amounts import to_values
+
+_Flag = Annotated[bool, Parameter(negative="", show_default=False)]
+_Text = Annotated[str, Parameter(show_default=False)]
+
+
+def pods(
+    *names: str,
+    role: _Text = "",
+    namespace: Annotated[_Text, Parameter(alias="-n")] = "",
+    state: PodState | None = None,
+    count: _Flag = False,
+    delete: _Flag = False,
+    all: _Flag = False,
+    json: JsonFlag = False,
+    connection: Connection = Connection(),  # noqa: B008
+) -> None:
+    """List or delete pods.
+
+    Args:
+        names: Only these, as NAME or NAMESPACE/NAME.
+        role: Only those in this role and beneath it.
+        namespace: Only those in this namespace.
+        state: Only those in this state.
+        count: Print only how many are in each state.
+        delete: Delete them. A placed pod is killed first.
+        all: With --delete and no names: all of your pods that match.
+    """
+    ids = [f"{namespace}/{name}" if namespace and "/" not in name else full_id(name) for name in names]
+    if delete and bool(ids) == all:
+        raise Refusal("--delete needs either the names of pods or --all")
+    if count and (ids or namespace or state or delete):
+        raise Refusal("--count goes only with --role")
+
+    async def work(client: Client) -> None:
+        if count:
+            _print_counts(await client.call(CountPods(role)), json)
+        elif delete and all and not state:
+            _print_deleted(await client.call(DeletePods(all=True, role=role, namespace=namespace)), json)
+        else:
+            views = await list_pods(client, role=role, namespace=namespace, state=state, ids=ids)
+            if not (role or state) and (missing := set(ids).difference(pod.id for pod in views)):
+                raise Refusal(f"there is no pod {quote(min(missing))}", "unknown")
+            if delete:
+                _print_deleted(await delete_pods(client, [pod.id for pod in views]), json)
+            else:
+                (print_json if json else print_pods)(views)
+
+    run(connection, work)
+
+
+def print_pods(views: Sequence[PodView]) -> None:
+    rows = (
+        (pod.id, pod.role, pod.state, _place(pod), amounts(to_values(pod.resources.plain)), pod.message)
+        for pod in views
+    )
+    print_table(("pod", "role", "state", "node", "requests", "message"), rows)
+
+
+def _place(pod: PodView) -> str:
+    return (pod.node or "-") + (f" (gpu {','.join(map(str, pod.gpus))})" if pod.gpus else "")
+
+
+def _print_counts(counts: dict[str, int], as_json: bool) -> None:
+    if as_json:
+        print_json(counts)
+    else:
+        print_table(("state", "pods"), counts.items(), right=["pods"])
+
+
+def _print_deleted(count: int, as_json: bool) -> None:
+    if as_json:
+        print_json({"deleted": count})
+    else:
+        print(f"Deleted {count:,} pod{'s' * (count != 1)}.")

@@ -1,0 +1,40 @@
+"""The part of `apportion why` that concerns pods."""
+
+from apportion.agents import Client
+from apportion.agents.pods import why_pod
+from apportion.allocator.cli.output import plain, print_json, print_table
+from apportion.proto.messages.pods import NodeScores, PodExplanation
+
+
+async def explain_pod(client: Client, name: str, as_json: bool) -> None:
+    found = await why_pod(client, name)
+    if as_json:
+        print_json(found)
+        return
+    where = f" on {found.node}" if found.node else ""
+    print(plain(f"Pod {found.id}: {found.state}{where}, under the policy {found.policy}"))
+    if found.state == "pending" or not found.nodes:
+        print(plain(found.message))
+    if found.nodes:
+        print()
+        _print_nodes(found)
+    if found.scores:
+        print("\nScores as things stand now" + (", judged without the pod itself:" if found.node else ":"))
+        _print_scores(found.scores)
+
+
+def _print_nodes(found: PodExplanation) -> None:
+    rows = [(found.feasible, "fit", "")] if found.feasible else []
+    for each in found.rejections:
+        rows.append(
+            (each.nodes, each.text, ", ".join(each.examples) + ", ..." * (each.nodes > len(each.examples)))
+        )
+    print_table(("nodes", "reason", "such as"), rows, right=["nodes"])
+
+
+def _print_scores(scores: list[NodeScores]) -> None:
+    names = ["total", *scores[0].scores]
+    rows = (
+        [each.node, *(f"{points:.1f}" for points in (each.total, *each.scores.values()))] for each in scores
+    )
+    print_table(["node", *names], rows, right=names)

@@ -1,0 +1,1 @@
+"""Slow checks of a pod against a node, run outside the actor."""
