@@ -56,6 +56,7 @@ async def run_daemon(settings: Settings) -> AsyncIterator[Daemon]:
     placing = Placing(settings)
     with collecting_rarely(), lone_error():
         async with AsyncExitStack() as stack:
+            stack.push_async_callback(placing.aclose)
             wire = await stack.enter_async_context(bind(settings, settings.wire_port))
             http = await stack.enter_async_context(bind(settings, settings.port))
             me = Addresses(wire.advertised if wire else None, http.advertised if http else None)
