@@ -12,7 +12,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from apportion.allocator.daemon.entrance import Entrance
-from apportion.allocator.daemon.http import clock, dashboard, endpoints, metrics, operator
+from apportion.allocator.daemon.http import clock, dashboard, endpoints, metrics, operator, pods
 from apportion.allocator.daemon.http.connection import Connection
 from apportion.allocator.daemon.http.guard import SiteGuard
 from apportion.allocator.daemon.http.scheduler import SchedulerApi
@@ -30,6 +30,7 @@ def http_handler(entrance: Entrance) -> Callable[[Stream], Awaitable[None]]:
             *mesos_routes,
             *clock.routes,
             *metrics.routes,
+            *pods.routes,
             *dashboard.routes,
             *_by_prefix(mesos_routes),
         ],
