@@ -4,6 +4,7 @@ from apportion.agents.client import Client
 from apportion.agents.connecting import connect
 from apportion.agents.fleet import SimulatedAgents, identical_agents
 from apportion.agents.framework import Framework
+from apportion.agents.pods import delete_pods, list_pods, submit_pods, wait_for_pods, why_pod
 from apportion.agents.schedulers import BatchFramework, HoardingFramework, ServiceFramework
 from apportion.agents.simulation import simulate
 
@@ -15,6 +16,11 @@ __all__ = [
     "ServiceFramework",
     "SimulatedAgents",
     "connect",
+    "delete_pods",
     "identical_agents",
+    "list_pods",
     "simulate",
+    "submit_pods",
+    "wait_for_pods",
+    "why_pod",
 ]

@@ -1,11 +1,12 @@
 import pytest
 
-from apportion.agents import SimulatedAgents, identical_agents
+from apportion.agents import SimulatedAgents, identical_agents, list_pods, submit_pods
 from apportion.allocator.testing import paused_cluster
 from apportion.proto import Refusal, Resources
 from apportion.proto.messages.agents import AgentSpec, AgentTask, Registration
 from apportion.proto.messages.frameworks import Update
 from apportion.proto.messages.operations import Launch
+from apportion.proto.messages.pods import Pod
 from apportion.proto.messages.tasks import TaskSpec
 
 CPU = Resources.parse("cpus:1")
@@ -76,6 +77,13 @@ async def test_tasks_that_an_agent_brings_run_on(cluster):
     await cluster.register([Registration(AgentSpec("a", CPU), (brought,))])
     await cluster.advance(1)
     assert [(event.state, event.time) for event in framework.events] == [("finished", 0.9)]
+
+
+async def test_pods_run_as_tasks_do(cluster):
+    await cluster.add_agents()
+    await submit_pods(cluster.client, [Pod("job", CPU, command="sleep 2"), Pod("server", CPU)])
+    await cluster.advance(3)
+    assert [pod.id for pod in await list_pods(cluster.client, state="running")] == ["default/server"]
 
 
 async def test_agents_change_leave_and_are_removed(cluster):
