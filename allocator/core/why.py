@@ -1,7 +1,7 @@
 """Why a framework is getting nothing: the judge's verdict on every agent, put into words."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from apportion.allocator.core.books import constraints, minimum
@@ -106,8 +106,19 @@ class _Inquiry:
             for agent, declined in each.in_force():
                 self._filters.setdefault(agent, []).append((each.deadline, declined))
         self._guaranteed: dict[tuple[Account, frozenset[str]], str] = {}
+        self._alike: dict[Hashable, _Reason | None] = {}
 
     def reason(self, agent: Agent) -> _Reason | None:
+        """Ordinary agents of one shape, free or in like offers, need only one verdict."""
+        sole = agent.sole
+        if not agent.whole or self._claimant.constraints or agent in self._filters or agent.partly_offered:
+            return self._judged(agent)
+        shape = (id(agent.whole), sole.framework_id, sole.made_at) if sole else id(agent.whole)
+        if shape not in self._alike:
+            self._alike[shape] = self._judged(agent)
+        return self._alike[shape]
+
+    def _judged(self, agent: Agent) -> _Reason | None:
         claimant, ledger = self._claimant, self._ledger
         if not agent.eligible:
             return _Reason("allow_list" if agent.active else "deactivated")
@@ -133,9 +144,9 @@ class _Inquiry:
     def _shortage(self, agent: Agent) -> _Reason:
         """Name whoever has the part that would make it enough."""
         claimant, within = self._claimant, agent.free()
-        for offer in (None, *agent.offers()):
-            within = within + offer.resources if offer else within
-            if offer and meets(usable_part(claimant, within), claimant.minimum):
+        for offer in agent.offers():
+            within += offer.resources
+            if meets(usable_part(claimant, within), claimant.minimum):
                 return _Reason("offered", offer.framework_id, since=offer.made_at)
         if meets(within, claimant.minimum):
             for kind in sorted(within.others, key=lambda kind: (kind.name not in ("cpus", "mem"), kind.name)):
@@ -150,8 +161,9 @@ class _Inquiry:
             left = {
                 name: max(0, most - account.consumed.get(name, 0)) for name, most in account.limits.items()
             }
-            if self._refuses(agent, cut(usable, {}, left, {})[0]):
-                return self._filter_or(agent, cut(usable, {}, left, {})[0], _Reason("limit", account.role))
+            offer = cut(usable, {}, left, {})[0]
+            if self._refuses(agent, offer):
+                return self._filter_or(agent, offer, _Reason("limit", account.role))
             offer = cut(usable, {}, own.room(account)[1], {})[0]
             if self._refuses(agent, offer):
                 others = self._owed_beneath(account, own, usable)

@@ -204,7 +204,7 @@ class Commands:
             model.deactivated ^= {agent}
 
     def set_allow_list(self):
-        self.model.allowed = None if self.model.allowed is not None else list(self.model.totals)[1:]
+        self.model.allowed = None if self.model.allowed else list(self.model.totals)[1:] or None
         self.real.set_allow_list(self.model.allowed)
 
     def set_weight(self):

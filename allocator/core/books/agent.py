@@ -86,6 +86,11 @@ class Agent:
     def offers(self) -> list[Offer]:
         return [*self._offers.values(), self.sole] if self.sole else list(self._offers.values())
 
+    @property
+    def partly_offered(self) -> bool:
+        """Whether it has offers other than `sole`."""
+        return bool(self._offers)
+
     def used(self) -> Resources:
         return Resources.total(self.uses.values())
 
@@ -122,11 +127,12 @@ class Agent:
 
     def lend(self, offer: Offer, part: Resources) -> None:
         """Put `part` on offer: as a new offer, or as an addition that `offer` already includes."""
-        unheld = self.unheld()
+        unheld, free = self.unheld(), self._free
         self.forget()
         self._offers[offer.id] = offer
         if self.shared is None:
             self._unheld = NOTHING if part is unheld else unheld - part
+            self._free = self._unheld if free is unheld else None
 
     def take_back(self, offer: Offer) -> None:
         self.forget()

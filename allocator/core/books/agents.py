@@ -104,6 +104,7 @@ def _count_total(books: Books, agent: Agent, sign: int) -> None:
     books.tree.resize(agent.total.quantities(), sign)
     if not agent.special:
         return
+    ledger, known = books.ledger, (len(books.reserved), bool(books.revocable))
     for kind, units in agent.total.others.items():
         if kind.type != "SCALAR":
             continue
@@ -112,7 +113,9 @@ def _count_total(books: Books, agent: Agent, sign: int) -> None:
             add_into(books.reserved.setdefault(role, {}), {kind.name: units}, sign)
             if not books.reserved[role]:
                 del books.reserved[role]
-            if books.ledger:
-                books.ledger.consume(role, {kind.name: units}, sign)
-    if books.ledger:
-        books.unbench(books.ledger.take_all_benched())
+            if ledger:
+                ledger.consume(role, {kind.name: units}, sign)
+                books.unbench(ledger.take_benched(role))
+    # Limits do not cut what is reserved or revocable, so those at their limits may now have something.
+    if ledger and (len(books.reserved), bool(books.revocable)) > known:
+        books.unbench(ledger.take_all_benched())

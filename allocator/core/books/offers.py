@@ -173,8 +173,10 @@ def _converted(agent: Agent, at_hand: Resources, conversions: Sequence[Conversio
     """What the resources at hand and the agent's total would become."""
     total = agent.total
     for consumed, converted in conversions:
-        if consumed not in at_hand or (total - consumed + consumed) != total:
-            raise Refusal(f"{quote(str(consumed))} is not available on {quote(agent.info.id)}", "conflict")
+        if consumed not in total:
+            raise Refusal(f"agent {quote(agent.info.id)} does not have {quote(str(consumed))}", "conflict")
+        if consumed not in at_hand:
+            raise Refusal(f"{quote(str(consumed))} is in use, or on offer to someone else", "conflict")
         if volume_in_use(agent, _shared(consumed)):
             raise Refusal(f"{quote(str(consumed))} is in use", "conflict")
         if consumed.quantities() != converted.quantities():

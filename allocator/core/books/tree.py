@@ -88,6 +88,7 @@ class Tree:
 
     def _rerank(self, parent: Node) -> None:
         stale, ranked = parent.stale, parent.ranked
+        # Sorting all again beats moving each, once a good part of them has changed.
         afresh = len(stale) > 1 and len(stale) * 4 > len(ranked)
         if afresh:
             ranked[:] = [rank for rank in ranked if rank[3] not in stale]

@@ -31,6 +31,15 @@ def by_rank(node: Node) -> Iterator[Claimant]:
             yield rank[3]
 
 
+def place_of(node: Node) -> list[Rank | None]:
+    """Sorts contenders as `by_rank` gives them."""
+    ranks: list[Rank | None] = []
+    while node.parent:
+        ranks.append(node.rank)
+        node = node.parent
+    return ranks[::-1]
+
+
 class Lottery:
     """The weighted random sorter: at each level, siblings are drawn in proportion to their weights."""
 

@@ -6,7 +6,7 @@ from itertools import count
 from apportion.allocator.core.books.agent import Agent
 from apportion.allocator.core.books.books import Books
 from apportion.allocator.core.cycle.deal import deal
-from apportion.allocator.core.cycle.orders import Lottery, by_rank, order_agents
+from apportion.allocator.core.cycle.orders import Lottery, by_rank, order_agents, place_of
 from apportion.allocator.core.cycle.run import Run
 from apportion.allocator.core.cycle.walk import Walk
 from apportion.allocator.core.rules import Cycle, Place
@@ -67,6 +67,8 @@ def _serve_queues(run: Run, past_frameworks: bool) -> None:
             break
         books.tree.rerank()
         order = lottery.draw(root, str(turn)) if lottery else by_rank(root)
+        if past_frameworks and not lottery and books.wanting > 8 * len(books.queues):
+            order = iter([min(books.queues, key=place_of)])
         first = next(claimant for claimant in order if claimant.name == PODS or not past_frameworks)
         if first.name != PODS:
             return

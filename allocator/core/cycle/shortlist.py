@@ -10,10 +10,10 @@ from collections.abc import Hashable, Iterator
 from apportion.allocator.core.books.agent import Agent
 from apportion.allocator.core.books.constraints import attribute_of, first_failed, keys_of
 from apportion.allocator.core.books.minimum import meets
-from apportion.allocator.core.books.nodes import Claimant, Node, Rank
+from apportion.allocator.core.books.nodes import Claimant, Node
 from apportion.allocator.core.books.tree import Tree
 from apportion.allocator.core.cycle.judge import usable_part
-from apportion.allocator.core.cycle.orders import by_rank
+from apportion.allocator.core.cycle.orders import by_rank, place_of
 from apportion.proto.messages.agents import PODS
 from apportion.proto.messages.offers import AgentInfo
 from apportion.proto.resources import Resources
@@ -75,7 +75,7 @@ class Shortlist:
         orders += [group.by_rank(root) for group in self._queues]
         if agent.special:
             orders += [by_rank(roles[path]) for path in {kind.role for kind in free.others} if path in roles]
-        return orders[0] if len(orders) == 1 else heapq.merge(*orders, key=_place)
+        return orders[0] if len(orders) == 1 else heapq.merge(*orders, key=place_of)
 
     def _groups_admitting(self, agent: AgentInfo) -> list[_Group]:
         values = tuple([attribute_of(agent, name) for name in self._attributes])
@@ -98,11 +98,3 @@ def _demands(claimant: Claimant) -> Hashable:
         return PODS
     constraints = tuple(map(tuple, claimant.constraints))
     return claimant.takes_gpus, claimant.takes_revocable, claimant.takes_shared, claimant.minimum, constraints
-
-
-def _place(node: Node) -> list[Rank | None]:
-    ranks: list[Rank | None] = []
-    while node.parent:
-        ranks.append(node.rank)
-        node = node.parent
-    return ranks[::-1]

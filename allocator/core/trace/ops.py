@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from apportion.allocator.core.rules import Placement
 from apportion.proto.messages.base import Spec, snake_case
@@ -31,7 +31,7 @@ class Offered(Spec, frozen=True):
 class Op(
     Struct, tag=snake_case, tag_field="op", kw_only=True, omit_defaults=True, forbid_unknown_fields=True
 ):
-    at: int | None = None
+    at: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     """The clock in nanoseconds, where it has moved since the line before."""
     offers: list[Offered] | None = None
     """What came of it. Only checking looks at this."""
