@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from apportion.allocator.placement.pieces import Filter, Score
 from apportion.allocator.placement.scores.allocation import Balanced, Emptiest, LeastAllocated, MostAllocated
+from apportion.allocator.placement.scores.best_fit import LeastSpare
+from apportion.allocator.placement.scores.chance import Chance
+from apportion.allocator.placement.scores.defrag import KeepsGpusUsable
 from apportion.allocator.placement.scores.neighbours import PreferredPods, PreferredSpread
 from apportion.allocator.placement.scores.preferences import FewestTaints, PreferredNodes
 
@@ -33,5 +36,8 @@ POLICIES: Mapping[str, Policy] = {
         Policy("default", {LeastAllocated: 1, Balanced: 1, **PREFERENCES}),
         Policy("fair", {Emptiest: 1}),
         Policy("pack", {MostAllocated: 1, **PREFERENCES}),
+        Policy("best-fit", {LeastSpare: 1, **PREFERENCES}),
+        Policy("defrag", {KeepsGpusUsable: 1, LeastSpare: 0.0001, **PREFERENCES}),
+        Policy("random", {Chance: 1}),
     )
 }

@@ -1,0 +1,81 @@
+"""What recent pods with GPUs have asked for, boiled down to a few typical requests."""
+
+import heapq
+from collections import Counter, deque
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from apportion.allocator.placement.ranking import Pool
+from apportion.allocator.placement.shapes import Shape
+from apportion.allocator.placement.state.columns import Floats, RowArray
+
+REMEMBERED_PODS = 20_000
+MOST_TYPICAL = 64
+MOST_POOLS = 64
+# How much a difference in GPUs, CPUs and memory counts when requests are grouped.
+_IMPORTANCE = np.array([4.0, 1.0, 0.25])
+
+
+class Mix(NamedTuple):
+    requests: Floats
+    """A row for each typical request: its GPUs, CPUs and memory, in units."""
+    pods: dict[Pool | None, Floats]
+    """By the nodes that they may use, how many pods each request stands for. None is any node."""
+
+
+class RecentPods:
+    def __init__(self) -> None:
+        self._pods: deque[tuple[int, float, float, Pool]] = deque(maxlen=REMEMBERED_PODS)
+        self._unseen = 0
+
+    def add(self, pod: Shape, count: int) -> None:
+        entry = pod.gpus, pod.cpus, pod.mem, pod.search.ranking.pool
+        self._pods.extend(repeat(entry, min(count, REMEMBERED_PODS)))
+        self._unseen += count
+
+    @property
+    def drifted(self) -> bool:
+        """Whether enough have come since the last `mix` to be worth another, and scoring all nodes again."""
+        return self._unseen * 5 > len(self._pods)
+
+    def mix(self) -> Mix:
+        self._unseen = 0
+        counted = Counter(self._pods)
+        requests = np.array([entry[:3] for entry in counted], np.float64)
+        counts = np.array(list(counted.values()), np.float64)
+        groups = _similar(np.log(requests) * _IMPORTANCE, counts)
+        common = dict(Counter(entry[3] for entry in self._pods).most_common(MOST_POOLS))
+        pools = [entry[3] if entry[3] in common else None for entry in counted]
+        pods = {pool: np.zeros(len(groups)) for pool in dict.fromkeys(pools)}
+        for index, group in enumerate(groups):
+            for member in group.tolist():
+                pods[pools[member]][index] += counts[member]
+        return Mix(np.array([_medians(requests[group], counts[group]) for group in groups]), pods)
+
+
+def _similar(points: Floats, counts: Floats) -> list[RowArray]:
+    """Group points by cutting the most scattered group in two, across its widest axis, again and again."""
+
+    def entry(group: RowArray) -> tuple[float, int, RowArray, RowArray]:
+        offsets = points[group] - points[group[0]]  # So that equal points give exactly zero.
+        offsets -= np.average(offsets, 0, counts[group])
+        scatter = (offsets**2 * counts[group, None]).sum(0)
+        below = offsets[:, scatter.argmax()] < 0
+        return -scatter.max(), group[0], group[below], group[~below]
+
+    heap = [entry(np.arange(len(points)))]
+    while len(heap) < MOST_TYPICAL and heap[0][0] < 0:
+        _, _, below, above = heapq.heappop(heap)
+        heapq.heappush(heap, entry(below))
+        heapq.heappush(heap, entry(above))
+    return [np.concatenate((below, above)) for _, _, below, above in heap]
+
+
+def _medians(requests: Floats, counts: Floats) -> Floats:
+    # Unlike a mean, a median is an amount that pods do ask for, so exact fits stay exact.
+    medians: Floats = np.median(
+        np.repeat(requests, counts.astype(np.intp), 0)[: int(counts.sum() - 1) | 1], 0
+    )
+    return medians
