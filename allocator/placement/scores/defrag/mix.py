@@ -7,31 +7,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from apportion.allocator.placement.ranking import Pool
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Floats, RowArray
+from apportion.proto.messages.pods import NodeTerm
 
 REMEMBERED_PODS = 20_000
 MOST_TYPICAL = 64
-MOST_POOLS = 64
+MOST_SELECTIONS = 64
 # How much a difference in GPUs, CPUs and memory counts when requests are grouped.
 _IMPORTANCE = np.array([4.0, 1.0, 0.25])
+
+Selection = tuple[tuple[tuple[str, str], ...], tuple[NodeTerm, ...]]
+"""A pod's node selector and node affinity."""
+_ANYWHERE: Selection = ((), ())
 
 
 class Mix(NamedTuple):
     requests: Floats
     """A row for each typical request: its GPUs, CPUs and memory, in units."""
-    pods: dict[Pool | None, Floats]
-    """By the nodes that they may use, how many pods each request stands for. None is any node."""
+    pods: dict[Selection, Floats]
+    """By the nodes that they may use, how many pods each request stands for."""
 
 
 class RecentPods:
     def __init__(self) -> None:
-        self._pods: deque[tuple[int, float, float, Pool]] = deque(maxlen=REMEMBERED_PODS)
+        self._pods: deque[tuple[int, int, int, Selection]] = deque(maxlen=REMEMBERED_PODS)
         self._unseen = 0
 
     def add(self, pod: Shape, count: int) -> None:
-        entry = pod.gpus, pod.cpus, pod.mem, pod.search.ranking.pool
+        selection = tuple(pod.spec.node_selector.items()), pod.spec.node_affinity
+        entry = pod.gpus, pod.requests.get("cpus", 0), pod.requests.get("mem", 0), selection
         self._pods.extend(repeat(entry, min(count, REMEMBERED_PODS)))
         self._unseen += count
 
@@ -45,13 +50,13 @@ class RecentPods:
         counted = Counter(self._pods)
         requests = np.array([entry[:3] for entry in counted], np.float64)
         counts = np.array(list(counted.values()), np.float64)
-        groups = _similar(np.log(requests) * _IMPORTANCE, counts)
-        common = dict(Counter(entry[3] for entry in self._pods).most_common(MOST_POOLS))
-        pools = [entry[3] if entry[3] in common else None for entry in counted]
-        pods = {pool: np.zeros(len(groups)) for pool in dict.fromkeys(pools)}
+        groups = _similar(np.log1p(requests) * _IMPORTANCE, counts)
+        common = dict(Counter(entry[3] for entry in self._pods).most_common(MOST_SELECTIONS))
+        selections = [entry[3] if entry[3] in common else _ANYWHERE for entry in counted]
+        pods = {selection: np.zeros(len(groups)) for selection in dict.fromkeys(selections)}
         for index, group in enumerate(groups):
             for member in group.tolist():
-                pods[pools[member]][index] += counts[member]
+                pods[selections[member]][index] += counts[member]
         return Mix(np.array([_medians(requests[group], counts[group]) for group in groups]), pods)
 
 
@@ -75,7 +80,6 @@ def _similar(points: Floats, counts: Floats) -> list[RowArray]:
 
 def _medians(requests: Floats, counts: Floats) -> Floats:
     # Unlike a mean, a median is an amount that pods do ask for, so exact fits stay exact.
-    medians: Floats = np.median(
-        np.repeat(requests, counts.astype(np.intp), 0)[: int(counts.sum() - 1) | 1], 0
-    )
+    each_pod = np.sort(np.repeat(requests, counts.astype(np.intp), 0), 0)
+    medians: Floats = each_pod[len(each_pod) // 2]
     return medians

@@ -13,15 +13,19 @@ from typing import Any
 
 import numpy as np
 
+from apportion.allocator.placement.filters.selection import selections
 from apportion.allocator.placement.scores.defrag.mix import Mix
 from apportion.allocator.placement.shapes import Shape
-from apportion.allocator.placement.state.columns import Floats, RowArray
+from apportion.allocator.placement.state.columns import Floats, RowArray, Rows
 from apportion.allocator.placement.state.node import DEVICE
 from apportion.allocator.placement.state.nodes import Nodes
+from apportion.proto.messages.pods import Pod
 from apportion.proto.resources.amounts import to_units
 
 _MIB = to_units("mem", 1)
 _REAL = np.float32  # Twice as fast as float64, and exact for thousandths and MiB up to 16 million.
+# A request for none is taken to be for so little that there is always room for it.
+_NEXT_TO_NONE, _SLACK = 1e-12, 1e-6
 
 
 class UsableGpu:
@@ -31,7 +35,8 @@ class UsableGpu:
         self._nodes = nodes
         self.version = nodes.version
         self._position = -1
-        self._gpus, self._cpus, self._mib = (mix.requests / (1, 1, _MIB)).T.astype(_REAL, order="C")
+        requests = np.maximum(mix.requests / (1, 1, _MIB), _NEXT_TO_NONE)
+        self._gpus, self._cpus, self._mib = requests.T.astype(_REAL, order="C")
         self._devices = np.ceil(self._gpus / DEVICE)
         self._weights = _weights(nodes, mix)
         self._per_gpu = 3 * DEVICE * sum(int(pods.sum()) for pods in mix.pods.values())
@@ -53,9 +58,8 @@ class UsableGpu:
         changed = nodes.changed_since(self._position)
         rows = np.flatnonzero(nodes.present).tolist() if changed is None else list(set(changed))
         self._position = nodes.position
-        for row in rows:
-            self._read(row)
-        at = rows[0] if len(rows) == 1 else np.array(rows, np.intp)
+        self._read(rows)
+        at = _index(rows)
         self._now[at] = self._usable(at, 0, 0, self._room.take(at, 1))
 
     def lost(self, pod: Shape, rows: RowArray, levels: RowArray | None = None) -> Floats:
@@ -70,35 +74,51 @@ class UsableGpu:
         lost: Floats = (self._now[rows] - after) / self._per_gpu
         return lost
 
-    def _usable(self, rows: Any, cpus: int, mem: int, room: Any) -> Any:
+    def _usable(self, rows: Rows, cpus: int, mem: int, room: Any) -> Any:
         """Works in place on `room`, as this is where the time goes."""
         free, (copies, reach) = self._nodes.free, room
         copies /= self._devices
-        np.minimum(copies, (free("cpus")[rows, None] - cpus).astype(_REAL) / self._cpus, out=copies)
-        np.minimum(copies, ((free("mem")[rows, None] - mem) / _MIB).astype(_REAL) / self._mib, out=copies)
+        cpus_left, mib_left = free("cpus")[rows, None] - cpus, (free("mem")[rows, None] - mem) / _MIB
+        np.minimum(copies, (cpus_left + _SLACK).astype(_REAL) / self._cpus, out=copies)
+        np.minimum(copies, (mib_left + _SLACK).astype(_REAL) / self._mib, out=copies)
         np.floor(copies, out=copies)
         reach *= copies > 0
         copies *= 2 * self._gpus
         reach += copies
         return np.vecdot(reach, self._weights.take(rows, 0))
 
-    def _read(self, row: int) -> None:
-        node = self._nodes[row]
-        devices = sorted(filter(None, node.devices()))
-        self._room[:, row] = self._device_room.take(devices, 1).sum(1) if devices else 0
-        levels = list(dict.fromkeys(devices))
-        if (spare := self.levels.shape[1] - len(levels)) < 0:
-            self.levels = np.pad(self.levels, ((0, 0), (0, -spare)))
-        self.levels[row] = levels + [0] * spare
-        alike = self._weights[row].tobytes(), node.free.get("cpus"), node.free.get("mem"), *devices
-        self.states[row] = hash(alike) if devices else 0
+    def _read(self, rows: list[int]) -> None:
+        by_devices: dict[tuple[int, ...], list[int]] = {}
+        for row in rows:
+            node = self._nodes[row]
+            devices = tuple(sorted(filter(None, node.devices()))) if node.free.get("gpus") else ()
+            by_devices.setdefault(devices, []).append(row)
+            alike = devices and (
+                self._weights[row].tobytes(),
+                node.free.get("cpus"),
+                node.free.get("mem"),
+                devices,
+            )
+            self.states[row] = hash(alike)
+        for devices, alike_rows in by_devices.items():
+            at = _index(alike_rows)
+            room = self._device_room.take(devices, 1).sum(1) if devices else (0, 0)
+            self._room[0, at], self._room[1, at] = room
+            levels = list(dict.fromkeys(devices))
+            if (spare := self.levels.shape[1] - len(levels)) < 0:
+                self.levels = np.pad(self.levels, ((0, 0), (0, -spare)))
+            self.levels[at] = levels + [0] * spare
+
+
+def _index(rows: list[int]) -> Rows:
+    """Mostly one node has changed, and numpy is several times faster with a plain number."""
+    return rows[0] if len(rows) == 1 else np.array(rows, np.intp)
 
 
 def _weights(nodes: Nodes, mix: Mix) -> Floats:
     """By row, then by request: how many of the pods may use that node."""
     weights = np.zeros((len(nodes.by_row), len(mix.requests)))
-    for pool, pods in mix.pods.items():
-        if pool:
-            pool.refresh()
-        weights[pool.span if pool else slice(None)] += pods
+    for (selector, affinity), pods in mix.pods.items():
+        masks = selections(nodes, Pod("", node_selector=dict(selector), node_affinity=affinity))
+        weights[np.logical_and.reduce([nodes.present, *(mask for _, mask in masks)])] += pods
     return weights

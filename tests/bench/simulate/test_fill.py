@@ -1,0 +1,72 @@
+import pytest
+
+from apportion.allocator.placement import POLICIES
+from apportion.bench.simulate.fill import draw_pods
+from apportion.bench.simulate.runs import fill_runs
+from apportion.bench.simulate.trace import Request, TraceNode, TracePod, read_nodes, read_pods
+from apportion.proto.errors import Refusal
+from support.gpu_traces import Ledger, random_trace, write_trace
+
+NODES = [TraceNode("n", 8, 8, 10, "T4")]
+ONE_GPU = Request(1, 1, 1, 1000)
+
+
+def checked_allocations(nodes_path, pods_path, policies, seed):
+    trace = read_nodes(nodes_path), read_pods(pods_path, timed=False)
+    shares = []
+    for run in fill_runs(*trace, [POLICIES[name] for name in policies], 1.3, range(seed, seed + 1)):
+        ledger = Ledger(nodes_path, pods_path)
+        for each in run.placed:
+            ledger.charge(run.copies.get(each.pod.name, each.pod.name), each.node, each.gpus)
+            assert ledger.nodes[each.node]["gpu"] != "0"
+        assert run.gpu_allocation == pytest.approx(ledger.gpu_allocation())
+        assert [each.start for each in run.placed] == sorted(each.start for each in run.placed)
+        shares.append(run.gpu_allocation)
+    return shares
+
+
+def test_copies_follow_the_shuffled_pods_under_names_of_their_own():
+    pods = [TracePod("a", ONE_GPU), TracePod("a-copy-1", ONE_GPU), TracePod("cpu", Request(1, 1))]
+    drawn, copies = draw_pods(NODES, pods, 1.3, seed=1)
+    assert {pod.name for pod in drawn[:3]} == {pod.name for pod in pods}
+    assert sum(pod.request.devices for pod in drawn) == 13
+    assert len({pod.name for pod in drawn}) == len(drawn)
+    assert list(copies) == [pod.name for pod in drawn[3:]]
+    assert all(name.rpartition("-copy-")[0] == original for name, original in copies.items())
+    assert draw_pods(NODES, pods, 1.3, seed=1) == (drawn, copies) != draw_pods(NODES, pods, 1.3, seed=2)
+
+
+def test_a_list_that_asks_for_too_much_already_is_cut_short():
+    drawn, copies = draw_pods(NODES, [TracePod(str(index), ONE_GPU) for index in range(50)], 0.5, seed=0)
+    assert (len(drawn), copies) == (5, {})
+
+
+@pytest.mark.parametrize(
+    ("nodes", "asked", "fill", "problem"),
+    [
+        (NODES, Request(1, 1), 1.3, "no pod asks for any"),
+        ([], ONE_GPU, 1.3, "no node has any"),
+        (NODES, ONE_GPU, 1e300, "limit of 2,000,000 pods"),
+    ],
+)
+def test_a_fill_that_cannot_be_reached_is_refused(nodes, asked, fill, problem):
+    with pytest.raises(Refusal, match=problem):
+        draw_pods(nodes, [TracePod("a", asked)], fill, seed=0)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_defrag_gives_out_the_most_on_a_made_up_workload(tmp_path, seed):
+    paths = write_trace(tmp_path, *random_trace(seed, node_count=150, pod_count=400))
+    defrag, *others = checked_allocations(*paths, ["defrag", "best-fit", "default", "random"], seed)
+    assert defrag > max(others)
+
+
+@pytest.mark.parametrize(
+    ("workload", "seed", "papers_best_fit", "papers_own"),
+    [("default", 0, 0.9308, 0.9539), ("gpuspec33", 1, 0.9309, 0.9455)],
+)
+def test_the_papers_experiment(shared, workload, seed, papers_best_fit, papers_own):
+    paths = shared / "openb/openb_node_list_all_node.csv", shared / f"openb/openb_pod_list_{workload}.csv"
+    best_fit, defrag = checked_allocations(*paths, ["best-fit", "defrag"], seed)
+    assert best_fit == pytest.approx(papers_best_fit, abs=0.005)
+    assert defrag > papers_own

@@ -1,0 +1,98 @@
+from itertools import groupby
+
+import pytest
+from msgspec.structs import replace
+
+from apportion.agents.pods import list_pods, submit_pods
+from apportion.allocator.placement import POLICIES
+from apportion.allocator.testing import paused_cluster
+from apportion.bench.simulate.cluster import agent_spec, pod_spec
+from apportion.bench.simulate.runs import timed_runs
+from apportion.bench.simulate.trace import read_nodes, read_pods
+from support.gpu_traces import Ledger, random_trace, write_trace
+
+
+@pytest.fixture
+def play(tmp_path):
+    def play(nodes, pods, policy="best-fit"):
+        nodes_path, pods_path = write_trace(tmp_path, nodes, pods)
+        (run,) = timed_runs(read_nodes(nodes_path), read_pods(pods_path, timed=True), [POLICIES[policy]])
+        return run
+
+    return play
+
+
+def starts(run):
+    return {each.pod.name: each.start for each in run.placed}
+
+
+def test_a_waiting_pod_blocks_no_one_and_then_runs_for_its_whole_length(play):
+    pods = ["a,1,1,1,1000,,0,10", "big,1,1,2,1000,,1,6", "small,1,1,1,1000,,2,4", "last,1,1,1,500,,11,"]
+    run = play(["n,8,8,2,T4"], pods)
+    assert starts(run) == {"a": 0, "small": 2, "big": 10, "last": 15}
+    assert run.waits() == [0, 0, 4, 9]
+    assert run.history.time.tolist() == [0, 1, 2, 4, 10, 11, 15]
+    assert run.history.gpu.tolist() == [0.5, 0.5, 1, 0.5, 1, 1, 0.25]
+    assert run.history.unplaced_pods.tolist() == [0, 1, 1, 1, 0, 1, 0]
+    assert run.history.mean(run.history.gpu) == pytest.approx(11 / 15)
+
+
+def test_the_run_ends_though_pods_wait_or_run_for_ever(play):
+    run = play(["n,8,8,1,T4"], ["a,1,1,1,1000,,0,", "b,1,1,1,1000,,5,6", "c,1,1,1,100,A10,7,8"])
+    assert [pod.name for pod in run.unplaced()] == ["b", "c"]
+    assert run.gpu_allocation == 1
+
+
+def test_endings_come_first_at_an_instant_and_then_the_longest_waiting(play):
+    pods = ["new,8,1,0,0,,0.3,1", "a,8,1,0,0,,0.1,0.3", "brief,8,1,0,0,,0.2,0.2", "old,7,1,0,0,,0.25,1.25"]
+    assert starts(play(["n,8,8,0,"], pods)) == {"a": 0.1, "brief": 0.3, "old": 0.3, "new": 1.3}
+
+
+def test_a_fraction_must_fit_on_one_device(play):
+    run = play(["n,8,8,2,T4"], [f"{name},1,1,1,600,,0," for name in "abc"])
+    assert [each.gpus for each in run.placed] == [(0,), (1,)]
+    assert run.history.stranded_gpu.tolist() == [0.4]
+
+
+def test_gpus_are_stranded_by_a_lack_of_cpu_but_not_by_their_model(play):
+    run = play(["n,8,8,2,T4", "m,4,8,2,A10"], ["hog,8,1,0,0,,0,5", "gpu,1,1,1,1000,T4,9,10"])
+    assert run.history.stranded_gpu.tolist() == [0.5, 0, 0, 0]
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("seed", range(3))
+def test_placements_are_valid_and_no_pod_waits_while_it_fits(play, tmp_path, policy, seed):
+    run = play(*random_trace(seed, parts_of_several=True), policy)
+    ledger = Ledger(tmp_path / "nodes.csv", tmp_path / "pods.csv")
+    assert max(run.waits()) > 0
+    waiting = set()
+    for now, share in zip(run.history.time, run.history.gpu, strict=True):
+        waiting |= {pod.name for pod in run.pods if pod.arrival == now}
+        for sign, time in ((-1, "end"), (1, "start")):
+            for each in run.placed:
+                if getattr(each, time) == now:
+                    ledger.charge(each.pod.name, each.node, each.gpus, sign)
+        for name in [each.pod.name for each in run.placed if each.start == now]:
+            waiting.remove(name)
+        assert not any(ledger.fits(pod, node) for pod in waiting for node in ledger.nodes)
+        assert share == pytest.approx(ledger.gpu_allocation())
+
+
+@pytest.mark.parametrize("policy", ["default", "best-fit", "defrag"])
+async def test_the_daemon_places_every_pod_at_the_same_time_and_place(play, tmp_path, policy):
+    run = play(*random_trace(7), policy)
+    async with paused_cluster(policy=policy) as cluster:
+        await cluster.register(map(agent_spec, read_nodes(tmp_path / "nodes.csv")))
+        now = 0
+        for arrival, pods in groupby(sorted(run.pods, key=lambda pod: pod.arrival), lambda pod: pod.arrival):
+            now = await cluster.advance(arrival - now)
+            specs = [
+                replace(pod_spec(pod.name, pod.request), command=pod.duration and f"sleep {pod.duration}")
+                for pod in pods
+            ]
+            await submit_pods(cluster.client, specs)
+        await cluster.advance(100_000)
+        live = {
+            pod.id: (pod.bound_at, pod.node, pod.gpus) for pod in await list_pods(cluster.client) if pod.node
+        }
+    assert live == {f"default/{each.pod.name}": (each.start, each.node, each.gpus) for each in run.placed}
