@@ -1,7 +1,8 @@
 """Why a framework is getting nothing: the judge's verdict on every agent, put into words."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from apportion.allocator.core.books import constraints, minimum
@@ -55,9 +56,8 @@ def explain(books: Books, framework: Framework, now: int, paused: bool) -> Expla
             cause = "paused" if claimant.wanting else "suppressed" if framework.active else "inactive"
             obstacles = [Obstacle(cause, len(books.agents), _WORDS[cause])]
         else:
-            obstacles = _summed(
-                list(filter(None, map(_Inquiry(books, claimant).reason, books.agents.values())))
-            )
+            reasons = filter(None, map(_Inquiry(books, claimant).reason, books.agents.values()))
+            obstacles = _summed(Counter(reasons), partial(_in_words, books, framework))
         available = len(books.agents) - sum(obstacle.agents for obstacle in obstacles)
         roles.append(
             RoleExplanation(
@@ -75,16 +75,26 @@ def _contenders(books: Books, node: Node) -> Iterator[Claimant]:
         yield from _contenders(books, child)
 
 
-def _summed(reasons: list[_Reason]) -> list[Obstacle]:
+def _in_words(books: Books, asked_about: Framework, cause: str, subject: str) -> str:
+    if cause == "offered":
+        holder = books.frameworks[subject]
+        if holder is asked_about:
+            subject = "this very framework"
+        elif holder.spec.name:
+            subject = f"{holder.spec.name} ({subject})"
+    return _WORDS[cause].format(subject)
+
+
+def _summed(reasons: Counter[_Reason], in_words: Callable[[str, str], str]) -> list[Obstacle]:
     """One obstacle for each cause and subject, with the earliest of their times, the largest first."""
     groups: dict[tuple[str, str], list[tuple[_Reason, int]]] = {}
-    for reason, agents in Counter(reasons).items():
+    for reason, agents in reasons.items():
         groups.setdefault((reason.cause, reason.subject), []).append((reason, agents))
     obstacles = [
         Obstacle(
             cause,
             sum(agents for _, agents in group),
-            _WORDS[cause].format(subject),
+            in_words(cause, subject),
             subject,
             min((reason.since for reason, _ in group if reason.since is not None), default=None),
             min((reason.until for reason, _ in group if reason.until is not None), default=None),
@@ -161,15 +171,15 @@ class _Inquiry:
             left = {
                 name: max(0, most - account.consumed.get(name, 0)) for name, most in account.limits.items()
             }
-            offer = cut(usable, {}, left, {})[0]
+            offer = cut(usable, {}, left, None)[0]
             if self._refuses(agent, offer):
                 return self._filter_or(agent, offer, _Reason("limit", account.role))
-            offer = cut(usable, {}, own.room(account)[1], {})[0]
+            offer = cut(usable, {}, own.room(account)[1], None)[0]
             if self._refuses(agent, offer):
                 others = self._owed_beneath(account, own, usable)
                 reason = _Reason("guarantee", others) if others else _Reason("limit", account.role)
                 return self._filter_or(agent, offer, reason)
-        offer = cut(usable, {}, own.room()[1], ledger.spare())[0]
+        offer = cut(usable, {}, own.room()[1], ledger)[0]
         others = self._owed_beneath(ledger.root, own, usable) or self._claimant.role
         return self._filter_or(agent, offer, _Reason("guarantee", others))
 

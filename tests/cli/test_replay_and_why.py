@@ -84,7 +84,7 @@ def test_why_at_any_line(apportion, trace):
         "Framework f, in a cluster of 1 agent",
         "",
         "Role eng: number 1 of 1 in the order, last offer 3 s ago",
-        "  1 agent   on offer to f, for 3 s",
+        "  1 agent   on offer to this very framework, for 3 s",
     ]
     assert apportion("why", "web", "--trace", trace).out.splitlines()[3:] == [
         "  1 agent   declined earlier, and still filtered, for another 10 min",
@@ -123,7 +123,7 @@ async def test_a_live_daemon_and_its_recording_give_the_same_answer(apportion, t
         live = await trio.to_thread.run_sync(apportion, "why", "web", *master)
         with pytest.raises(Refusal, match="no framework or pod 'nobody'"):
             await trio.to_thread.run_sync(apportion, "why", "nobody", *master)
-        ids = [each.id for each in frameworks]
-    assert f"on offer to {ids[1]}" in live.out
+        ids, lines = [each.id for each in frameworks], len(path.read_bytes().splitlines())
+    assert f"on offer to batch ({ids[1]})" in live.out
     assert "ops match" in apportion("replay", path, "--check").err
-    assert apportion("why", "web", "--trace", path).out == live.out
+    assert apportion("why", "web", "--trace", path, "--line", lines).out == live.out

@@ -82,7 +82,8 @@ class Tree:
     def rerank(self) -> None:
         if self._rescaled:
             self._rescaled = False
-            _mark_contenders(self.root)
+            if any(self.root.thousandths().values()):  # Nothing is no share of any total.
+                _mark_contenders(self.root)
         if self.root.stale:
             self._rerank(self.root)
 

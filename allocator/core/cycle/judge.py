@@ -48,7 +48,7 @@ def judge_quota(
     owed, most = ledger.account_of(claimant.role).room()
     if first_pass and not owed:
         return No.NOT_OWED
-    offer, is_owed = cut(usable, owed if first_pass else {}, most, ledger.spare())
+    offer, is_owed = cut(usable, owed if first_pass else {}, most, ledger)
     if first_pass:
         if not is_owed:
             return No.NOT_OWED_THIS

@@ -1,14 +1,16 @@
 """Cutting an offer down to what quota allows."""
 
-from apportion.allocator.core.quota.ledger import is_plain
+from apportion.allocator.core.quota.ledger import Ledger, is_plain
 from apportion.proto.resources import Resources
 from apportion.proto.resources.amounts import SIZED, Quantities, grain
 
 _SIZE_GRAIN = grain("mem")
 
 
-def cut(usable: Resources, owed: Quantities, most: Quantities, spare: Quantities) -> tuple[Resources, bool]:
-    """Cut the plain resources down to `most`, and to `owed` + `spare`. Absent bounds do not bind.
+def cut(
+    usable: Resources, owed: Quantities, most: Quantities, ledger: Ledger | None
+) -> tuple[Resources, bool]:
+    """Cut the plain resources down to `most` and, given a ledger, to `owed` plus what is spare.
 
     Also says whether any of what is left is owed. Returns the same object if nothing is cut.
     """
@@ -17,19 +19,20 @@ def cut(usable: Resources, owed: Quantities, most: Quantities, spare: Quantities
     for name, units in usable.plain.items():
         if name in most and most[name] < units:
             units = most[name]
-        if name in spare and (bound := spare[name] + owed.get(name, 0)) < units:
-            units = bound
-        if name in SIZED:
-            units -= units % _SIZE_GRAIN
+        due = owed.get(name, 0)
+        if units > due and ledger and (spare := ledger.spare(name)) is not None:
+            units = min(units, due + spare)
+        if name in SIZED and (odd := units % _SIZE_GRAIN):
+            units -= odd
         if units:
             plain[name] = units
-            is_owed = is_owed or name in owed
+            is_owed = is_owed or due > 0
     offer = usable if plain == usable.plain else Resources(plain, usable.others)
-    if usable.others and ("disk" in most or "disk" in spare):
-        offer, disk_owed = _cut_separate_disks(
-            offer, owed.get("disk", 0), most.get("disk"), spare.get("disk")
-        )
-        is_owed |= disk_owed
+    if usable.others:
+        spare = ledger.spare("disk") if ledger else None
+        if spare is not None or "disk" in most:
+            offer, disk_owed = _cut_separate_disks(offer, owed.get("disk", 0), most.get("disk"), spare)
+            is_owed |= disk_owed
     return offer, is_owed
 
 

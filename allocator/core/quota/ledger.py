@@ -101,21 +101,18 @@ class Ledger:
             role = role.rpartition("/")[0]
         return self.accounts[role] if role else self.root
 
-    def spare(self) -> Quantities:
-        """For the names of which something is held back. Others are bounded only by what is free."""
-        free = self.free
-        return {
-            name: left if (left := free.get(name, 0) - held) > 0 else 0
-            for name, held in self.root.beneath.items()
-            if held
-        }
+    def spare(self, name: str) -> int | None:
+        """None if nothing of this name is held back, so that only what is free bounds an offer."""
+        held = self.root.beneath.get(name)
+        return max(0, self.free.get(name, 0) - held) if held else None
 
     def allowance(self, role: str) -> Quantities:
         """The most that the role can take now, by name. An absent name is unbounded."""
         owed, most = self.account_of(role).room()
-        for name, spare in self.spare().items():
-            bound = spare + owed.get(name, 0)
-            most[name] = min(bound, most.get(name, bound))
+        for name in self.root.beneath:
+            if (spare := self.spare(name)) is not None:
+                bound = spare + owed.get(name, 0)
+                most[name] = min(bound, most.get(name, bound))
         return most
 
     def recount(self, agent: Agent, free: Quantities) -> None:
@@ -130,11 +127,11 @@ class Ledger:
     def consume(self, role: str, amounts: Quantities, sign: int) -> None:
         account = self.account_of(role)
         while parent := account.parent:
-            consumed, held_back = account.consumed, account.held_back
+            consumed = account.consumed
             for name, units in amounts.items():
                 consumed[name] = consumed.get(name, 0) + sign * units
-                if name in held_back:
-                    _hold_back(account, parent, name)
+            if account.held_back:
+                _hold_back(account, parent)
             account = parent
 
     def set_quota(
@@ -147,7 +144,7 @@ class Ledger:
             for name in sorted(names):
                 account.held_back.setdefault(name, 0)
                 parent.beneath.setdefault(name, 0)
-                _hold_back(account, parent, name)
+            _hold_back(account, parent)
             if not (account.guarantees or account.limits or account.children):
                 del parent.children[account.role], self.accounts[account.role]
             account = parent
@@ -177,9 +174,13 @@ class Ledger:
             self.free[name] = self.free.get(name, 0) + sign * units
 
 
-def _hold_back(account: Account, parent: Account, name: str) -> None:
-    unmet = account.guarantees.get(name, 0) - account.consumed.get(name, 0)
-    beneath = account.beneath.get(name, 0)
-    held = unmet if unmet > beneath else beneath
-    parent.beneath[name] += held - account.held_back[name]
-    account.held_back[name] = held
+def _hold_back(account: Account, parent: Account) -> None:
+    held_back, guarantees, beneath = account.held_back, account.guarantees, account.beneath
+    for name, before in held_back.items():
+        held = guarantees[name] - account.consumed.get(name, 0) if name in guarantees else 0
+        least = beneath.get(name, 0)
+        if held < least:
+            held = least
+        if held != before:
+            held_back[name] = held
+            parent.beneath[name] += held - before
