@@ -9,7 +9,7 @@ from structlog.typing import Processor
 
 Level = Literal["debug", "info", "warning", "error"]
 
-_MOST_ALIKE = 20
+_MOST_ALIKE = 5
 
 
 def configure_logging(level: Level = "info") -> None:
