@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 
-from apportion.allocator.core.books import agents, frameworks
-from apportion.allocator.core.books import offers as offer_moves
+from apportion.allocator.core.books import agent_moves, framework_moves, offer_moves
 from apportion.allocator.core.books.filters import refusal_nanos
 from apportion.allocator.core.quota import policy
 from apportion.allocator.core.reading import Reading
@@ -67,71 +66,71 @@ class Allocator(Reading):
     # Frameworks
 
     def add_framework(self, framework_id: str, spec: FrameworkSpec, active: bool = True) -> None:
-        frameworks.add(self._books, framework_id, spec, active)
+        framework_moves.add(self._books, framework_id, spec, active)
         self._schedule.everything |= active
         self._changed(ops.AddFramework.of, framework_id, spec, active)
 
     def update_framework(self, framework_id: str, spec: FrameworkSpec) -> None:
-        frameworks.update(self._books, self._books.framework(framework_id), spec)
+        framework_moves.update(self._books, self._books.framework(framework_id), spec)
         self._changed(ops.UpdateFramework.of, framework_id, spec)
 
     def remove_framework(self, framework_id: str) -> None:
-        frameworks.remove(self._books, self._books.framework(framework_id))
+        framework_moves.remove(self._books, self._books.framework(framework_id))
         self._changed(ops.RemoveFramework, framework_id)
 
     def activate_framework(self, framework_id: str) -> None:
-        frameworks.set_active(self._books, self._books.framework(framework_id), True)
+        framework_moves.set_active(self._books, self._books.framework(framework_id), True)
         self._schedule.everything = True
         self._changed(ops.ActivateFramework, framework_id)
 
     def deactivate_framework(self, framework_id: str) -> None:
         """Drops its filters. It keeps its offers."""
-        frameworks.set_active(self._books, self._books.framework(framework_id), False)
+        framework_moves.set_active(self._books, self._books.framework(framework_id), False)
         self._changed(ops.DeactivateFramework, framework_id)
 
     def suppress(self, framework_id: str, roles: Sequence[str] = ()) -> None:
         """No roles means all of its roles."""
-        frameworks.suppress(self._books, self._books.framework(framework_id), roles)
+        framework_moves.suppress(self._books, self._books.framework(framework_id), roles)
         self._changed(ops.Suppress, framework_id, roles)
 
     def revive(self, framework_id: str, roles: Sequence[str] = ()) -> None:
-        frameworks.revive(self._books, self._books.framework(framework_id), roles)
+        framework_moves.revive(self._books, self._books.framework(framework_id), roles)
         self._schedule.everything = True
         self._changed(ops.Revive, framework_id, roles)
 
     # Agents
 
     def add_agent(
-        self, info: AgentInfo, total: Resources, used: Iterable[agents.Use] = (), active: bool = True
+        self, info: AgentInfo, total: Resources, used: Iterable[agent_moves.Use] = (), active: bool = True
     ) -> None:
         used = list(used)
-        self._schedule.agents[agents.add(self._books, info, total, used, active)] = None
+        self._schedule.agents[agent_moves.add(self._books, info, total, used, active)] = None
         self._changed(ops.AddAgent.of, info, total, used, active)
 
     def update_agent(
         self, agent_id: str, total: Resources | None = None, info: AgentInfo | None = None
     ) -> None:
         agent = self._books.agent(agent_id)
-        if agents.update(self._books, agent, total, info):
+        if agent_moves.update(self._books, agent, total, info):
             self._schedule.agents[agent] = None
             self._changed(ops.UpdateAgent.of, agent.info, agent.total)
 
     def remove_agent(self, agent_id: str) -> None:
         agent = self._books.agent(agent_id)
-        agents.remove(self._books, agent)
+        agent_moves.remove(self._books, agent)
         self._schedule.agents.pop(agent, None)
         self._changed(ops.RemoveAgent, agent_id)
 
     def activate_agent(self, agent_id: str) -> None:
-        agents.set_active(self._books, self._books.agent(agent_id), True)
+        agent_moves.set_active(self._books, self._books.agent(agent_id), True)
         self._changed(ops.ActivateAgent, agent_id)
 
     def deactivate_agent(self, agent_id: str) -> None:
-        agents.set_active(self._books, self._books.agent(agent_id), False)
+        agent_moves.set_active(self._books, self._books.agent(agent_id), False)
         self._changed(ops.DeactivateAgent, agent_id)
 
     def set_allow_list(self, hostnames: Collection[str] | None) -> None:
-        agents.set_allow_list(self._books, hostnames)
+        agent_moves.set_allow_list(self._books, hostnames)
         self._changed(ops.SetAllowList, None if hostnames is None else sorted(hostnames))
 
     def convert(self, agent_id: str, consumed: Resources, converted: Resources) -> None:
@@ -203,11 +202,11 @@ class Allocator(Reading):
 
     def set_queue(self, role: str, waiting: bool) -> None:
         """Put a role's queue of pods into the order, which triggers a placement pass, or take it out."""
-        frameworks.set_queue(self._books, role, waiting)
+        framework_moves.set_queue(self._books, role, waiting)
         self._schedule.placing |= waiting
         self._changed(ops.SetQueue, role, waiting)
 
     def withhold(self, agent_id: str, resources: Resources) -> None:
         """Keep these out of offers and shares, in place of what was withheld before."""
-        agents.withhold(self._books, self._books.agent(agent_id), resources)
+        agent_moves.withhold(self._books, self._books.agent(agent_id), resources)
         self._changed(ops.Withhold, agent_id, resources)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from apportion.allocator.core import rescinding, views
 from apportion.allocator.core.audit import audit
-from apportion.allocator.core.books import offers
+from apportion.allocator.core.books import offer_moves
 from apportion.allocator.core.books.books import Books
 from apportion.allocator.core.books.framework import check_framework
 from apportion.allocator.core.cycle.schedule import Schedule
@@ -92,7 +92,7 @@ class Reading:
         return self._books.agent(agent_id).unheld()
 
     def volume_in_use(self, agent_id: str, volume: Resources) -> bool:
-        return offers.volume_in_use(self._books.agent(agent_id), volume)
+        return offer_moves.volume_in_use(self._books.agent(agent_id), volume)
 
     def allowance(self, role: str) -> Mapping[str, int] | None:
         """The most plain units that quota lets the role take now. None, or an absent name, is unbounded."""

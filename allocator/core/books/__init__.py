@@ -1,1 +1,1 @@
-"""The state: agents, frameworks, the role tree, and who holds what."""
+"""The state: agents, frameworks, the role tree, and who holds what. The `*_moves` modules change it."""

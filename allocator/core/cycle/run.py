@@ -1,6 +1,6 @@
 """What the passes of one cycle share: the offers made so far, and the way to the placer."""
 
-from apportion.allocator.core.books import agents, frameworks
+from apportion.allocator.core.books import agent_moves, framework_moves
 from apportion.allocator.core.books.agent import Agent
 from apportion.allocator.core.books.books import Books
 from apportion.allocator.core.books.nodes import Claimant
@@ -51,13 +51,13 @@ class Run:
         assert self.place is not None
         placements = self.place(queue.role, books.ledger.allowance(queue.role) if books.ledger else None)
         if not placements:
-            frameworks.set_queue(books, queue.role, waiting=False)
+            framework_moves.set_queue(books, queue.role, waiting=False)
             return
         for agent_id, resources, withheld in placements:
             agent = books.agent(agent_id)
             books.start_using(queue, agent, resources, count=1)
             if withheld is not agent.withheld:
-                agents.withhold(books, agent, withheld)
+                agent_moves.withhold(books, agent, withheld)
             books.touch(agent)
 
     def collect_offers(self) -> dict[str, list[Offer]]:

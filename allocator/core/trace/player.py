@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from apportion.allocator.core.allocator import Allocator
-from apportion.allocator.core.books import offers as offer_moves
+from apportion.allocator.core.books import offer_moves
 from apportion.allocator.core.rules import Cycle, Placement, Rules
 from apportion.allocator.core.trace import ops
 from apportion.proto.durations import check_seconds, to_nanos

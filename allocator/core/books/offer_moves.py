@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from apportion.allocator.core.books import agents
+from apportion.allocator.core.books import agent_moves
 from apportion.allocator.core.books.agent import Agent
 from apportion.allocator.core.books.books import Books
 from apportion.allocator.core.books.framework import Framework
@@ -93,7 +93,7 @@ def accept(
     for offer in offers:
         books.close_offer(claimant, agent, offer)
     if conversions:
-        agents.set_total(books, agent, total)
+        agent_moves.set_total(books, agent, total)
     for resources in launched:
         books.start_using(claimant, agent, resources, count=0)
     books.touch(agent)
@@ -128,7 +128,7 @@ def finish(books: Books, framework: Framework, role: str, agent: Agent, resource
 
 def convert(books: Books, agent: Agent, conversion: Conversion) -> None:
     _, total = _converted(agent, agent.unheld(), [conversion])
-    agents.set_total(books, agent, total)
+    agent_moves.set_total(books, agent, total)
 
 
 def carve(books: Books, framework: Framework, role: str, agent: Agent, conversion: Conversion) -> Offer:
@@ -147,7 +147,7 @@ def carve(books: Books, framework: Framework, role: str, agent: Agent, conversio
     for offer in offers:
         books.close_offer(claimant, agent, offer)
     if total is not agent.total:
-        agents.set_total(books, agent, total)
+        agent_moves.set_total(books, agent, total)
     for part in [*filter(None, [offered - consumed]), converted]:
         carved = books.open_offer(claimant, agent, part, offers[0].made_at)
         books.charge(claimant, agent, part, 1)
