@@ -26,6 +26,8 @@ _WIDTH_INCHES = 9.0
 _STYLE: Any = {
     "text.parse_math": False,  # A `$` in someone's text is a dollar sign.
     "font.size": 10,
+    "figure.constrained_layout.w_pad": 0.1,
+    "figure.constrained_layout.h_pad": 0.07,
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,

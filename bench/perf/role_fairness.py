@@ -24,6 +24,7 @@ from apportion.bench.perf.trials import named
 from apportion.bench.tables import Table
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.pods import Pod
+from apportion.proto.messages.queries import RoleView
 from apportion.proto.resources import Resources
 
 _SAMPLE_SECONDS = 0.1
@@ -80,7 +81,7 @@ async def run_case(lab: Lab, out: Output, case: RoleFairnessCase) -> None:
 
 async def _play(lab: Lab, out: Output, case: RoleFairnessCase, tenants: list[_Tenant]) -> None:
     total = Resources.total(node.total for node in (await lab.ready_nodes()).values())
-    began = trio.current_time()
+    capacity, began = (await lab.client.summary()).total, trio.current_time()
     with (
         out.progress("seconds", math.ceil(case.duration_seconds)) as show,
         lab.at_most(case.duration_seconds),
@@ -92,12 +93,17 @@ async def _play(lab: Lab, out: Output, case: RoleFairnessCase, tenants: list[_Te
                 views = {view.role: view for view in await lab.client.roles()}
                 now = trio.current_time() - began
                 for tenant in tenants:
-                    view = views.get(tenant.role)
-                    tenant.samples.append(
-                        _Sample(now, view.share, view.fair_share) if view else _Sample(now, 0, 0)
-                    )
+                    tenant.samples.append(_sample(now, views.get(tenant.role), capacity))
                 show(int(now))
                 await trio.sleep(max(_SAMPLE_SECONDS, case.duration_seconds / _MOST_SAMPLES))
+
+
+def _sample(now: float, view: RoleView | None, capacity: dict[str, float]) -> _Sample:
+    if view is None:
+        return _Sample(now, 0, 0)
+    # The daemon's own figure counts offers, which come and go between samples.
+    share = max((used / capacity[name] for name, used in view.used.items() if capacity.get(name)), default=0)
+    return _Sample(now, share, view.fair_share)
 
 
 async def _keep_wanting(lab: Lab, tenant: _Tenant, total: Resources, began: float) -> None:
@@ -151,7 +157,10 @@ def _describe(out: Output, case: RoleFairnessCase, tenants: list[_Tenant]) -> No
     )
     title = f"Role fairness: {case.description or f'{len(tenants)} roles'}"
     note = f"Solid lines are shares, and dashed ones fair shares. {NOTE}"
-    with out.chart() as path, charts.chart(path, title, x="seconds", y="dominant share", note=note) as axes:
+    with (
+        out.chart() as path,
+        charts.chart(path, title, x="seconds", y="dominant share in use", note=note) as axes,
+    ):
         for index, (tenant, row) in enumerate(zip(tenants, rows, strict=True)):
             times, shares, fair_shares = zip(*tenant.samples, strict=True)
             label = f"{tenant.config.name} ({tenant.scheduler}): longest wait {row[-1]}"

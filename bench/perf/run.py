@@ -12,6 +12,7 @@ from apportion.bench.perf import e2e, node_fairness, role_fairness, throughput
 from apportion.bench.perf.lab import Lab, open_lab
 from apportion.bench.perf.output import Output
 from apportion.bench.perf.suite import Suite
+from apportion.bench.perf.trials import warm_up
 from apportion.proto.errors import Refusal
 from apportion.proto.resources import Resources
 
@@ -40,6 +41,7 @@ async def run_suite(
                 out = Output(suite.output_root, f"Apportion perf: {suite.path.name}", chart_format)
                 try:
                     await _introduce(lab, out, master)
+                    await warm_up(lab)
                     await _run_cases(lab, out, scenarios)
                 finally:
                     print(f"\nReport: {out.finish()}")

@@ -1,4 +1,4 @@
-"""The two ways to get pods running, behind one interface. Times are when this process hears of a change."""
+"""The two ways to get pods running, behind one interface. Times are on this process's clock."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -13,7 +13,7 @@ from apportion.proto import Refusal, Resources, limits
 from apportion.proto.messages.frameworks import FrameworkSpec, Offers, Update
 from apportion.proto.messages.offers import Offer
 from apportion.proto.messages.operations import Launch
-from apportion.proto.messages.pods import DeletePods, Pod, PodUpdates, SubmitPods, WatchPods, WhyPod
+from apportion.proto.messages.pods import DeletePods, GetPods, Pod, PodUpdates, SubmitPods, WatchPods, WhyPod
 from apportion.proto.messages.tasks import UNDERWAY, TaskSpec
 
 POLL_SECONDS = 0.02
@@ -44,6 +44,9 @@ class Submitter(ABC):
     @abstractmethod
     async def submit(self, waves: Sequence[Sequence[Pod]]) -> None:
         """Each wave is one request, of deployments with distinct names."""
+
+    async def refine_times(self) -> None:  # noqa: B027
+        """Called once the waiting is over."""
 
     @abstractmethod
     async def why_waiting(self, record: PodRecord) -> str: ...
@@ -90,6 +93,7 @@ class PodSubmitter(Submitter):
     def __init__(self, client: Client, role: str, policy: str) -> None:
         super().__init__(client, role)
         self._policy = policy
+        self._waves: dict[str, list[PodRecord]] = {}
 
     async def open(self, nursery: trio.Nursery) -> None:
         self.client.listen(PodUpdates, self._hear)
@@ -98,8 +102,27 @@ class PodSubmitter(Submitter):
     async def submit(self, waves: Sequence[Sequence[Pod]]) -> None:
         for wave in waves:
             records = self._track(wave)
+            self._waves[records[0].id] = records
             await self.client.call(SubmitPods(list(wave), self._role, self._policy))
             self._note_accepted(records)
+
+    async def refine_times(self) -> None:
+        """A reply leaves together with the placements, so ask the daemon when it took each request in."""
+        offset, firsts = await self._clock_offset(), list(self._waves)
+        for start in range(0, len(firsts), limits.PAGE_ITEMS):
+            ids = tuple(firsts[start : start + limits.PAGE_ITEMS])
+            for view in await self.client.call(GetPods(limit=len(ids), ids=ids)):
+                for record in self._waves[view.id]:
+                    taken_in = max(record.submitted, view.submitted_at + offset)
+                    record.accepted = min(record.accepted or taken_in, taken_in)
+
+    async def _clock_offset(self) -> float:
+        """From the daemon's time to ours, judged by the quickest of a few round trips."""
+        trips = []
+        for _ in range(5):
+            asked, clock, answered = trio.current_time(), await self.client.clock(), trio.current_time()
+            trips.append((answered - asked, (asked + answered) / 2 - clock.now))
+        return min(trips)[1]
 
     async def why_waiting(self, record: PodRecord) -> str:
         return (await self.client.call(WhyPod(record.id))).message
@@ -148,11 +171,13 @@ class OfferSubmitter(Submitter):
         nursery.start_soon(self._answer_offers)
 
     async def submit(self, waves: Sequence[Sequence[Pod]]) -> None:
-        records = []
+        records, shapes = [], len(self._waiting)
         for deployment in (deployment for wave in waves for deployment in wave):
             new = self._track([deployment])
             self._waiting.setdefault(deployment.resources, deque()).extend(new)
             records += new
+        if len(self._waiting) > shapes:
+            await self._ask_only_for_what_fits()
         await self._follow_demand()
         await self.client.flush()
         self._note_accepted(records)
@@ -186,6 +211,13 @@ class OfferSubmitter(Submitter):
                         unused.append(offer)
                 await self._follow_demand()
                 await self._framework.decline(unused, 0)
+
+    async def _ask_only_for_what_fits(self) -> None:
+        """Scraps on offer would count towards its share."""
+        await self._framework.update(
+            min_allocatable={self._role: list(filter(None, self._waiting))},
+            suppressed_roles=[self._role] * self._suppressed,
+        )
 
     async def _follow_demand(self) -> None:
         if self._suppressed == any(self._waiting.values()):

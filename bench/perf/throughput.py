@@ -11,7 +11,7 @@ from apportion.bench.perf.schema import ThroughputCase
 from apportion.bench.perf.trials import Trial, run_trials
 from apportion.bench.tables import Table
 
-_WINDOWS = (1.0, 0.1, 0.01)
+_WINDOWS = (1.0, 0.1)
 
 
 async def run_case(lab: Lab, out: Output, case: ThroughputCase) -> None:

@@ -46,6 +46,13 @@ def named(lab: Lab, deployment: Pod) -> Pod:
     return replace(deployment, name=f"{lab.name}-{next(_deployment_numbers)}")
 
 
+async def warm_up(lab: Lab) -> None:
+    """A daemon prepares its placer at the first pod, which would count against the first scheduler."""
+    for scheduler in [each for each in lab.schedulers.values() if each.policy][:1]:
+        async with lab.submitter(scheduler, lab.suite.role) as submitter:
+            await submitter.submit([[named(lab, replace(lab.suite.template, replicas=1))]])
+
+
 async def run_trials(
     lab: Lab, out: Output, scenario: Scenario, names: Sequence[str], deployments: Sequence[Pod]
 ) -> list[Trial]:
@@ -85,6 +92,7 @@ async def _play(lab: Lab, out: Output, trial: Trial, submitter: Submitter, deplo
                 ):
                     show(submitter.running)
                     await trio.sleep(POLL_SECONDS)
+        await submitter.refine_times()
     finally:
         # Copied, because cleaning up makes room in which pods that were waiting would start.
         trial.records = [copy(record) for record in submitter.records.values()]

@@ -50,7 +50,7 @@ def write_report(history: Sequence[Saved], folder: Path, suffix: str) -> list[Pa
         report.table(_figures_table(cases, latest))
         if len(cases) > 1:
             add(_chart_against_size(folder / f"{family}-by-size{suffix}", cases, latest))
-        if len(history) > 1:
+        if sum(any(case.name in saved.cases for case in cases) for saved in history) > 1:
             add(_chart_over_time(folder / f"{family}-over-time{suffix}", cases, history, latest))
     report.write(folder / "report.html")
     return [*written, folder / "report.html"]
@@ -101,7 +101,7 @@ def _figures_table(cases: list[Case], latest: dict[str, list[Run]]) -> Table:
 def _chart_against_mesos(
     path: Path, ratios: dict[str, dict[str, float]], latest: dict[str, list[Run]]
 ) -> Path:
-    note = f"Mesos 1.12's C++ allocator on the same cases. Its times are {mesos.CAVEAT}."
+    note = f"Log scale. Against Mesos 1.12's C++ allocator, whose times are {mesos.CAVEAT}."
     title = "One allocation cycle: how many times faster than Mesos"
     with charts.chart(path, title, x="", y="", note=note, height=0.6 + 0.5 * len(ratios)) as axes:
         speed_ups = [ratio["allocate_s"] for ratio in ratios.values()]
@@ -122,11 +122,11 @@ def _chart_against_mesos(
             axes.annotate(f"   {times}", (1, 0.5), xycoords=bold, va="center", size=8.5, color=charts.MUTED)
         widest = max(*speed_ups, 2)
         axes.set(xscale="log", xlim=(min(*speed_ups, 1), widest**1.5))
+        axes.grid(visible=False)
         axes.xaxis.set_major_formatter("{x:,g}\N{MULTIPLICATION SIGN}")
         axes.xaxis.set_minor_locator(NullLocator())
         axes.set_yticks(range(len(labels)), labels, fontsize=9)
         axes.tick_params(axis="y", length=0)
-        axes.grid(axis="y", visible=False)
         axes.invert_yaxis()
     return path
 
