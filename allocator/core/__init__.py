@@ -4,7 +4,10 @@
 replay. `Allocator` is the one way in.
 """
 
-from apportion.allocator.core.allocator import Allocator
-from apportion.allocator.core.rules import Cycle, Place, Placement, Rules
-
-__all__ = ["Allocator", "Cycle", "Place", "Placement", "Rules"]
+from apportion.allocator.core.allocator import Allocator as Allocator
+from apportion.allocator.core.rules import (
+    Cycle as Cycle,
+    Place as Place,
+    Placement as Placement,
+    Rules as Rules,
+)

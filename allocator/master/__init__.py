@@ -1,3 +1,1 @@
 """Frameworks, agents, offers and tasks: commands in, effects out. Pure, like `core`."""
-
-__all__: list[str] = []

@@ -5,10 +5,12 @@ from pathlib import Path
 
 from apportion.allocator.daemon.storage.memory import MemoryStore
 from apportion.allocator.daemon.storage.sqlite import open_sqlite
-from apportion.allocator.daemon.storage.store import LEASE_SECONDS, Addresses, Store
+from apportion.allocator.daemon.storage.store import (
+    LEASE_SECONDS as LEASE_SECONDS,
+    Addresses as Addresses,
+    Store as Store,
+)
 from apportion.proto.errors import Refusal
-
-__all__ = ["LEASE_SECONDS", "Addresses", "Store", "open_store"]
 
 
 def open_store(

@@ -9,14 +9,15 @@ from starlette.routing import BaseRoute, Route
 
 from apportion.allocator.daemon.http.bodies import JSON
 from apportion.allocator.daemon.http.metrics.prometheus import Scrape
-from apportion.allocator.daemon.http.metrics.snapshot import mesos_snapshot, standby_snapshot
+from apportion.allocator.daemon.http.metrics.snapshot import (
+    mesos_snapshot as mesos_snapshot,
+    standby_snapshot,
+)
 from apportion.allocator.daemon.http.sessions import open_session
 from apportion.allocator.daemon.session import Session
 from apportion.allocator.daemon.stats import ActorStats
 from apportion.proto.codec import to_json
 from apportion.proto.errors import Refusal
-
-__all__ = ["mesos_snapshot", "routes"]
 
 
 async def _serve_prometheus(request: Request) -> Response:
