@@ -1,7 +1,5 @@
 """Exact scalars, port ranges and sets, and their spellings."""
 
-from apportion.proto.resources.kinds import Disk, Kind, Reservation
-from apportion.proto.resources.ranges import Ranges
-from apportion.proto.resources.resources import NOTHING, Resources
-
-__all__ = ["NOTHING", "Disk", "Kind", "Ranges", "Reservation", "Resources"]
+from apportion.proto.resources.kinds import Disk as Disk, Kind as Kind, Reservation as Reservation
+from apportion.proto.resources.ranges import Ranges as Ranges
+from apportion.proto.resources.resources import NOTHING as NOTHING, Resources as Resources
