@@ -26,7 +26,7 @@ def pods(
     delete: _Flag = False,
     all: _Flag = False,
     json: JsonFlag = False,
-    connection: Connection = Connection(),  # noqa: B008
+    connection: Connection = Connection(),
 ) -> None:
     """List or delete pods.
 

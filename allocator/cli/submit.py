@@ -27,7 +27,7 @@ def submit(
     gang: Annotated[bool, Parameter(negative="", show_default=False)] = False,
     wait: float | None = None,
     json: JsonFlag = False,
-    connection: Connection = Connection(),  # noqa: B008
+    connection: Connection = Connection(),
 ) -> None:
     """Submit pods from Kubernetes manifests. All are accepted or none is.
 

@@ -10,7 +10,7 @@ from apportion.allocator.placement.state.columns import Rows
 from apportion.allocator.placement.state.node import Node
 
 Verdicts = Iterable[tuple[str, Any]]
-"""Pairs of a reason for refusal and, for each row, whether the node is clear of it."""
+"""Pairs of a reason for refusal and, for each row or for all, whether the node is clear of it."""
 
 
 class Piece:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,14 @@ def add_scores(total: Any, scores: Weighted, pod: Shape, rows: Rows) -> Any:
     return total
 
 
+class Pieces(NamedTuple):
+    """Those of one stage that apply to a pod."""
+
+    filters: Sequence[Filter]
+    scores: Weighted
+    elementwise: bool
+
+
 class Budget:
     """Bounds the memory of a cache, by having its oldest entries forget their columns."""
 
@@ -58,14 +66,9 @@ class Budget:
 class Pool:
     """The nodes that pass the filters which read only specs. Nothing later looks at any other node."""
 
-    def __init__(self, nodes: Nodes, budget: Budget, pod: Shape, filters: Sequence[Filter], scores: Weighted):
-        self._nodes, self._budget, self._pod, self._filters, self._scores = (
-            nodes,
-            budget,
-            pod,
-            filters,
-            scores,
-        )
+    def __init__(self, nodes: Nodes, budget: Budget, pod: Shape, pieces: Pieces) -> None:
+        self._nodes, self._budget, self._pod = nodes, budget, pod
+        self._filters, self._scores, _ = pieces
         self.counted = False
         self.forget()
 
@@ -101,25 +104,9 @@ class Ranking:
         "_version", "counted", "pool",
     )  # fmt: skip
 
-    def __init__(
-        self,
-        nodes: Nodes,
-        budget: Budget,
-        pod: Shape,
-        pool: Pool,
-        filters: Sequence[Filter],
-        scores: Weighted,
-    ) -> None:
-        self._nodes, self._budget, self._pod, self._filters, self._scores = (
-            nodes,
-            budget,
-            pod,
-            filters,
-            scores,
-        )
-        self._elementwise = all(
-            [each.elementwise for each in filters] + [each.elementwise for each, _ in scores]
-        )
+    def __init__(self, nodes: Nodes, budget: Budget, pod: Shape, pool: Pool, pieces: Pieces) -> None:
+        self._nodes, self._budget, self._pod = nodes, budget, pod
+        self._filters, self._scores, self._elementwise = pieces
         self.pool = pool
         self.counted = False
         self._totals: Floats | None = None
@@ -135,21 +122,24 @@ class Ranking:
         nodes, pool = self._nodes, self.pool
         pool.refresh()
         changed = nodes.changed_since(self._position) if self._version == nodes.version else None
-        if changed is None or len(changed) > max(_MOST_SINGLY, len(pool.rows) // 2):
-            self._judge_all()
-        elif self._elementwise and len(changed) <= _MOST_SINGLY:
+        if changed is not None and len(changed) <= _MOST_SINGLY and self._elementwise:
             for row in changed:
                 self._judge_one(row)
+        elif changed is None or len(changed) > len(pool.rows) // 2:
+            self._judge_all()
         elif changed:
             self._judge_some(changed)
+        totals, first_time = self._totals, self._position < 0
         self._position, self._version = nodes.position, nodes.version
-        return self._totals
+        if first_time:  # Many shapes come only once, and keeping their columns would flush the CPU's cache.
+            self.forget()
+        elif totals is not None and not self.counted:
+            self._budget.spend(self, len(totals))
+        return totals
 
     def _judge_all(self) -> None:
         pool = self.pool
         self._totals = self._judge(pool.span if self._elementwise else pool.rows, pool.scores)
-        if self._totals is not None:
-            self._budget.spend(self, len(pool.rows))
 
     def _judge_some(self, changed: list[int]) -> None:
         places = self.pool.places[changed]
@@ -186,6 +176,5 @@ class Ranking:
 
     def _writable(self) -> Floats:
         if self._totals is None:
-            self._budget.spend(self, len(self.pool.rows))
             self._totals = np.full(len(self.pool.rows), UNFIT)
         return self._totals

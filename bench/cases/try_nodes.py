@@ -1,6 +1,7 @@
 """A slow predicate that refuses the best-ranked nodes, under each setting of `try-nodes-concurrency`."""
 
 from contextlib import AsyncExitStack
+from itertools import cycle, permutations
 
 import trio
 
@@ -15,7 +16,7 @@ from apportion.proto.messages.pods import GetPods, Pod, SubmitPods
 _MODES: dict[str, int | str] = {"serial": 1, "batches": 32, "adaptive": "adaptive"}
 _PREDICATE_SECONDS = 0.001
 _CALLS_PER_MODE = 1500
-_FEWEST_ROUNDS, _MOST_ROUNDS = 5, 200
+_FEWEST_ROUNDS, _MOST_ROUNDS = 6, 300
 
 
 async def try_nodes(meter: Meter, nodes: int, failing: int) -> Figures:
@@ -37,9 +38,10 @@ async def try_nodes(meter: Meter, nodes: int, failing: int) -> Figures:
             daemon = await stack.enter_async_context(run_daemon(settings))
             clients[mode] = await stack.enter_async_context(Client.over(daemon.entrance.open_trusted(mode)))
             await clients[mode].call(RegisterAgents([Registration(spec) for spec in specs]))
-        # The modes take turns, so that a busy spell of the machine falls on them alike.
+        # The modes take turns in every order, so that a busy spell falls on them alike.
+        orders = cycle(permutations(_MODES))
         for index in range(max(_FEWEST_ROUNDS, min(_MOST_ROUNDS, _CALLS_PER_MODE // (failing + 1)))):
-            for mode in list(clients)[index % 3 :] + list(clients)[: index % 3]:
+            for mode in next(orders):
                 with meter.timed(mode):
                     await clients[mode].call(SubmitPods([Pod(f"pod-{index}")]))
                     await clients[mode].settle()
@@ -48,7 +50,6 @@ async def try_nodes(meter: Meter, nodes: int, failing: int) -> Figures:
         raise Refusal("the modes did not all choose the same, accepted nodes")
     serial = meter.median("serial")
     for mode in _MODES:
-        meter.say(
-            f"{mode}: {format_seconds(meter.median(mode))} a pod, {serial / meter.median(mode):.2f} times as fast as serial"
-        )
+        seconds = meter.median(mode)
+        meter.say(f"{mode}: {format_seconds(seconds)} a pod, {serial / seconds:.2f} times as fast as serial")
     return {f"{mode}_s": meter.median(mode) for mode in _MODES}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from apportion.proto import limits
 from apportion.proto.codec import to_json
 from apportion.proto.errors import Refusal, quote
-from apportion.proto.messages.pods import Claim, NodeTerm, Pod, Selector, Storage
+from apportion.proto.messages.pods import Claim, NodeTerm, Pod, Requirement, Selector, Storage
 from apportion.proto.names import check_id, check_length
 
 LARGEST_REQUEST = 2**62
@@ -121,13 +121,18 @@ def _check_weight(weight: int, where: str) -> None:
 
 def _check_selector(selector: Selector, where: str, numeric: bool = False) -> None:
     for each in selector:
-        if each.operator in ("In", "NotIn"):
-            problem = "" if each.values else "needs values"
-        elif each.operator in ("Gt", "Lt"):
-            problem = (
-                "is for nodes only" if not numeric else "" if len(each.values) == 1 else "needs one value"
-            )
-        else:
-            problem = "takes no values" if each.values else ""
-        if problem:
-            raise Refusal(f"{where}: the operator {each.operator} on {quote(each.key)} {problem}")
+        check_requirement(each, f"{where}: ")
+        if not numeric and each.operator in ("Gt", "Lt"):
+            raise Refusal(f"{where}: the operator {each.operator} on {quote(each.key)} is for nodes only")
+
+
+def check_requirement(requirement: Requirement, where: str = "") -> None:
+    operator, count = requirement.operator, len(requirement.values)
+    if operator in ("In", "NotIn"):
+        problem = "" if count else "needs values"
+    elif operator in ("Gt", "Lt"):
+        problem = "" if count == 1 else "needs one value"
+    else:
+        problem = "takes no values" if count else ""
+    if problem:
+        raise Refusal(f"{where}the operator {operator} on {quote(requirement.key)} {problem}")

@@ -21,6 +21,7 @@ from apportion.proto.messages.pods import Claim, Pod, Storage, StorageClass, Vol
 from apportion.proto.names import check_id
 
 _WORKLOADS = frozenset(("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "Job"))
+_READ = ("Node", "Pod", "StorageClass", "PersistentVolume", "PersistentVolumeClaim", *_WORKLOADS)
 _HARMLESS = """ClusterRole ClusterRoleBinding ConfigMap Endpoints EndpointSlice Event Ingress Namespace
 NetworkPolicy PodDisruptionBudget Role RoleBinding Secret Service ServiceAccount"""
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
@@ -172,11 +173,15 @@ class _Reader:
             self._add_storage(Storage(volumes=(read_volume(plain, self._metadata(kind, plain)),)))
         elif kind == "PersistentVolumeClaim":
             self._add_storage(Storage(claims=(read_claim(plain, self._metadata(kind, plain)),)))
+            if plain["spec"].get("volumeAttributesClassName"):
+                self._warn("spec.volumeAttributesClassName is not honoured")
         elif kind == "PriorityClass":
             read = convert(plain, _PriorityClass, "")
             self._priorities[self._metadata(kind, plain).name] = read.value
             if read.global_default:
                 self._priorities[""] = read.value
+        elif meant := [known for known in _READ if known.lower() == kind.strip().lower()]:
+            raise Refusal(f"kind: it is spelt {meant[0]}")
         elif kind not in _HARMLESS.split():
             self._warn("this kind of object is not honoured")
 

@@ -62,7 +62,7 @@ def is_resource(name: str) -> bool:
 
 def to_resources(amounts: Thousandths, field: str) -> Resources:
     try:
-        return Resources.checked(_entry(name, amount) for name, amount in amounts.items())
+        return Resources.checked(_entry(name, amount) for name, amount in sorted(amounts.items()))
     except Refusal as refusal:
         raise Refusal(f"{field}: {refusal}", refusal.code) from None
 

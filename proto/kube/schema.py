@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from apportion.proto.errors import Refusal
+from apportion.proto.kube.checks import check_requirement
 from apportion.proto.messages.pods import NodeTerm, Requirement, Selector
 
 _T = TypeVar("_T")
@@ -44,6 +45,9 @@ class Expression(Strict, frozen=True):
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
     values: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_requirement(Requirement(self.key, self.operator, self.values))
 
 
 def _requirements(expressions: tuple[Expression, ...]) -> Selector:

@@ -13,7 +13,7 @@ Predicate = Callable[[Pod, AgentSpec], Awaitable[bool | str]]
 """True to accept the node. False, or a reason, to refuse it."""
 
 _MOST_AT_ONCE = 1024
-_WIDE = 32
+_WIDE = 64
 _MISSES_BEFORE_WIDE = 3
 _MOST_FAILURES = 3
 _REASON_LENGTH = 500
@@ -43,7 +43,7 @@ class NodeTrier:
         if len(finding.vetoes) >= _MISSES_BEFORE_WIDE:
             self.width = _WIDE
         elif not finding.vetoes:
-            self.width = max(1, self.width // 2)
+            self.width = max(1, self.width // 4)
         return finding
 
 
@@ -77,31 +77,36 @@ class _Search:
                 nursery.start_soon(self._work, until, nursery.cancel_scope)
 
     async def _work(self, until: int, others: trio.CancelScope | None) -> None:
-        while not self.decided and self.started < min(until, self._worth_starting):
-            rank = self.started
-            self.started += 1
-            answer = self._answers[rank] = await self._judge(self._nodes[rank])
-            if not answer[0]:
-                self._worth_starting = min(self._worth_starting, rank)
-            self._take_answers()
+        while self._has_more(until):
+            # One scope serves many calls, since entering one costs as much as a quick predicate.
+            with trio.CancelScope() as timeout:
+                while self._has_more(until) and not timeout.cancel_called:
+                    rank = self.started
+                    self.started += 1
+                    timeout.deadline = trio.current_time() + self._timeout
+                    self._note(rank, await self._judge(self._nodes[rank]))
+            if timeout.cancelled_caught:
+                self._note(rank, (f"a slow predicate did not answer within {self._timeout:g} s", True))
         if self.decided and others:
             others.cancel()
 
-    async def _judge(self, node: AgentSpec) -> tuple[str, bool]:
-        with trio.move_on_after(self._timeout):
-            for predicate in self._predicates:
-                try:
-                    verdict = await predicate(self._pod, node)
-                except Exception as error:
-                    return f"{_name(predicate)} failed: {type(error).__name__}: {error}"[
-                        :_REASON_LENGTH
-                    ], True
-                if isinstance(verdict, str) or not verdict:
-                    return str(verdict or f"refused by {_name(predicate)}")[:_REASON_LENGTH], False
-            return "", False
-        return f"{_name(predicate)} did not answer within {self._timeout:g} s", True
+    def _has_more(self, until: int) -> bool:
+        return not self.decided and self.started < until and self.started < self._worth_starting
 
-    def _take_answers(self) -> None:
+    async def _judge(self, node: AgentSpec) -> tuple[str, bool]:
+        for predicate in self._predicates:
+            try:
+                verdict = await predicate(self._pod, node)
+            except Exception as error:
+                return f"{_name(predicate)} failed: {type(error).__name__}: {error}"[:_REASON_LENGTH], True
+            if isinstance(verdict, str) or not verdict:
+                return str(verdict or f"refused by {_name(predicate)}")[:_REASON_LENGTH], False
+        return "", False
+
+    def _note(self, rank: int, answer: tuple[str, bool]) -> None:
+        self._answers[rank] = answer
+        if not answer[0]:
+            self._worth_starting = min(self._worth_starting, rank)
         while not self.decided and self._next in self._answers:
             (reason, failed), name = self._answers.pop(self._next), self._nodes[self._next].id
             self._next += 1

@@ -9,7 +9,7 @@ from apportion.proto.names import is_within, lineage
 from apportion.proto.resources.amounts import grain
 
 
-def _units(*parts: Amounts) -> Counter[str]:
+def in_units(*parts: Amounts) -> Counter[str]:
     units: Counter[str] = Counter()
     for part in parts:
         units.update({name: round(value * 1000) * grain(name) for name, value in part.items()})
@@ -28,7 +28,7 @@ class Standings:
 
     def __init__(self, pods: Pods) -> None:
         self._pods = pods
-        self.total = _units(pods.cluster.allocator.totals()[0])
+        self.total = in_units(pods.cluster.allocator.totals()[0])
         self.roles = {view.role: view for view in pods.cluster.allocator.roles()}
         self._sides: dict[tuple[str, str], Side] = {}
 
@@ -51,9 +51,9 @@ class Standings:
             if kind == "queue":
                 side = Side(Counter(self._pods.used.get(name, ())))
             elif kind == "framework":
-                side = Side(_units(*allocator.framework_use(name)[1:3]))
+                side = Side(in_units(*allocator.framework_use(name)[1:3]))
             elif view := self.roles.get(name):
-                side = Side(_units(view.used, view.offered), view.weight)
+                side = Side(in_units(view.used, view.offered), view.weight)
             else:
                 side = Side(Counter(), allocator.weights().get(name, 1.0))
             self._sides[kind, name] = side
@@ -72,8 +72,8 @@ class Contest:
         The rival's dominant share would not do: it is offered whatever pods leave over, such as all disk.
         """
         for view in self._limited:
-            consumed = _units(view.consumed) + self._moved
-            for name, limit in _units(view.limits).items():
+            consumed = in_units(view.consumed) + self._moved
+            for name, limit in in_units(view.limits).items():
                 if name in requests and consumed[name] + requests[name] > limit:
                     return False
         if not requests:

@@ -67,12 +67,15 @@ class PodDesk:
         """It was added, its spec changed, or it became active or inactive."""
         if self._pods.in_use:
             self._pods.describe(agent)
+        else:
+            self._pods.early_agents[agent.id] = agent
         if self._vetting:
             self._vetting.node_changed(agent)
 
     def agent_removed(self, agent: Agent) -> None:
         """Its pods have been lost already; the core still knows it."""
         pods = self._pods
+        pods.early_agents.pop(agent.id, None)
         if pods.in_use:
             pods.placer.remove_node(agent.id)
             pods.holds.pop(agent.id, None)

@@ -15,7 +15,6 @@ from apportion.proto.resources import Resources
 _MOST_ENDINGS = 256
 _MOST_QUEUES = 16
 _MOST_LINES = 64
-_LEAST_INTERVALS = 10
 
 
 class Holder:
@@ -77,7 +76,7 @@ class Holder:
         lines = [
             line
             for line in islice(reversed(queue.parked["room"]), _MOST_LINES)
-            if len(line.first()) == 1 and not line.suspect and line.within(allowance)
+            if len(line.first()) == 1 and not (line.suspect or line.note) and line.within(allowance)
             if (wanted := line.first()[0].template.spec.resources) in vacated and wanted not in free
         ]
         if not lines:
@@ -100,11 +99,8 @@ class Holder:
         self._extend(task)
 
     def _extend(self, task: TaskView) -> None:
-        """The task that ended is the best guess at how long the others will take."""
         pods = self._pods
-        patience = max(
-            _LEAST_INTERVALS * pods.options.allocation_interval, task.changed_at - task.launched_at
-        )
+        patience = pods.patience(task)
         pods.cluster.timers.cancel(self._expiries.get(task.agent_id))
         self._expiries[task.agent_id] = pods.cluster.after(patience, partial(self._let_go, task.agent_id))
 

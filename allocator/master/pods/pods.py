@@ -17,8 +17,12 @@ from apportion.allocator.master.records import Agent
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.agents import PODS, AgentSpec
 from apportion.proto.messages.pods import HOSTNAME_LABEL, PodState
+from apportion.proto.messages.queries import TaskView
 from apportion.proto.messages.tasks import TaskSpec, TaskState
 from apportion.proto.resources import Resources
+
+_LEAST_PATIENCE = 10
+"""In allocation intervals."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,10 @@ class Pods:
         self.changes = 0
         """Goes up when anything changes in the books or the queues."""
         self.in_use = False
+        self.early_agents: dict[str, Agent] = {}
+        """Until the placer is made: in order of arrival, which is what breaks its ties."""
+        self.newly_submitted = False
+        """Whether a submission has triggered a cycle that has not run yet."""
 
     @cached_property
     def placer(self) -> Placer:
@@ -62,12 +70,13 @@ class Pods:
         placer = self.placer = self.options.make_placer()
         self.in_use = True
         self.cluster.allocator.track_changes(True)
-        for agent in self.cluster.agents.values():
+        for agent in self.early_agents.values():
             self.describe(agent)
+        self.early_agents = {}
         return placer
 
     def describe(self, agent: Agent) -> None:
-        self.placer.add_node(as_node(agent), active=agent.active)
+        self.placer.add_node(as_node(agent), active=agent.active and self.cluster.allows(agent))
         self.placer.set_free(agent.id, self.cluster.allocator.free_on(agent.id))
         self.changes += 1
 
@@ -81,6 +90,10 @@ class Pods:
     def withheld(self, agent_id: str) -> Resources:
         withheld = self.placer.withheld(agent_id)
         return withheld + self.holds[agent_id][1] if agent_id in self.holds else withheld
+
+    def patience(self, ended: TaskView) -> float:
+        """Seconds to wait for another task to end. One that has is the best guess at how long they take."""
+        return max(_LEAST_PATIENCE * self.options.allocation_interval, ended.changed_at - ended.launched_at)
 
     def enqueue(self, units: Sequence[Unit], role: str) -> None:
         queue = self.queues.get(role) or self.queues.setdefault(role, Queue(role))

@@ -70,7 +70,10 @@ def why(vetting: Vetting | None, pods: Pods, peer: Peer, query: WhyPod) -> PodEx
         message = pod.state + (f": {pod.message}" if pod.message else "")
         return PodExplanation(pod.id, pod.state, pod.template.policy, pod.node, 0, 0, [], [], message)
     pods.catch_up()
-    found = pods.placer.explain(pod.template.shape, pod.binding, vetting.vetoes(pod) if vetting else {})
+    try:
+        found = pods.placer.explain(pod.template.shape, pod.binding, vetting.vetoes(pod) if vetting else {})
+    except Exception as error:  # It may be a user's own.
+        raise Refusal(f"the pod's policy failed: {type(error).__name__}: {error}", "unavailable") from None
     message = "; ".join([*_waiting_for(pods, pod, found), found.message])
     return replace(found, id=pod.id, state=pod.state, message=message)
 

@@ -45,6 +45,7 @@ def submit(pods: Pods, peer: Peer, command: SubmitPods) -> int:
     if records:
         pods.enqueue(into_units(records), role)
         pods.cluster.allocator.trigger()
+        pods.newly_submitted = True
     return total
 
 

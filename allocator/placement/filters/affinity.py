@@ -20,9 +20,11 @@ def nearby(nodes: Nodes, counts: Counts, topology_key: str, rows: Rows) -> Float
 class PodAffinity(Filter):
     name = "pod_affinity"
     reads = "cluster"
+    elementwise = True
 
     def key(self, pod: Shape) -> Hashable | None:
-        return any(not wish.weight for wish in pod.likeness.wishes) or self._shunning(pod) != [] or None
+        wishes = pod.likeness.wishes
+        return bool((wishes and any(not wish.weight for wish in wishes)) or self._shunning(pod)) or None
 
     def check(self, pod: Shape, rows: Rows) -> Verdicts:
         residents = self.state.residents

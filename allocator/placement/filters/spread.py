@@ -66,13 +66,14 @@ class Census:
 class TopologySpread(Filter):
     name = "spread"
     reads = "cluster"
+    elementwise = True
 
     def __init__(self, state: State) -> None:
         super().__init__(state)
         self._census = Census(state)
 
     def key(self, pod: Shape) -> Hashable | None:
-        return any(spread.required for spread in pod.spec.spread) or None
+        return (pod.spec.spread and any(spread.required for spread in pod.spec.spread)) or None
 
     def check(self, pod: Shape, rows: Rows) -> Verdicts:
         for spread, column, eligible, pods in self._census.domains(pod, required=True):

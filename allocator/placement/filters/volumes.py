@@ -2,8 +2,6 @@
 
 from collections.abc import Hashable
 
-import numpy as np
-
 from apportion.allocator.placement.news import News
 from apportion.allocator.placement.pieces import Filter, Verdicts
 from apportion.allocator.placement.shapes import Shape
@@ -23,6 +21,7 @@ _ZONE_LABELS = {
 class VolumeBinding(Filter):
     name = "volumes"
     reads = "cluster"
+    elementwise = True
 
     def key(self, pod: Shape) -> Hashable | None:
         return pod.claims or None
@@ -31,7 +30,7 @@ class VolumeBinding(Filter):
         store = self.state.volumes
         for claim_id in pod.claims:
             if defect := self._defect(claim_id):
-                yield f"claim {claim_id} {defect}", np.zeros(len(rows), np.bool_)
+                yield f"claim {claim_id} {defect}", False
             elif (claim := store.claims[claim_id]).volume:
                 reached = self._within_reach(store.volumes[claim.volume])
                 yield f"out of reach of volume {claim.volume}", reached[rows]

@@ -14,28 +14,20 @@ class _ByLoad(Score):
     def key(self, pod: Shape) -> Hashable:
         return pod.cpus, pod.mem
 
-    def loads(self, pod: Shape, rows: Rows) -> tuple[Any, Any]:
-        """The shares of CPU and of memory that would be in use with the pod there."""
-        nodes = self.nodes
-        return (
-            nodes.cpu_load[rows] + nodes.cpu_per_unit[rows] * pod.cpus,
-            nodes.mem_load[rows] + nodes.mem_per_unit[rows] * pod.mem,
-        )
-
 
 class LeastAllocated(_ByLoad):
     name = "least_allocated"
 
     def score(self, pod: Shape, rows: Rows) -> Any:
-        cpus, mem = self.loads(pod, rows)
-        return (cpus + mem) * -50.0 + 100.0
+        cpus, mem = self.nodes.loads_with(pod.cpus, pod.mem, rows)
+        return _falling(cpus + mem)
 
 
 class MostAllocated(_ByLoad):
     name = "most_allocated"
 
     def score(self, pod: Shape, rows: Rows) -> Any:
-        cpus, mem = self.loads(pod, rows)
+        cpus, mem = self.nodes.loads_with(pod.cpus, pod.mem, rows)
         return (cpus + mem) * 50.0
 
 
@@ -43,8 +35,8 @@ class Balanced(_ByLoad):
     name = "balanced"
 
     def score(self, pod: Shape, rows: Rows) -> Any:
-        cpus, mem = self.loads(pod, rows)
-        return abs(cpus - mem) * -50.0 + 100.0
+        cpus, mem = self.nodes.loads_with(pod.cpus, pod.mem, rows)
+        return _falling(abs(cpus - mem))
 
 
 class Emptiest(Score):
@@ -57,4 +49,11 @@ class Emptiest(Score):
         return ()
 
     def score(self, pod: Shape, rows: Rows) -> Any:
-        return (self.nodes.cpu_load[rows] + self.nodes.mem_load[rows]) * -50.0 + 100.0
+        return _falling(self.nodes.cpu_load[rows] + self.nodes.mem_load[rows])
+
+
+def _falling(measure: Any) -> Any:
+    """From 100 where the measure is 0, to 0 where it is 2. In place, which spares two columns."""
+    measure *= -50.0
+    measure += 100.0
+    return measure

@@ -21,7 +21,8 @@ class PreferredPods(Score):
     reads = "cluster"
 
     def key(self, pod: Shape) -> Hashable | None:
-        return any(wish.weight for wish in pod.likeness.wishes) or self._others(pod) != [] or None
+        wishes = pod.likeness.wishes
+        return bool((wishes and any(wish.weight for wish in wishes)) or self._others(pod)) or None
 
     def score(self, pod: Shape, rows: Rows) -> Floats:
         residents = self.state.residents
@@ -48,7 +49,7 @@ class PreferredSpread(Score):
         self._census = Census(state)
 
     def key(self, pod: Shape) -> Hashable | None:
-        return any(not spread.required for spread in pod.spec.spread) or None
+        return (pod.spec.spread and any(not spread.required for spread in pod.spec.spread)) or None
 
     def score(self, pod: Shape, rows: Rows) -> Floats:
         crowding, labelled = np.zeros(len(rows)), np.ones(len(rows), np.bool_)

@@ -66,8 +66,9 @@ class Node:
     def note_ports(self, free: Resources) -> bool:
         """Returns whether the ports that frameworks have taken changed."""
         before = self.taken_ports
-        self.taken_ports = self.offerable_ports - free.others.get(_PORTS, _NO_PORTS)
-        return before.edges != self.taken_ports.edges
+        free_ports: Ranges = free.others.get(_PORTS, _NO_PORTS)
+        self.taken_ports = self.offerable_ports - free_ports
+        return before != self.taken_ports
 
     def withheld(self) -> Resources:
         """What must stay out of offers: pods' host ports, and the rest of each shared GPU."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from apportion.allocator.placement.state.columns import Floats, Ints, Mask
+from apportion.allocator.placement.state.columns import Floats, Ints, Mask, Rows
 from apportion.allocator.placement.state.labels import Labels
 from apportion.allocator.placement.state.node import DEVICE, Node
 from apportion.proto.messages.agents import AgentSpec
@@ -29,6 +29,7 @@ class Nodes:
         self._vacant: list[int] = []
         self._log: list[int] = []
         self._log_start = 0
+        self._last_loads: tuple[Rows, float, float, tuple[Any, Any]] | None = None
 
         self.present: Mask = np.zeros(0, np.bool_)
         self.active: Mask = np.zeros(0, np.bool_)
@@ -52,6 +53,16 @@ class Nodes:
     def free(self, name: str) -> Ints:
         """Exact units: thousandths, but for `mem` and `disk` 1/125 byte."""
         return self._free.get(name, self._nothing)
+
+    def loads_with(self, cpus: float, mem: float, rows: Rows) -> tuple[Any, Any]:
+        """The loads of CPU and memory if these units were added. They are shared: change neither."""
+        last = self._last_loads
+        if last is None or last[0] is not rows or last[1] != cpus or last[2] != mem:
+            cpu_load, mem_load = self.cpu_per_unit[rows] * cpus, self.mem_per_unit[rows] * mem
+            cpu_load += self.cpu_load[rows]
+            mem_load += self.mem_load[rows]
+            last = self._last_loads = rows, cpus, mem, (cpu_load, mem_load)
+        return last[3]
 
     @property
     def position(self) -> int:
@@ -115,6 +126,7 @@ class Nodes:
             self._log_start += len(self.by_row)
             del self._log[: len(self.by_row)]
         self._log.append(row)
+        self._last_loads = None
 
     def note_ports(self, node: Node) -> None:
         if node.ports or node.taken_ports:

@@ -12,8 +12,9 @@ from apportion.allocator.placement.state.selectors import matches
 from apportion.proto.messages.pods import NAMESPACE_LABEL, Pod, PodTerm, Selector
 
 _T = TypeVar("_T", bound=Hashable)
-Counts = NDArray[np.int32]
-_MOST_CELLS = 8_000_000
+Counts = NDArray[np.float64]
+"""Floats, because that is what `bincount` sums."""
+_MOST_CELLS = 4_000_000
 
 
 class Match(NamedTuple):
@@ -62,6 +63,8 @@ class Likeness(NamedTuple):
 
     @staticmethod
     def of(pod: Pod) -> "Likeness":
+        if not (pod.affinity or pod.anti_affinity):
+            return Likeness(pod.namespace, tuple(pod.labels.items()), ())
         wishes = [
             Wish(Match.of(term, pod.namespace), term.topology_key, near, term.weight)
             for near, terms in ((True, pod.affinity), (False, pod.anti_affinity))
@@ -173,9 +176,9 @@ class Residents:
     def _tally(self, key: _Question | Wish, groups: Iterable[Group]) -> Counts:
         if len(self._tallies) * max(self._size, 1000) > _MOST_CELLS:
             self._forget_tallies()
-        tally = self._tallies[key] = np.zeros(self._size, np.int32)
+        tally = self._tallies[key] = np.zeros(self._size)
         for group in groups:
-            tally[list(group.rows)] += np.array(list(group.rows.values()), np.int32)
+            tally[list(group.rows)] += list(group.rows.values())
             group.tallies.append(tally)
         return tally
 

@@ -1,0 +1,108 @@
+import json
+import sys
+from subprocess import run as run_process
+
+import pytest
+
+from support.processes import background, daemon, run
+
+NODES = """
+kind: List
+items:
+- {kind: Node, metadata: {name: a}, status: {allocatable: {cpu: 4, memory: 8Gi, nvidia.com/gpu: 2}}}
+- {kind: Node, metadata: {name: b}, status: {allocatable: {cpu: 4, memory: 8Gi}}}
+"""
+PODS = """
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 3
+  template: {spec: {schedulingGates: [{name: g}], containers: [{resources: {requests: {cpu: 3}}}]}}
+---
+kind: Pod
+metadata: {name: train, namespace: ml}
+spec: {priority: 1, containers: [{resources: {limits: {nvidia.com/gpu: 0.5}}}]}
+"""
+OWN_POLICY = """
+from apportion.allocator.placement import Policy, Score
+
+class Last(Score):
+    name = "last"
+
+    def score(self, pod, rows):
+        return rows
+
+policy = Policy("last", {Last: 1})
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name, text in {"nodes.yaml": NODES, "pods.yaml": PODS, "own.py": OWN_POLICY}.items():
+        (tmp_path / name).write_text(text)
+    return tmp_path
+
+
+def test_place_puts_pods_one_after_another(folder):
+    done = run("place", "--cluster", "nodes.yaml", "pods.yaml", "--json", cwd=folder)
+    assert json.loads(done.stdout) == {
+        "default/web-0": {"node": "b", "feasible": ["a", "b"], "message": ""},
+        "default/web-1": {"node": "a", "feasible": ["a"], "message": ""},
+        "default/web-2": {"node": None, "feasible": [], "message": "0 of 2 nodes fit: insufficient cpus (2)"},
+        "ml/train": {"node": "a", "feasible": ["a"], "message": "", "gpus": [0]},
+    }
+    assert (
+        done.stderr
+        == "warning: pods.yaml: Deployment 'web': spec.template.spec.schedulingGates is not honoured\n"
+    )
+
+
+def test_place_judges_each_alone_from_standard_input_under_a_users_policy(folder):
+    done = run(
+        "place", "--cluster", "nodes.yaml", "-", "--each", "--policy", "own.py:policy", cwd=folder, input=PODS
+    )
+    assert [line.split()[1] for line in done.stdout.splitlines()] == ["NODE", "b", "b", "b", "a"]
+
+
+def test_place_names_what_is_wrong(folder):
+    done = run("place", "--cluster", "pods.yaml", "nodes.yaml", cwd=folder)
+    assert (done.returncode, done.stderr) == (1, "apportion: pods.yaml: there is no Node in it\n")
+
+
+def test_submit_list_explain_and_delete(folder):
+    with (
+        daemon() as served,
+        background("agents", "--nodes", folder / "nodes.yaml", "--master", served.wire) as agents,
+    ):
+        agents.wait_for("registered")
+
+        def command(*arguments):
+            return run(*arguments, "--master", served.wire, cwd=folder)
+
+        done = command("submit", "pods.yaml", "--role", "eng", "--wait", "0.3")
+        assert done.stdout.startswith("Submitted 4 pods under role eng.")
+        assert done.stderr.endswith("default/web-2: 0 of 2 nodes fit: insufficient cpus (2)\n")
+        assert "a (gpu 0)" in command("pods", "train", "-n", "ml").stdout
+        assert "least_allocated" in command("why", "train").stdout.lower()
+        assert command("pods", "--delete", "--all", "--state", "pending").stdout == "Deleted 1 pod.\n"
+        assert len(json.loads(command("pods", "--json").stdout)) == 3
+
+
+def test_a_daemon_that_sees_no_pods_never_loads_numpy():
+    script = """
+import sys, trio
+from apportion.allocator.testing import paused_cluster
+from apportion.proto.messages.pods import CountPods, GetPods
+
+async def main():
+    async with paused_cluster(port=0) as cluster:
+        await cluster.add_agents(2)
+        await cluster.add_framework()
+        await cluster.advance(2)
+        await cluster.client.call(CountPods())
+        await cluster.client.call(GetPods())
+
+trio.run(main)
+print("loaded:", sorted({"numpy", "yaml"} & sys.modules.keys()))
+"""
+    assert "loaded: []" in run_process([sys.executable, "-c", script], capture_output=True, text=True).stdout

@@ -1,0 +1,205 @@
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from apportion.allocator.placement import Placer, ranking
+from apportion.allocator.placement.state import residents
+from apportion.proto import Resources
+from apportion.proto.messages.agents import AgentSpec, Taint
+from apportion.proto.messages.pods import (
+    Claim,
+    HostPort,
+    NodeTerm,
+    Pod,
+    PodTerm,
+    Requirement,
+    Spread,
+    Storage,
+    StorageClass,
+    Toleration,
+    Volume,
+)
+from support.plain_search import PlainSearch
+
+EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+TOPOLOGIES = ("host", "zone", "rank")
+
+
+class Dice(random.Random):
+    def some(self, chance, make, most=2):
+        return tuple(make() for _ in range(self.randint(1, most))) if self.random() < chance else ()
+
+    def node(self, name):
+        labels = {"host": name, "zone": self.choice("abc"), "rank": self.choice(["1", "5", "x"])}
+        machine = self.choice(["cpus:4;mem:4096", "cpus:8;mem:4096", "cpus:2;mem:8000000001B"])
+        return AgentSpec(
+            name,
+            Resources.parse(machine + ";gpus:2" * (int(name[1:]) % 2)),
+            labels={key: value for key, value in labels.items() if self.random() < 0.9},
+            taints=self.some(0.3, lambda: Taint(self.choice("st"), self.choice(EFFECTS), self.choice("uv"))),
+            cordoned=self.random() < 0.1,
+            max_pods=self.choice([None, None, 3]),
+        )
+
+    def node_term(self, weights=(0, 0, 10, 35)):
+        rules = [
+            Requirement("zone", self.choice(["In", "NotIn"]), tuple(self.sample("abc", 2))),
+            Requirement("rank", self.choice(["Gt", "Lt"]), (self.choice(["3", "x"]),)),
+            Requirement("rank", self.choice(["Exists", "DoesNotExist"])),
+        ]
+        names = self.some(0.1, lambda: Requirement("metadata.name", "NotIn", ("n1",)))
+        return NodeTerm(tuple(self.sample(rules, self.choice([0, 1, 1, 1, 2]))), names, self.choice(weights))
+
+    def selector(self):
+        rule = Requirement(
+            "app", self.choice(["In", "In", "NotIn"]), tuple(self.sample("pqr", self.randint(1, 2)))
+        )
+        return self.choice([None, (), *[(rule,)] * 6])
+
+    def pod_term(self):
+        namespaces, others = self.choice([((), None), ((), None), (("default", "other"), None), ((), ())])
+        return PodTerm(self.choice(TOPOLOGIES), self.selector(), namespaces, others, self.choice([0, 0, 20]))
+
+    def spread(self):
+        flags = [self.random() < 0.6 for _ in range(3)]
+        topology, skew = self.choice(TOPOLOGIES), self.randint(1, 2)
+        return Spread(topology, self.selector(), skew, flags[0], self.choice([1, 1, 4]), *flags[1:])
+
+    def pod(self):
+        asks = [
+            "",
+            "cpus:0.5",
+            "cpus:1;mem:512",
+            "cpus:2;mem:4000000001B",
+            "gpus:0.4",
+            "gpus:0.7;cpus:1",
+            "gpus:1",
+        ]
+        claims = self.some(0.15, lambda: f"c{self.randrange(12)}", 3)
+        return Pod(
+            "pod",
+            Resources.parse(self.choice(asks)),
+            self.choice(["default", "default", "other"]) if not claims else "default",
+            {"app": self.choice("pqr")},
+            policy=self.choice(["default", "default", "pack", "fair"]),
+            node_selector=self.choice([{}] * 5 + [{"zone": "a"}]),
+            node_affinity=self.some(0.3, self.node_term),
+            tolerations=self.some(
+                0.5,
+                lambda: Toleration(
+                    self.choice(["", "s"]), self.choice([None, "u"]), self.choice(["", *EFFECTS])
+                ),
+            ),
+            affinity=self.some(0.2, self.pod_term),
+            anti_affinity=self.some(0.2, self.pod_term),
+            spread=self.some(0.25, self.spread),
+            host_ports=self.some(
+                0.15,
+                lambda: HostPort(
+                    80, self.choice(["TCP", "UDP"]), self.choice(["0.0.0.0", "::", "192.0.2.1"])
+                ),
+            ),
+            claims=tuple(dict.fromkeys(claims)),
+        )
+
+    def storage(self):
+        def reach():
+            place = self.choice([("host", f"n{self.randrange(8)}"), ("zone", self.choice("abc"))])
+            return self.some(0.9, lambda: NodeTerm((Requirement(place[0], "In", place[1:]),)), 1)
+
+        kinds = ["local", "local", "made"]
+        return Storage(
+            (StorageClass("local"), StorageClass("made", provisions=True)),
+            tuple(
+                Volume(f"v{i}", self.randint(1, 4), self.choice(kinds), node_affinity=reach())
+                for i in range(14)
+            ),
+            tuple(Claim(f"c{i}", self.randint(1, 3), storage_class=self.choice(kinds)) for i in range(12)),
+        )
+
+
+class Twins:
+    """The placer and the plain loop, taking the same steps."""
+
+    def __init__(self, seed):
+        self.dice, self.placer, self.plain = Dice(seed), Placer(), PlainSearch()
+        self.templates = [self.dice.pod() for _ in range(12)]
+        self.placed, self.waiting = [], set()
+        storage = self.dice.storage()
+        self.placer.add_storage(storage)
+        for part in ("classes", "volumes", "claims"):
+            setattr(self.plain, part, {each.name: each for each in getattr(storage, part)})
+
+    def put_node(self):
+        spec, active = self.dice.node(f"n{self.dice.randrange(24)}"), self.dice.random() < 0.9
+        self.placer.add_node(spec, active)
+        self.plain.put(spec, active)
+
+    def remove_node(self):
+        name = self.dice.choice(list(self.plain.nodes))
+        for entry in [entry for entry in self.placed if entry[0].node == name]:
+            self.release(entry)
+        self.placer.remove_node(name)
+        del self.plain.nodes[name]
+
+    def release(self, entry=None):
+        if self.placed:
+            binding, resident = entry = entry or self.dice.choice(self.placed)
+            self.placed.remove(entry)
+            self.placer.release(binding)
+            pods = self.plain.nodes[binding.node].pods
+            pods[:] = [each for each in pods if each is not resident]
+
+    def terminate(self):
+        if self.placed:
+            binding, resident = self.dice.choice(self.placed)
+            self.placer.terminate(binding)
+            resident[2] = True
+
+    def try_gang(self):
+        shapes = [self.placer.shape(pod) for pod in self.dice.choices(self.templates, k=3)]
+        self.placer.undo(self.placer.place_gang(shapes) or ())
+
+    def place(self):
+        index = self.dice.randrange(len(self.templates))
+        pod = replace(self.templates[index])
+        shape, expected = self.placer.shape(pod), self.plain.ranked(pod, pod.policy)
+        if self.dice.random() < 0.3:
+            assert self.placer.ranked(shape) == expected
+            assert self.placer.explain(shape).feasible == len(expected)
+        binding = self.placer.place(shape)
+        assert (binding and binding.node) == next(iter(expected), None)
+        if binding is None:
+            self.waiting.add(index)
+            return
+        node = self.plain.nodes[binding.node]
+        self.plain.bound |= self.plain.plan(pod, node)
+        node.pods.append([pod, binding.gpus, False])
+        assert min(self.plain.devices(node), default=0) >= 0
+        self.placed.append((binding, node.pods[-1]))
+
+    def check_waking(self):
+        """A pod that the news is said not to help must still fit nowhere."""
+        prospects = self.placer.prospects()
+        for index in list(self.waiting):
+            pod = self.templates[index]
+            if prospects and prospects.help(self.placer.shape(pod)):
+                self.waiting.remove(index)
+            else:
+                assert self.plain.ranked(pod, "fair") == []
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_search_picks_what_a_plain_loop_picks(seed, monkeypatch):
+    if seed % 3 == 0:  # So small that entries are evicted all the time.
+        monkeypatch.setattr(ranking, "_MOST_CELLS", 1500)
+        monkeypatch.setattr(residents, "_MOST_CELLS", 2000)
+    twins = Twins(seed)
+    for _ in range(8):
+        twins.put_node()
+    steps = [twins.place, twins.release, twins.terminate, twins.try_gang, twins.put_node, twins.remove_node]
+    for step in twins.dice.choices(steps, [60, 20, 3, 4, 8, 1], k=200):
+        step()
+        twins.check_waking()
+    assert twins.placed

@@ -1,0 +1,277 @@
+"""The rules of placement as a loop over nodes and pods, with no cache and no numpy."""
+
+import math
+from dataclasses import dataclass, field
+
+from apportion.proto.messages.agents import Taint
+
+MIB = 125 * 2**20
+
+
+@dataclass(eq=False)
+class PlainNode:
+    spec: object
+    row: int
+    active: bool = True
+    pods: list = field(default_factory=list)
+    """Each is (pod, devices, terminating)."""
+
+    def used(self, name):
+        return sum(pod.resources.plain.get(name, 0) for pod, _, _ in self.pods)
+
+    def label(self, key):
+        return self.spec.labels.get(key)
+
+
+def holds(rule, labels):
+    value = labels.get(rule.key)
+    if rule.operator in ("Gt", "Lt"):
+        if not (value or "").isdigit() or not rule.values[0].isdigit():
+            return False
+        return int(value) > int(rule.values[0]) if rule.operator == "Gt" else int(value) < int(rule.values[0])
+    found = value in rule.values if rule.values else value is not None
+    return found == (rule.operator in ("In", "Exists"))
+
+
+def selects(selector, labels):
+    return selector is not None and all(holds(rule, labels) for rule in selector)
+
+
+def in_term(term, node):
+    named = selects(term.fields, {"metadata.name": node.spec.id})
+    return bool(term.labels or term.fields) and named and selects(term.labels, node.spec.labels)
+
+
+def covers(term, owner, pod):
+    if term.namespace_selector is None:
+        inside = pod.namespace in (term.namespaces or [owner.namespace])
+    else:
+        inside = True
+    return inside and selects(term.selector, pod.labels)
+
+
+def tolerated(pod, taint):
+    return any(
+        each.key in ("", taint.key)
+        and each.effect in ("", taint.effect)
+        and each.value in (None, taint.value)
+        for each in pod.tolerations
+    )
+
+
+def tolerates(pod, node):
+    return all(tolerated(pod, taint) for taint in node.spec.taints if taint.effect != "PreferNoSchedule")
+
+
+def is_selected(pod, node):
+    required = [term for term in pod.node_affinity if not term.weight]
+    labelled = pod.node_selector.items() <= node.spec.labels.items()
+    return labelled and (not required or any(in_term(term, node) for term in required))
+
+
+class PlainSearch:
+    def __init__(self):
+        self.nodes = {}
+        self.classes, self.volumes, self.claims = {}, {}, {}
+        self.bound = {}
+        """Volume names by claim id. None stands for a volume that was made, and is usable anywhere."""
+
+    def put(self, spec, active):
+        if spec.id not in self.nodes:
+            rows = {node.row for node in self.nodes.values()}
+            self.nodes[spec.id] = PlainNode(spec, min(set(range(len(rows) + 1)) - rows))
+        self.nodes[spec.id].spec, self.nodes[spec.id].active = spec, active
+
+    def ranked(self, pod, policy):
+        fitting = [
+            node for node in sorted(self.nodes.values(), key=lambda node: node.row) if self.fits(pod, node)
+        ]
+        # Scores are scaled before a pod's claims are tried together.
+        totals = {node: self.score(pod, node, policy, fitting) for node in fitting}
+        return [
+            node.spec.id
+            for node in sorted(fitting, key=lambda node: -totals[node])
+            if self.plan(pod, node) is not None
+        ]
+
+    def residents(self, near=None, key=None):
+        for node in self.nodes.values():
+            if near is None or (near.label(key) is not None and node.label(key) == near.label(key)):
+                yield from ((pod, node, terminating) for pod, _, terminating in node.pods)
+
+    def fits(self, pod, node):
+        return (
+            node.active
+            and pod.node in ("", node.spec.id)
+            and (
+                not node.spec.cordoned
+                or tolerated(pod, Taint("node.kubernetes.io/unschedulable", "NoSchedule"))
+            )
+            and tolerates(pod, node)
+            and is_selected(pod, node)
+            and self.has_room(pod, node)
+            and self.has_ports(pod, node)
+            and self.has_company(pod, node)
+            and all(self.is_even(pod, node, spread) for spread in pod.spread if spread.required)
+            and all(self.plan(pod, node, [name]) is not None for name in pod.claims)
+        )
+
+    def devices(self, node):
+        free = [1000] * (node.spec.resources.plain.get("gpus", 0) // 1000)
+        for pod, devices, _ in node.pods:
+            for device in devices:
+                free[device] -= min(1000, pod.resources.plain["gpus"])
+        return free
+
+    def has_room(self, pod, node):
+        if node.spec.max_pods is not None and len(node.pods) >= node.spec.max_pods:
+            return False
+        capacity, gpus = node.spec.resources.plain, pod.resources.plain.get("gpus", 0)
+        if gpus and sum(free >= min(gpus, 1000) for free in self.devices(node)) < max(1, gpus // 1000):
+            return False
+        return all(
+            node.used(name) + units <= capacity.get(name, 0) for name, units in pod.resources.plain.items()
+        )
+
+    def has_ports(self, pod, node):
+        return not any(
+            (ours.port, ours.protocol) == (theirs.port, theirs.protocol)
+            and (ours.ip == theirs.ip or "0.0.0.0" in (ours.ip, theirs.ip))
+            for ours in pod.host_ports
+            for other, _, _ in node.pods
+            for theirs in other.host_ports
+        )
+
+    def has_company(self, pod, node):
+        for term in pod.anti_affinity:
+            near = self.residents(node, term.topology_key)
+            if not term.weight and any(covers(term, pod, other) for other, _, _ in near):
+                return False
+        for other, host, _ in self.residents():
+            for term in other.anti_affinity:
+                together = node.label(term.topology_key) == host.label(term.topology_key) is not None
+                if not term.weight and together and covers(term, other, pod):
+                    return False
+        terms = [term for term in pod.affinity if not term.weight]
+        if any(node.label(term.topology_key) is None for term in terms):
+            return False
+        hosts = [
+            host for other, host, _ in self.residents() if all(covers(term, pod, other) for term in terms)
+        ]
+        domains = {(term.topology_key, host.label(term.topology_key)) for term in terms for host in hosts}
+        if all(value is None for _, value in domains) and all(covers(term, pod, pod) for term in terms):
+            return True
+        return all((term.topology_key, node.label(term.topology_key)) in domains for term in terms)
+
+    def census(self, pod, spread):
+        counts = {}
+        for node in self.nodes.values():
+            keys = [each.topology_key for each in pod.spread if each.required == spread.required]
+            if any(node.label(key) is None for key in keys):
+                continue
+            if (spread.honor_affinity and not is_selected(pod, node)) or (
+                spread.honor_taints and not tolerates(pod, node)
+            ):
+                continue
+            here = [
+                other for other, _, leaving in node.pods if not leaving and other.namespace == pod.namespace
+            ]
+            domain = node.label(spread.topology_key)
+            counts[domain] = counts.get(domain, 0) + sum(
+                selects(spread.selector or None, each.labels) for each in here
+            )
+        return counts
+
+    def is_even(self, pod, node, spread):
+        counts, domain = self.census(pod, spread), node.label(spread.topology_key)
+        fewest = min(counts.values()) if len(counts) >= spread.min_domains else 0
+        skew = counts.get(domain, 0) + selects(spread.selector, pod.labels) - fewest
+        return domain is not None and skew <= spread.max_skew
+
+    def plan(self, pod, node, names=None):
+        def reaches(volume):
+            return not volume.node_affinity or any(in_term(term, node) for term in volume.node_affinity)
+
+        plan = {}
+        for claim in sorted(
+            (self.claims[name] for name in names or pod.claims), key=lambda claim: claim.size
+        ):
+            if claim.name in self.bound:
+                if self.bound[claim.name] and not reaches(self.volumes[self.bound[claim.name]]):
+                    return None
+                continue
+            found = [
+                (volume.size, volume.name)
+                for volume in self.volumes.values()
+                if volume.storage_class == claim.storage_class
+                and volume.size >= claim.size
+                and reaches(volume)
+                if volume.name not in (*self.bound.values(), *plan.values())
+            ]
+            if not (found or self.classes[claim.storage_class].provisions):
+                return None
+            plan[claim.name] = min(found)[1] if found else None
+        return plan
+
+    def score(self, pod, node, policy, fitting):
+        (cpus, more_cpus), (mem, more_mem) = (
+            self.load(pod, node, "cpus", 100),
+            self.load(pod, node, "mem", 200 * MIB),
+        )
+        if policy == "fair":
+            return (cpus + mem) * -50.0 + 100.0
+        cpus, mem = cpus + more_cpus, mem + more_mem
+
+        def scaled(measure):
+            return measure(node) * 100 / max(1, *map(measure, self.nodes.values()))
+
+        total = 3 * (
+            100
+            - scaled(
+                lambda each: sum(
+                    t.effect == "PreferNoSchedule" and not tolerated(pod, t) for t in each.spec.taints
+                )
+            )
+        )
+        total += 2 * scaled(
+            lambda each: sum(term.weight for term in pod.node_affinity if in_term(term, each))
+        )
+        if policy == "pack":
+            total += (cpus + mem) * 50.0
+        else:
+            total += (cpus + mem) * -50.0 + 100.0
+            total += abs(cpus - mem) * -50.0 + 100.0
+        total += 2 * self.spread_score(pod, node, fitting)
+        pulls = [self.pull(pod, each) for each in fitting]
+        return total + 2 * ((self.pull(pod, node) - min(pulls)) * 100 / max(1, max(pulls) - min(pulls)))
+
+    def load(self, pod, node, name, assumed):
+        capacity = node.spec.resources.plain[name]
+        used = sum(other.resources.plain.get(name, assumed) for other, _, _ in node.pods)
+        return used / capacity, 1 / capacity * pod.resources.plain.get(name, assumed)
+
+    def spread_score(self, pod, node, fitting):
+        soft = [(spread, self.census(pod, spread)) for spread in pod.spread if not spread.required]
+        crowding = {
+            each: sum(
+                counts.get(each.label(spread.topology_key), 0) * math.log(len(counts) + 2)
+                + (spread.max_skew - 1)
+                for spread, counts in soft
+            )
+            for each in fitting
+            if all(each.label(spread.topology_key) is not None for spread, _ in soft)
+        }
+        if not soft or node not in crowding:
+            return 0
+        return 100 - (crowding[node] - min(crowding.values())) * 100 / (max(crowding.values()) or 1)
+
+    def pull(self, pod, node):
+        total = 0
+        for other, host, _ in self.residents():
+            for owner, target in ((pod, other), (other, pod)):
+                for sign, terms in ((1, owner.affinity), (-1, owner.anti_affinity)):
+                    for term in set(terms):
+                        together = node.label(term.topology_key) == host.label(term.topology_key) is not None
+                        weight = term.weight or (owner is other and sign == 1)
+                        total += sign * weight * (together and covers(term, owner, target))
+        return total

@@ -1,0 +1,26 @@
+"""Short ways to make pods and see where they are."""
+
+from apportion.agents.pods import list_pods, submit_pods
+from apportion.proto import Resources
+from apportion.proto.messages.pods import Pod
+
+
+def pod(name, resources="cpus:1", **fields):
+    return Pod(name, Resources.parse(resources), **fields)
+
+
+async def submit(cluster, *pods, **options):
+    await submit_pods(cluster.client, pods, **options)
+    await cluster.settle()
+
+
+async def states(client):
+    return {view.id.removeprefix("default/"): view.state for view in await list_pods(client)}
+
+
+async def nodes(client):
+    return {view.id.removeprefix("default/"): view.node for view in await list_pods(client)}
+
+
+def audit(cluster):
+    cluster.daemon.entrance.actor.master.cluster.allocator.audit()
