@@ -46,6 +46,8 @@ class Output:
         self._show(f"FAILED: {printable(text)}")
 
     def table(self, title: str, table: Table) -> None:
+        if not table.rows:
+            return
         self._report.heading(title, level=3)
         self._report.table(table)
         self._show(f"\n{printable(title)}\n{table.text()}\n")

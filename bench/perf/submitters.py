@@ -15,6 +15,7 @@ from apportion.proto.messages.offers import Offer
 from apportion.proto.messages.operations import Launch
 from apportion.proto.messages.pods import DeletePods, GetPods, Pod, PodUpdates, SubmitPods, WatchPods, WhyPod
 from apportion.proto.messages.tasks import UNDERWAY, TaskSpec
+from apportion.proto.resources.amounts import grain
 
 POLL_SECONDS = 0.02
 
@@ -174,7 +175,7 @@ class OfferSubmitter(Submitter):
         records, shapes = [], len(self._waiting)
         for deployment in (deployment for wave in waves for deployment in wave):
             new = self._track([deployment])
-            self._waiting.setdefault(deployment.resources, deque()).extend(new)
+            self._waiting.setdefault(_task_shape(deployment), deque()).extend(new)
             records += new
         if len(self._waiting) > shapes:
             await self._ask_only_for_what_fits()
@@ -246,6 +247,11 @@ class OfferSubmitter(Submitter):
             del self._by_task[update.task_id]
             record.bound = None
             self.bound -= 1
-            self._waiting[record.deployment.resources].appendleft(record)
+            self._waiting[_task_shape(record.deployment)].appendleft(record)
         elif update.state not in UNDERWAY:
             self._note_ended(record, update.state, update.message)
+
+
+def _task_shape(pod: Pod) -> Resources:
+    """A pod may ask for odd bytes, as in `100M`, but a task takes thousandths of a MiB."""
+    return Resources({name: units + -units % grain(name) for name, units in pod.resources.plain.items()}, {})

@@ -67,7 +67,8 @@ async def run_trials(
                 with lab.at_most(scenario.clean_up_delay_ms / 1000):
                     await trio.sleep_forever()
         except Refusal as refusal:
-            out.fail(f"{scheduler.label}: {refusal}")
+            # Ctrl-C reaches a daemon that the suite has started, too.
+            out.fail(f"{scheduler.label}: {'interrupted.' if lab.stopping else refusal}")
             if refusal.code == "unavailable":
                 lab.stop()
         if scenario.show_num_of_last_tasks:
@@ -116,7 +117,7 @@ async def _pending(trial: Trial, submitter: Submitter) -> Table:
         if record.running is None:
             state = record.ending or ("bound, but its node has not started it" if record.bound else "")
             state = state or ("" if record.accepted else "not yet accepted by the daemon")
-            key = str(record.deployment.resources), state
+            key = str(record.deployment.resources) or "nothing", state
             counts[key] += 1
             examples[key] = record
     rows = []

@@ -27,7 +27,7 @@ scenarios:
       - description: '$x^$ <script>'
         requestConfigs: [{numPods: 4, repeat: 4, requestResources: {cpu: 1}}]
   e2e_perf:
-    cases: [{requestConfigs: [{numPods: 5, requestResources: {memory: 100M}}]}]
+    cases: [{schedulerName: offers, requestConfigs: [{numPods: 5, requestResources: {memory: 100M}}]}]
   node_fairness:
     schedulerNames: [fair, pack]
     cases: [{numPodsPerNode: 4, allocatePercentage: 50, resourceName: CPU}]

@@ -168,6 +168,13 @@ def test_the_large_example_has_its_sizes():
     assert (len(suite.nodes("n")), sum(each.replicas for each in deployments)) == (5000, 50_000)
 
 
+def test_the_manuals_suites_are_valid(read):
+    blocks = re.findall(
+        r"```yaml\n(.*?)```", (EXAMPLES.parent / "docs/perf.md").read_text("utf-8"), re.DOTALL
+    )
+    assert [len(list(read(block).all_schedulers())) for block in blocks] == [3, 3]
+
+
 def test_other_products_names_are_labelled_as_our_policies():
     policies = ["default", "fair", "pack"]
     assert find_scheduler("YuniKorn", policies).label == "Apportion fair (for yunikorn)"
