@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
-from apportion.allocator.placement import explaining
+from apportion.allocator.placement import explaining, gangs
 from apportion.allocator.placement.bindings import Binding, occupy, vacate
 from apportion.allocator.placement.news import News
 from apportion.allocator.placement.pieces import Score
@@ -107,12 +107,18 @@ class Placer:
         self, shapes: Sequence[Shape], choose: Callable[[int], str | None] | None = None
     ) -> list[Binding] | None:
         """All or none. `choose` names the node for a member, by its index, in place of `best`."""
-        earlier, self._news.arrived = self._news.arrived, set()
         bindings: dict[int, Binding] = {}
+
+        def bind(index: int) -> bool:
+            name = choose(index) if choose else self.best(shapes[index])
+            if name is not None:
+                bindings[index] = self.bind(shapes[index], name)
+            return name is not None
+
+        earlier, self._news.arrived = self._news.arrived, set()
         try:
-            if not self._bind_all(shapes, choose or (lambda index: self.best(shapes[index])), bindings):
-                return None
-            return [bindings[index] for index in range(len(shapes))]
+            placed = gangs.may_fit(self._nodes, shapes) and gangs.bind_all(shapes, bind)
+            return [bindings[index] for index in range(len(shapes))] if placed else None
         finally:
             if len(bindings) < len(shapes):
                 self.undo(bindings.values())
@@ -201,22 +207,6 @@ class Placer:
         occupy(self.state, binding)
         self._news.arrived.add(binding.group)
         return binding
-
-    def _bind_all(
-        self, shapes: Sequence[Shape], choose: Callable[[int], str | None], bindings: dict[int, Binding]
-    ) -> bool:
-        """The largest go first. One that depends on other pods is tried again after the rest."""
-        waiting = sorted(range(len(shapes)), key=lambda i: (-shapes[i].gpus, -shapes[i].cpus, -shapes[i].mem))
-        while waiting:
-            for index in waiting:
-                if (name := choose(index)) is not None:
-                    bindings[index] = self.bind(shapes[index], name)
-                elif not self.depends_on_others(shapes[index]):
-                    return False
-            before, waiting = len(waiting), [index for index in waiting if index not in bindings]
-            if len(waiting) == before:
-                return False
-        return True
 
     def _choose_devices(self, shape: Shape, node: Node) -> tuple[int, ...]:
         for kind in self.policies[shape.policy].scores if shape.gpus < DEVICE else ():

@@ -1,5 +1,8 @@
 """Which waiting pods are worth another try."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 
 from apportion.allocator.placement.news import News
@@ -9,33 +12,43 @@ from apportion.allocator.placement.state.nodes import Nodes
 
 
 class Prospects:
-    """A quick test of pods against the news. It may raise false hopes, but dashes no true one."""
+    """A quick test of pods against the news, and the room that is left of it. It errs only towards hope."""
 
     def __init__(self, nodes: Nodes, news: News) -> None:
         self._nodes, self._news = nodes, news
-        self.for_all = bool(news.roomier or news.nodes_changed)
+        self.roomier = bool(news.roomier)
         """False if the news can only help pods that depend on other pods or on storage."""
         self._rows = np.array([node.row for node in news.roomier], np.intp)
-        self._most: dict[tuple[Pool, str], int] = {}
+        self._most: dict[tuple[Pool | None, str], int] = {}
+        self._position = nodes.position
+
+    def joined(self, later: "Prospects") -> "Prospects":
+        """The later news, with the roomier nodes of both."""
+        still_here = {node: None for node in self._news.roomier if self._nodes.by_row[node.row] is node}
+        return Prospects(self._nodes, replace(later._news, roomier=still_here | later._news.roomier))
+
+    def has_room_for(self, requests: Mapping[str, int], pool: Pool | None = None) -> bool:
+        if self._position != self._nodes.position:
+            self._most, self._position = {}, self._nodes.position
+        for name, units in requests.items():
+            if self._most_free(pool, name) < units:
+                return False
+        return self._most_free(pool, "") >= 0
 
     def help(self, pod: Shape) -> bool:
         news, search = self._news, pod.search
         for obstacle in search.obstacles:
             if news.nodes_changed or obstacle.eased(pod, news):
                 return True
-        if not news.roomier:
-            return False
-        pool = search.ranking.pool
-        for name, units in pod.requests.items():
-            if self._most_free(pool, name) < units:
-                return False
-        return self._most_free(pool, "") >= 0
+        return self.roomier and self.has_room_for(pod.requests, search.ranking.pool)
 
-    def _most_free(self, pool: Pool, name: str) -> int:
-        """On any of the roomier nodes that are in the pool, or -1 if none is."""
+    def _most_free(self, pool: Pool | None, name: str) -> int:
+        """On any roomier node that is in the pool and can take one more pod, or -1 if there is none."""
         most = self._most.get((pool, name))
         if most is None:
-            pool.refresh()
-            rows = self._rows[pool.places[self._rows] >= 0]
+            rows = self._rows[self._nodes.pod_room[self._rows] > 0]
+            if pool is not None:
+                pool.refresh()
+                rows = rows[pool.places[rows] >= 0]
             most = self._most[pool, name] = int(self._nodes.free(name)[rows].max(initial=-1))
         return most

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from apportion.allocator.core import Cycle, Placement
 from apportion.allocator.master.pods import storage
 from apportion.allocator.master.pods.ceilings import Ceilings, weighted_parts
-from apportion.allocator.master.pods.placer import Binding, Prospects, Shape
+from apportion.allocator.master.pods.placer import Binding, Shape
 from apportion.allocator.master.pods.pods import Pods
 from apportion.allocator.master.pods.queues import Line, Queue
+from apportion.allocator.master.pods.scouting import could_help
 from apportion.allocator.master.pods.vetting import Vetting
 from apportion.proto.messages.agents import PODS
 
@@ -191,10 +192,10 @@ class Dispatcher:
         if prospects is None:
             return
         for queue in pods.queues.values():
-            lines = [*queue.parked["others"], *(queue.parked["room"] if prospects.for_all else ())]
-            for line in lines:
-                if _could_help(prospects, line):
-                    pods.wake(queue, line)
+            for line in [line for line in queue.parked["others"] if could_help(prospects, line)]:
+                pods.wake(queue, line)
+            if prospects.roomier and queue.parked["room"] and queue.look_for_room(prospects):
+                pods.stirred[queue] = None
 
     def _wake_within_quota(self) -> None:
         pods = self._pods
@@ -203,10 +204,3 @@ class Dispatcher:
                 allowance = pods.cluster.allocator.allowance(queue.role)
                 for line in [line for line in queue.parked["quota"] if line.within(allowance)]:
                     pods.wake(queue, line)
-
-
-def _could_help(prospects: Prospects, line: Line) -> bool:
-    try:
-        return any(map(prospects.help, line.shapes))
-    except Exception:  # A user's filter. Trying the pod will report it.
-        return True

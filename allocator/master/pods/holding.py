@@ -76,7 +76,7 @@ class Holder:
         lines = [
             line
             for line in islice(reversed(queue.parked["room"]), _MOST_LINES)
-            if len(line.first()) == 1 and not (line.suspect or line.note) and line.within(allowance)
+            if not (line.suspect or line.note) and line.within(allowance)
             if (wanted := line.first()[0].template.spec.resources) in vacated and wanted not in free
         ]
         if not lines:

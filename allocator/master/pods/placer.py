@@ -17,8 +17,10 @@ class Binding(Protocol):
 
 
 class Prospects(Protocol):
-    for_all: bool
+    roomier: bool
 
+    def joined(self, later: Any) -> "Prospects": ...
+    def has_room_for(self, requests: Mapping[str, int]) -> bool: ...
     def help(self, pod: Shape) -> bool: ...
 
 

@@ -102,7 +102,7 @@ class Pods:
         self.stirred[queue] = None
 
     def park(self, queue: Queue, line: Line) -> None:
-        others = any(self.placer.depends_on_others(shape) for shape in line.shapes)
+        others = len(line.first()) > 1 or self.placer.depends_on_others(line.shapes[0])
         queue.park(line, "others" if others else "room")
         self.changes += 1
 

@@ -5,13 +5,14 @@ from collections import Counter, OrderedDict
 from collections.abc import Hashable, Mapping
 from typing import Literal
 
-from apportion.allocator.master.pods.placer import Shape
+from apportion.allocator.master.pods.placer import Prospects, Shape
 from apportion.allocator.master.pods.records import PodRecord
+from apportion.allocator.master.pods.scouting import Rank, Scout
 
 Unit = tuple[PodRecord, ...]
 """One pod, or a gang."""
 Cause = Literal["room", "others", "quota"]
-"""What a parked line waits for: room on a node, that or a change among other pods or storage, or quota."""
+"""What a parked line waits for: room on one node; any change, for gangs and some filters; or quota."""
 
 
 class Line:
@@ -41,6 +42,9 @@ class Line:
     def first(self) -> Unit:
         return next(iter(self.units.values()))
 
+    def rank(self) -> Rank:
+        return self.suspect, -self.priority, next(iter(self.units))
+
     def within(self, allowance: Mapping[str, int] | None) -> bool:
         if allowance is None:
             return True
@@ -56,17 +60,19 @@ class Queue:
         """Whether the core has it in the order."""
         self.asking = False
         """Whether slow predicates are at work for it."""
-        self._ready: list[tuple[bool, int, int, int, Line]] = []
+        self._ready: list[tuple[Rank, int, Line]] = []
         self._pushes = 0
+        self._scout = Scout()
+        self._scouted: tuple[Line, int] | None = None
+        """The line that the scout woke last, with its first serial then."""
 
     def add(self, unit: Unit, alone: bool = False) -> Line:
         head = unit[0]
         key = head.serial if alone or len(unit) > 1 else (head.template.shape, head.template.principal)
-        line = self.lines.get(key)
-        if line is None:
-            line = self.lines[key] = Line(key, unit)
-            self._push(line, head.serial)
+        line = self.lines.get(key) or self.lines.setdefault(key, Line(key, unit))
         line.units[head.serial] = unit
+        if len(line.units) == 1:
+            self._push(line)
         for pod in unit:
             pod.line = line
         return line
@@ -77,38 +83,58 @@ class Queue:
             pod.line = None
         if not line.units:
             del self.lines[line.key]
-            if line.cause:
-                del self.parked[line.cause][line]
+            self._unpark(line)
 
     def first(self) -> Line | None:
         """The line whose turn it is. Entries that are out of date are put right as they come up."""
+        if self._scouted and (self._scouted[0].cause or self._scouted[1] not in self._scouted[0].units):
+            self._scout_on()
         ready = self._ready
         while ready:
-            suspect, _, serial, _, line = ready[0]
+            (suspect, _, serial), _, line = ready[0]
             if line.cause or not line.units:
                 heapq.heappop(ready)
             elif len(ready) == 1 or (serial in line.units and suspect == line.suspect):
                 return line
             else:
                 heapq.heappop(ready)
-                self._push(line, next(iter(line.units)))
+                self._push(line)
         return None
 
     def park(self, line: Line, cause: Cause) -> None:
-        if line.cause:
-            del self.parked[line.cause][line]
+        self._unpark(line)
         line.cause = cause
         self.parked[cause][line] = None
+        if cause == "room":
+            self._scout.add(line)
 
     def wake(self, line: Line) -> None:
-        if line.cause and line.units:
-            del self.parked[line.cause][line]
-            line.cause = None
-            self._push(line, next(iter(line.units)))
+        if line.cause:
+            self._unpark(line)
+            self._push(line)
+
+    def look_for_room(self, prospects: Prospects) -> bool:
+        """Returns whether a line woke. The next wakes when that one has been tried."""
+        self._scout.start(prospects)
+        self._scout_on()
+        return self._scouted is not None
 
     def all_parked(self) -> list[Line]:
         return [line for lines in self.parked.values() for line in lines]
 
-    def _push(self, line: Line, serial: int) -> None:
+    def _scout_on(self) -> None:
+        line = self._scout.next()
+        self._scouted = (line, next(iter(line.units))) if line else None
+        if line:
+            self.wake(line)
+
+    def _unpark(self, line: Line) -> None:
+        if line.cause == "room":
+            self._scout.remove(line)
+        if line.cause:
+            del self.parked[line.cause][line]
+            line.cause = None
+
+    def _push(self, line: Line) -> None:
         self._pushes += 1
-        heapq.heappush(self._ready, (line.suspect, -line.priority, serial, self._pushes, line))
+        heapq.heappush(self._ready, (line.rank(), self._pushes, line))

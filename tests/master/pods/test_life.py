@@ -1,5 +1,7 @@
 """A pod from submission to its end."""
 
+import random
+
 import pytest
 
 from apportion.agents.pods import delete_pods, list_pods, submit_pods, why_pod
@@ -72,6 +74,36 @@ async def test_priority_then_age_and_a_pod_that_fits_nowhere_blocks_no_one(clust
     await cluster.advance(10)
     bound = {view.id: view.bound_at for view in await list_pods(cluster.client)}
     assert list(bound.values()) == [None, 1, 2, 3, 0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+async def test_freed_room_goes_to_waiting_pods_in_order_and_none_is_overlooked(cluster, seed):
+    dice = random.Random(seed)
+    await cluster.register([machine("n", "cpus:10;mem:1000")])
+    asks = [
+        (dice.randint(1, 6), dice.choice([0, 100, 400]), dice.randint(0, 2), dice.randint(1, 4))
+        for _ in range(60)
+    ]
+    await submit(
+        cluster,
+        *(
+            pod(f"p{i}", f"cpus:{cpus};mem:{mem}", priority=rank, command=f"sleep {length}")
+            for i, (cpus, mem, rank, length) in enumerate(asks)
+        ),
+    )
+    await cluster.advance(200)
+    starts = {}
+    for now in range(200):
+        for index in sorted(set(range(60)) - set(starts), key=lambda index: (-asks[index][2], index)):
+            together = [
+                asks[index],
+                *(asks[other] for other, start in starts.items() if start + asks[other][3] > now),
+            ]
+            if sum(ask[0] for ask in together) <= 10 and sum(ask[1] for ask in together) <= 1000:
+                starts[index] = now
+    assert [view.bound_at for view in await list_pods(cluster.client)] == [
+        starts[index] for index in range(60)
+    ]
 
 
 async def test_a_waiting_pod_is_tried_again_only_when_something_could_help():
