@@ -62,7 +62,7 @@ async def _submit(
     if as_json:
         print_json(views)
     else:
-        storage = len(manifests.classes) + len(manifests.volumes) + len(manifests.claims)
+        storage = len(manifests.classes) + len(manifests.volumes) + len(manifests.storage.claims)
         also = f", and {storage:,} storage object{'s' * (storage != 1)}" if storage else ""
         print(plain(f"Submitted {len(ids):,} pod{'s' * (len(ids) != 1)} under role {role}{also}."))
         if 0 < len(views) <= _MOST_SHOWN:

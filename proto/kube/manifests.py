@@ -38,18 +38,21 @@ class Manifests:
     classes: list[StorageClass] = field(default_factory=list)
     volumes: list[Volume] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
+    template_claims: list[Claim] = field(default_factory=list)
+    """What pods' templates would make, where no claim of that name is given."""
     warnings: list[str] = field(default_factory=list)
 
     @property
     def storage(self) -> Storage:
-        return Storage(tuple(self.classes), tuple(self.volumes), tuple(self.claims))
+        claims = {claim.id: claim for claim in (*self.template_claims, *self.claims)}
+        return Storage(tuple(self.classes), tuple(self.volumes), tuple(claims.values()))
 
     def extend(self, other: "Manifests", source_name: str) -> None:
         """Add another file's objects."""
         if twice := {node.id for node in self.nodes} & {node.id for node in other.nodes}:
             raise Refusal(f"{source_name}: Node {quote(min(twice))}: metadata.name: an earlier file has it")
         self.terminating |= other.terminating
-        for part in ("nodes", "pods", "classes", "volumes", "claims", "warnings"):
+        for part in ("nodes", "pods", "classes", "volumes", "claims", "template_claims", "warnings"):
             getattr(self, part).extend(getattr(other, part))
 
     def prepare_submission(self, policies: Collection[str], gang: bool) -> None:
@@ -263,5 +266,6 @@ class _Reader:
             for prefix, claim, suffix in templates
         )
         if not pod.node:  # The claims of a pod that runs have been made already.
-            self._add_storage(Storage(claims=claims))
+            check_storage(Storage(claims=claims))
+            self.manifests.template_claims += claims
         return replace(pod, claims=(*pod.claims, *(claim.name for claim in claims)))

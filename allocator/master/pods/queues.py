@@ -137,4 +137,7 @@ class Queue:
 
     def _push(self, line: Line) -> None:
         self._pushes += 1
+        if len(self._ready) > 2 * len(self.lines) + 64:  # Lines were deleted behind one that keeps its place.
+            live = {entry[2]: entry for entry in self._ready if entry[2].units and not entry[2].cause}
+            self._ready[:] = sorted(live.values())
         heapq.heappush(self._ready, (line.rank(), self._pushes, line))

@@ -93,11 +93,15 @@ def test_workloads_stand_for_their_replicas():
     assert read(workload("Job", parallelism=5, completions=3)).pods[0].replicas == 3
     assert read(workload("Job", suspend=True)).pods[0].ids() == []
     claim = {"metadata": {"name": "data"}, "spec": asking(storage="1Ki")}
-    stateful = read(workload("StatefulSet", replicas=2, volumeClaimTemplates=[claim]))
+    grown = {"kind": "PersistentVolumeClaim", "metadata": {"name": "data-w-1", "namespace": "team"}}
+    stateful = read(
+        grown | {"spec": asking(storage="2Ki")},
+        workload("StatefulSet", replicas=2, volumeClaimTemplates=[claim]),
+    )
     assert [each.claims for each in stateful.pods] == [("data-w-0",), ("data-w-1",)]
-    assert [(each.id, each.size) for each in stateful.claims] == [
+    assert [(each.id, each.size) for each in stateful.storage.claims] == [
         ("team/data-w-0", 1024),
-        ("team/data-w-1", 1024),
+        ("team/data-w-1", 2048),
     ]
 
 
