@@ -119,10 +119,18 @@ class Agent:
 
     def appraise(self, wholes: Wholes) -> Whole | None:
         """Set `whole` if what is free is ordinary."""
-        if self.eligible and (whole := wholes.of(free := self.free(), self.has_gpus)):
+        if not self.eligible:
+            return None
+        parts = self.total, *self.uses.values()
+        untouched = not (self.sole or self._offers) and self.withheld is NOTHING
+        if untouched and (whole := wholes.left_of(parts)):
+            self.whole = whole
+            self._idle = self._unheld = self._free = whole[0]
+        elif whole := wholes.of(free := self.free(), self.has_gpus):
             self.whole, self._free = whole, whole[0]
             if free is self._idle:
                 self._idle = self._unheld = whole[0]
+                wholes.note_left(parts, whole)
         return self.whole
 
     def lend(self, offer: Offer, part: Resources) -> None:

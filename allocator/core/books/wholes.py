@@ -22,6 +22,17 @@ class Wholes:
     def __init__(self, minimum: Minimum) -> None:
         self._minimum = minimum
         self._known: dict[Hashable, Whole] = {}
+        self._left: dict[tuple[int, ...], tuple[Whole, object]] = {}
+
+    def left_of(self, parts: tuple[Resources, ...]) -> Whole | None:
+        """What a total leaves after its uses, if an agent with these very bundles has been seen."""
+        known = self._left.get(tuple(map(id, parts)))
+        return known[0] if known else None
+
+    def note_left(self, parts: tuple[Resources, ...], whole: Whole) -> None:
+        if len(self._left) == _REMEMBERED:
+            self._left.clear()
+        self._left[tuple(map(id, parts))] = whole, parts  # Keeping the parts keeps their ids from reuse.
 
     def of(self, free: Resources, has_gpus: bool) -> Whole | None:
         """None unless it meets the default minimum and has nothing reserved, revocable or indivisible."""
