@@ -1,5 +1,6 @@
 """The `apportion` command. Each subcommand is imported only when it is run."""
 
+import io
 import os
 import sys
 from importlib.metadata import version
@@ -53,6 +54,8 @@ def _build_app(chosen: list[str]) -> App:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with lone_error():
             _build_app(sys.argv[1:2])()

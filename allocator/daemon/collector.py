@@ -1,6 +1,7 @@
 """Keeping the garbage collector out of the actor's steps."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,13 +9,22 @@ from contextlib import contextmanager
 _THRESHOLDS = (20_000, 5, 5)
 
 
+def _space_out(phase: str, info: dict[str, int]) -> None:
+    """A full collection stops everything, so let the heap about double before the next."""
+    if phase == "stop" and info["generation"] == 2:
+        young, middle, least = _THRESHOLDS
+        gc.set_threshold(young, middle, max(least, sys.getallocatedblocks() // (2 * young * middle)))
+
+
 @contextmanager
 def collecting_rarely() -> Iterator[None]:
     before = gc.get_threshold()
     gc.set_threshold(*_THRESHOLDS)
+    gc.callbacks.append(_space_out)
     try:
         yield
     finally:
+        gc.callbacks.remove(_space_out)
         gc.set_threshold(*before)
 
 
