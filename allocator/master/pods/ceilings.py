@@ -59,7 +59,8 @@ class Ceilings:
 
     def refresh(self, force: bool) -> None:
         pods, cluster = self._pods, self._pods.cluster
-        if not force and cluster.now < self._stale_at:
+        woken = (role for role, queue in pods.queues.items() if queue.listed and role not in self._ceilings)
+        if not force and cluster.now < self._stale_at and not (self._hungry and any(woken)):
             return
         self._stale_at, self._ceilings = cluster.now + self._interval, {}
         total, used, offered = map(in_units, cluster.allocator.totals())
