@@ -1,4 +1,4 @@
-"""Every limit on input. `docs/limits.md` lists them for users."""
+"""The limits on what the daemon is sent. `docs/limits.md` lists them, and those of files."""
 
 FRAME_BYTES = 16 * 2**20
 HELLO_BYTES = 16 * 2**10
@@ -26,4 +26,5 @@ PATTERN_PROGRAM_SIZE = 1_000
 MINIMUM_ALTERNATIVES = 100
 PENDING_PODS = 500_000
 ENDED_TASKS = 10_000
+UNACKNOWLEDGED_ENDINGS = 1_000_000
 REMOVED_FRAMEWORKS = 10_000

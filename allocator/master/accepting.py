@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from apportion.allocator.master import agents, checks, conversions, offers, tasks, updates
 from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.records import Framework, Task
+from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.frameworks import Accept, OperationFailed
 from apportion.proto.messages.offers import Offer
@@ -135,6 +136,8 @@ class _Acceptance:
         checks.check_task(spec)
         if spec.task_id in self._framework.tasks:
             raise Refusal(f"duplicate task id {quote(spec.task_id)}")
+        if len(self._framework.tasks) - self._framework.underway >= limits.UNACKNOWLEDGED_ENDINGS:
+            raise Refusal(f"the limit of {limits.UNACKNOWLEDGED_ENDINGS} unacknowledged endings is reached")
         if spec.agent_id not in (None, self.agent.id):
             raise Refusal(f"the task is for agent {quote(spec.agent_id)}, the offer {quote(self.agent.id)}")
         if not spec.resources:

@@ -1,3 +1,4 @@
+from apportion.proto import limits
 from apportion.proto.messages.agents import ForgetTask, KillTask
 from apportion.proto.messages.frameworks import Acknowledge, Kill, Reconcile, Update
 from apportion.proto.messages.queries import GetTasks
@@ -48,6 +49,15 @@ async def test_resources_are_freed_at_the_end_and_the_id_on_acknowledgement(scen
     await framework.launch(await framework.offers(), task("t"))
     assert [view.state for view in await scene.call(GetTasks())] == ["staging"]
     assert [view.state for view in await scene.call(GetTasks(ended=True))] == ["finished"]
+
+
+async def test_a_framework_that_never_acknowledges_cannot_fill_the_memory(scene, monkeypatch):
+    monkeypatch.setattr(limits, "UNACKNOWLEDGED_ENDINGS", 1)
+    agent, framework = await launched(scene)
+    await agent.report(framework, "t", "finished")
+    await scene.advance(1)
+    await framework.launch(await framework.offers(), task("u"))
+    assert await framework.updates() == [("t", "finished", ""), ("u", "error", "task_invalid")]
 
 
 async def test_a_kill_holds_the_resources_until_the_agent_reports(scene):
