@@ -11,7 +11,7 @@ from apportion.proto.errors import lone_error
 @asynccontextmanager
 async def background() -> AsyncIterator[trio.Nursery]:
     """A nursery whose tasks end with the block. A lone error comes out as itself, not in a group."""
-    with lone_error():
+    with lone_error(trio.Cancelled):
         async with trio.open_nursery() as nursery:
             yield nursery
             nursery.cancel_scope.cancel()

@@ -35,16 +35,17 @@ def quote(value: object) -> str:
 
 
 @contextmanager
-def lone_error() -> Iterator[None]:
+def lone_error(cancellation: type[BaseException] | tuple[()] = ()) -> Iterator[None]:
     """Take the wrapping off an exception group that holds one error, or only refusals.
 
     A nursery wraps whatever passes through it, which would hide a `Refusal` from a plain `except`.
+    A `cancellation` that came at the same moment is dropped, since it comes again at the next checkpoint.
     """
     try:
         yield
     except BaseExceptionGroup as group:
-        errors = list(_leaves(group))
-        if len(errors) > 1 and not all(isinstance(error, Refusal) for error in errors):
+        errors = [error for error in _leaves(group) if not isinstance(error, cancellation)]
+        if not errors or (len(errors) > 1 and not all(isinstance(error, Refusal) for error in errors)):
             raise
     else:
         return

@@ -12,10 +12,7 @@ from apportion.proto.errors import Refusal, lone_error
 _COMMANDS = {
     "Run a cluster": {
         "demo": ("demo:demo", "Watch shares converge on a simulated cluster."),
-        "serve": (
-            "serve:app",
-            "Run the daemon.",
-        ),
+        "serve": ("serve:app", "Run the daemon."),
         "agents": ("agents:agents", "Connect simulated agents to a daemon."),
         "framework": ("framework:framework", "Connect a simulated framework to a daemon."),
     },
@@ -41,7 +38,7 @@ _COMMANDS = {
 }
 
 
-def _build_app(chosen: list[str]) -> App:
+def build_app(chosen: list[str]) -> App:
     app = App(name="apportion", help="A fair-share cluster allocator.", version=lambda: version("apportion"))
     app["--help"].group = app["--version"].group = Group("Options", sort_key=len(_COMMANDS))
     for order, (title, commands) in enumerate(_COMMANDS.items()):
@@ -58,7 +55,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with lone_error():
-            _build_app(sys.argv[1:2])()
+            build_app(sys.argv[1:2])()
     except BrokenPipeError:
         # The reader has gone, as with `| head`. Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

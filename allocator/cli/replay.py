@@ -8,8 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from apportion.allocator.cli.output import plain
-from apportion.allocator.core.trace.replay import Step
-from apportion.allocator.core.trace.replay import replay as replay_lines
+from apportion.allocator.core.trace.replay import Step, replay as replay_lines
 from apportion.proto.codec import to_json
 from apportion.proto.errors import Refusal
 

@@ -17,7 +17,7 @@ async def apportion(cluster, capfd):
 
     async def run(*arguments):
         command = [*arguments, "--master", cluster.daemon.wire]
-        await trio.to_thread.run_sync(lambda: build_app()(command, result_action="return_value"))
+        await trio.to_thread.run_sync(lambda: build_app(command[:1])(command, result_action="return_value"))
         printed = capfd.readouterr().out
         return json.loads(printed) if "--json" in arguments else printed.splitlines()
 

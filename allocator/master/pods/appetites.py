@@ -18,6 +18,8 @@ class _Appetite:
     """The offers large enough for a task in the last cycle that had any, less its launches since."""
     scraps: bool = False
     """Whether its last offers included some that were too small."""
+    first_half_at: int | None = None
+    """When it was first offered half of an agent, having launched nothing."""
 
 
 class Appetites:
@@ -34,12 +36,15 @@ class Appetites:
                 appetite = self._of(task.framework_id)
                 appetite.task, appetite.unused = task.spec.resources, max(0, appetite.unused - 1)
 
-    def note_offers(self, cycle: Cycle, wanted: Collection[str]) -> None:
-        """Only offers of the `wanted` resources say anything of what pods compete for."""
+    def note_offers(self, cycle: Cycle, wanted: Collection[str], patience: int) -> None:
+        """Only offers of the `wanted` resources say anything of what pods compete for.
+
+        `patience` is how long to wait for ending tasks to make larger holes, in nanoseconds.
+        """
         for framework_id, offers in cycle.offers.items():
             if telling := [offer for offer in offers if not offer.resources.plain.keys().isdisjoint(wanted)]:
                 appetite = self._of(framework_id)
-                usable = sum(self._is_usable(offer, appetite.task, wanted) for offer in telling)
+                usable = sum(self._is_usable(offer, appetite, wanted, patience) for offer in telling)
                 appetite.unused, appetite.scraps = usable or appetite.unused, usable < len(telling)
 
     def hungry(self) -> list[tuple[str, str]]:
@@ -62,10 +67,15 @@ class Appetites:
             framework_id, _Appetite()
         )
 
-    def _is_usable(self, offer: Offer, task: Resources | None, wanted: Collection[str]) -> bool:
-        """Until a framework has launched something, half of an agent is taken to be enough."""
-        offered = offer.resources.plain
-        if task is not None:
-            return all(offered.get(name, 0) >= units for name, units in task.plain.items())
+    def _is_usable(self, offer: Offer, appetite: _Appetite, wanted: Collection[str], patience: int) -> bool:
+        """Before its first launch a framework may need a whole agent. If none comes, half will do."""
+        offered, now = offer.resources.plain, self._cluster.now
+        if appetite.task is not None:
+            return all(offered.get(name, 0) >= units for name, units in appetite.task.plain.items())
         total = self._cluster.allocator.total_of(offer.agent.id).plain
-        return any(2 * offered[name] >= total[name] for name in wanted if name in offered)
+        part = max(offered[name] / total[name] for name in wanted if name in offered)
+        if part < 0.5:
+            return False
+        if appetite.first_half_at is None:
+            appetite.first_half_at = now
+        return part >= 1 or now >= appetite.first_half_at + patience

@@ -4,6 +4,7 @@ The core's order alone would favour pods. A pod takes only what it asks for, whi
 for all that it is offered, such as an agent's whole disk along with its one free CPU.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -44,18 +45,18 @@ class Ceilings:
     def share(self, role: str) -> float:
         """The dominant share of the role's own pods."""
         held = self._pods.used.get(role, Counter())
-        return max((units / (self._total[name] or 1) for name, units in held.items()), default=0.0)
+        return self._dominant_share(held, held)
 
     def note_cycle(self, cycle: Cycle, whole: bool) -> None:
         """`whole` says that frameworks had their chance at every agent."""
         lines = [next(iter(queue.lines.values())) for queue in self._pods.queues.values() if queue.lines]
         wanted = {self._most_needed(line.requests): line.requests for line in lines if line.requests}
+        patience = self._patience()
         if whole:
             # Not by this cycle's offers, which have not been answered yet.
-            self.gathering = self._tasks_are_ending() and any(
-                self._is_squeezed(*each, wanted) for each in self._hungry
-            )
-        self.appetites.note_offers(cycle, wanted)
+            self.gathering = patience > 0 and any(self._is_squeezed(*each, wanted) for each in self._hungry)
+        # Tasks differ in length, so the last to leave an agent may take longer than the one that was seen.
+        self.appetites.note_offers(cycle, wanted, to_nanos(2 * patience))
 
     def refresh(self, force: bool) -> None:
         pods, cluster = self._pods, self._pods.cluster
@@ -68,20 +69,33 @@ class Ceilings:
         hungry = self._hungry = self.appetites.hungry()
         if not hungry:
             return
-        roles = [role for role, queue in pods.queues.items() if queue.first()]
-        at_stake = total - used - offered
-        for framework_id in {framework_id for framework_id, _ in hungry}:
-            at_stake += in_units(*cluster.allocator.framework_use(framework_id)[1:3])
-        for role in roles:
+        lines = {role: line for role, queue in pods.queues.items() if (line := queue.first())}
+        parts = weighted_parts([*hungry, *((PODS, role) for role in lines)], cluster.allocator.weights())
+        rivals: defaultdict[str, float] = defaultdict(float)
+        for framework_id, role in hungry:
+            rivals[framework_id] += parts[role]
+        wanted = {name for line in lines.values() for name in line.requests}
+        at_stake, level = total - used - offered, math.inf
+        for framework_id, part in rivals.items():
+            its_used, its_offered = map(in_units, cluster.allocator.framework_use(framework_id)[1:3])
+            at_stake += its_used + its_offered
+            level = min(level, self._dominant_share(its_used, wanted) / part)
+        for role in lines:
             at_stake.update(pods.used.get(role, ()))
-        parts = weighted_parts([*hungry, *((PODS, role) for role in roles)], cluster.allocator.weights())
+        # Where each side needs most of a different resource, both can have more than their parts.
+        to_divide = {name: max(at_stake[name], level * total[name]) for name in total}
         self._ceilings = {
-            role: {name: units * parts[role] for name, units in at_stake.items()} for role in roles
+            role: {name: units * parts[role] for name, units in to_divide.items()} for role in lines
         }
 
-    def _tasks_are_ending(self) -> bool:
+    def _dominant_share(self, held: Counter[str], names: Iterable[str]) -> float:
+        return max((held[name] / (self._total[name] or 1) for name in names), default=0.0)
+
+    def _patience(self) -> float:
+        """Seconds to wait for another task to end, or 0 if they have stopped ending."""
         ended, now = self._pods.cluster.ended_tasks, to_seconds(self._pods.cluster.now)
-        return bool(ended) and now < ended[-1].changed_at + self._pods.patience(ended[-1])
+        patience = self._pods.patience(ended[-1]) if ended else 0.0
+        return patience if ended and now < ended[-1].changed_at + patience else 0.0
 
     def _is_squeezed(self, framework_id: str, role: str, wanted: Mapping[str, Mapping[str, int]]) -> bool:
         """Whether it is offered only scraps or, having stated a minimum above pods' size, not even those."""

@@ -1,0 +1,1 @@
+"""A whole cluster's life around the pure master, derived from one seed."""

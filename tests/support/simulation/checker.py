@@ -1,0 +1,160 @@
+"""The judge. It sees the master only as an operator would, and does its own sums."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from apportion.allocator.master.access import Peer
+from apportion.proto.messages import queries
+from apportion.proto.messages.frameworks import Offers, Update
+from apportion.proto.resources import Kind
+
+_AUDITOR = Peer("auditor")
+
+
+def atoms(resources, *, physical=False):
+    """Countable pieces: each port is one, and each kind of scalar has its units."""
+    counted = Counter()
+    for kind, amount in resources.entries():
+        if physical:
+            kind = Kind(kind.name, kind.type)
+        if kind.type == "RANGES":
+            counted.update((kind, port) for first, last in amount.pairs() for port in range(first, last + 1))
+        else:
+            counted[kind] += amount
+    return counted
+
+
+def held(bundles, *, physical=False):
+    """What these hold together. A shared volume counts once, however many have it."""
+    counted, shared = Counter(), set()
+    for resources in bundles:
+        if resources.others and (volumes := resources.where(lambda kind: kind in shared)):
+            resources -= volumes
+        shared.update(kind for kind in resources.others if kind.shared)
+        counted.update(atoms(resources, physical=physical))
+    return counted
+
+
+def charges(tasks):
+    """From (framework id, spec) pairs on one agent: each task's resources, and each executor's once."""
+    executors = {(owner, spec.executor.id): spec.executor.resources for owner, spec in tasks if spec.executor}
+    return [spec.resources for _, spec in tasks] + list(executors.values())
+
+
+class Seen(NamedTuple):
+    agents: list
+    frameworks: list
+    tasks: list
+    weights: dict
+    quotas: list
+    maintenance: object
+    summary: object
+
+    @classmethod
+    def of(cls, master):
+        asked = (
+            queries.GetAgents(),
+            queries.GetFrameworks(),
+            queries.GetTasks(),
+            queries.GetWeights(),
+            queries.GetQuotas(),
+            queries.GetMaintenance(),
+            queries.GetSummary(),
+        )
+        return cls(*(master.apply(_AUDITOR, query) for query in asked))
+
+    def durable(self):
+        return {
+            "agents": {
+                agent.spec.id: (agent.spec, agent.total, agent.deactivated, bool(agent.drain))
+                for agent in self.agents
+            },
+            "frameworks": {
+                framework.id: (replace(framework.spec, suppressed_roles=()), framework.principal)
+                for framework in self.frameworks
+            },
+            "weights": {role: weight for role, weight in self.weights.items() if weight != 1},
+            "quotas": {quota.role: quota for quota in self.quotas},
+            "maintenance": {"schedule": self.maintenance.schedule, "down": self.maintenance.down},
+        }
+
+
+class Checker:
+    def __init__(self, recovery_seconds):
+        self.seen = None
+        self.tally = Counter()
+        """What happened, so that a run which exercises nothing is noticed."""
+        self._recovery_seconds = recovery_seconds
+        self._offer_ids = set()
+        self._updates = {}
+
+    def restarted(self, master, promised):
+        self.seen = Seen.of(master)
+        self._awaited = {agent.spec.id for agent in self.seen.agents}
+        self._known = len(self._awaited)
+        self._hold_until = self.seen.summary.now + self._recovery_seconds
+        restored = self.seen.durable()
+        for table, records in (promised or {}).items():
+            for key in records.keys() | restored[table].keys():
+                before, after = records.get(key), restored[table].get(key)
+                assert before == after, f"a restart changed {table}[{key}] from {before} to {after}"
+        self.tally["restarts"] += 1
+
+    def stepped(self, master, effects, refused):
+        """Audit the books, and return what a restart must now bring back."""
+        before, self.seen = self.seen, Seen.of(master)
+        if refused:
+            assert self.seen == before, "a refused command changed something"
+            assert not effects.writes and not any(effects.events.values()), "a refused command had effects"
+            self.tally["refusals"] += 1
+        else:
+            master.cluster.allocator.audit()
+            self._check_agents(before)
+            self._check_frameworks()
+            self._check_holding_back()
+        return self.seen.durable()
+
+    def sent(self, events):
+        for event in events:
+            self.tally[type(event).__name__] += 1
+            if isinstance(event, Offers):
+                for offer in event.offers:
+                    assert offer.id not in self._offer_ids, f"the id of {offer} was used before"
+                    self._offer_ids.add(offer.id)
+            elif isinstance(event, Update) and event.uuid:
+                assert self._updates.setdefault(event.uuid, event) == event, f"{event} has a used uuid"
+
+    def _check_agents(self, before):
+        earlier_offers = {offer.id for agent in before.agents for offer in agent.offers}
+        for agent in self.seen.agents:
+            name = agent.spec.id
+            tasks = [(task.framework_id, task.spec) for task in self.seen.tasks if task.agent_id == name]
+            assert agent.tasks == len(tasks), f"{name} miscounts its tasks"
+            assert atoms(agent.used) == held(charges(tasks)), f"{name} uses {agent.used} for {tasks}"
+            excess = held(charges(tasks) + [offer.resources for offer in agent.offers]) - atoms(agent.total)
+            assert not excess, f"{name} has given out more than it has: {excess}"
+            physical = atoms(agent.total, physical=True)
+            assert physical == atoms(agent.spec.resources, physical=True), f"{name} became {agent.total}"
+            if agent.offers:
+                assert agent.connected and not agent.deactivated, f"{name} is inactive, but on offer"
+            self.tally["offers"] += sum(offer.id not in earlier_offers for offer in agent.offers)
+
+    def _check_frameworks(self):
+        offers = [offer for agent in self.seen.agents for offer in agent.offers]
+        assert self.seen.summary.gauges["offers"] == len(offers)
+        for framework in self.seen.frameworks:
+            its_offers = [offer for offer in offers if offer.framework_id == framework.id]
+            assert framework.offers == len(its_offers), f"{framework.id} miscounts its offers"
+            assert framework.tasks == sum(task.framework_id == framework.id for task in self.seen.tasks)
+            for offer in its_offers:
+                assert framework.connected and offer.role in framework.spec.roles, f"{offer} is astray"
+        known = {framework.id for framework in self.seen.frameworks}
+        assert all(offer.framework_id in known for offer in offers), "an offer outlived its framework"
+
+    def _check_holding_back(self):
+        self._awaited &= {agent.spec.id for agent in self.seen.agents if not agent.connected}
+        if 2 * len(self._awaited) > self._known and self.seen.summary.now < self._hold_until:
+            assert not self.seen.summary.gauges["offers"], "offers were made with most agents still away"
+            self.tally["steps held back"] += 1
