@@ -11,6 +11,7 @@ from apportion.proto.messages.frameworks import FrameworkSpec
 from apportion.proto.messages.tasks import TaskSpec
 from apportion.proto.names import check_id, check_length
 from apportion.proto.resources import Resources
+from apportion.proto.resources.amounts import DEVICE
 
 
 def check_framework(spec: FrameworkSpec) -> None:
@@ -51,7 +52,7 @@ def check_task(spec: TaskSpec) -> None:
 
 
 def check_launchable(resources: Resources) -> None:
-    if resources.quantities().get("gpus", 0) % 1000:
+    if resources.quantities().get("gpus", 0) % DEVICE:
         raise Refusal("a task takes whole GPUs; only pods can share one")
     if resources.rounded_down() is not resources:
         raise Refusal("a task takes memory and disk in thousandths of a MiB")

@@ -49,13 +49,14 @@ def operate(cluster: Cluster, peer: Peer, command: Operate) -> None:
     if isinstance(command.operation, DestroyVolumes):
         check_unused(cluster, agent, consumed)
     outstanding = list(allocator.offers_on(agent.id))
-    idle = allocator.free_on(agent.id) + Resources.total(offer.resources for offer in outstanding)
+    taken = cluster.pods.taken_on(agent)
+    idle = allocator.free_on(agent.id) - taken + Resources.total(offer.resources for offer in outstanding)
     if consumed not in idle:
         raise Refusal(f"{quote(str(consumed - idle))} is in use on agent {quote(agent.id)}", "conflict")
 
     shared = consumed.where(lambda kind: kind.shared)
     for offer in outstanding:
-        in_the_way = shared + (consumed - allocator.free_on(agent.id))
+        in_the_way = shared + (consumed - (allocator.free_on(agent.id) - taken))
         if in_the_way - offer.resources != in_the_way:
             offers.rescind(cluster, [offer])
     allocator.convert(agent.id, consumed, converted)

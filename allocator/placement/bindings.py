@@ -2,9 +2,10 @@
 
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state import State
-from apportion.allocator.placement.state.node import DEVICE, Node
+from apportion.allocator.placement.state.node import Node
 from apportion.allocator.placement.state.residents import Group
 from apportion.allocator.placement.state.volumes import Plan
+from apportion.proto.resources.amounts import DEVICE
 
 
 class Binding:

@@ -10,12 +10,13 @@ from apportion.allocator.placement.policies import POLICIES, Policy
 from apportion.allocator.placement.search import MOST_CACHED, Searches
 from apportion.allocator.placement.shapes import Shape, shape_key
 from apportion.allocator.placement.state import State
-from apportion.allocator.placement.state.node import DEVICE, Node
+from apportion.allocator.placement.state.node import Node
 from apportion.allocator.placement.waking import Prospects
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.messages.pods import Pod, PodExplanation, Storage
 from apportion.proto.resources import Resources
+from apportion.proto.resources.amounts import DEVICE
 
 
 class Placer:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from apportion.allocator.placement import Placer, Policy
 from apportion.allocator.placement.bindings import Binding
 from apportion.allocator.placement.shapes import Shape
-from apportion.allocator.placement.state.node import DEVICE
 from apportion.bench.simulate.trace import TIME_DIGITS, Request, TraceNode, TracePod
 from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.messages.pods import NodeTerm, Pod, Requirement
 from apportion.proto.resources import Kind, Resources
-from apportion.proto.resources.amounts import to_units
+from apportion.proto.resources.amounts import DEVICE, to_units
 
 MODEL_LABEL = "model"
 _CPUS, _MEM, _GPUS = Kind("cpus"), Kind("mem"), Kind("gpus")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from random import Random
 
 from apportion.allocator.placement import Policy
-from apportion.allocator.placement.state.node import DEVICE
 from apportion.bench.simulate.cluster import Cluster, Placed
 from apportion.bench.simulate.trace import TraceNode, TracePod
 from apportion.proto.errors import Refusal
+from apportion.proto.resources.amounts import DEVICE
 
 MOST_PODS = 2_000_000
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from apportion.allocator.placement.state.columns import Floats
-from apportion.allocator.placement.state.node import DEVICE
 from apportion.bench.simulate.cluster import Placed
 from apportion.bench.simulate.stranding import Stranding
 from apportion.bench.simulate.trace import TraceNode, TracePod
+from apportion.proto.resources.amounts import DEVICE
 
 
 class History(NamedTuple):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from apportion.allocator.placement.state.node import DEVICE
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
+from apportion.proto.resources.amounts import DEVICE
 from apportion.proto.tables import Row, read_file, read_table
 
 MOST_GPUS = 1024

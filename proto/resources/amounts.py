@@ -13,6 +13,8 @@ Quantities = dict[str, int]
 """Units by resource name, with no zeros."""
 
 UNITS_PER_BYTE = 125
+DEVICE = 1000
+"""One whole GPU."""
 SIZED = frozenset(("mem", "disk"))
 _UNITS_PER_MILLI_MIB = UNITS_PER_BYTE * 2**20 // 1000
 _BYTES = re.compile(r"([0-9]{1,30})(?:\.([0-9]{1,3}))?B")

@@ -21,5 +21,13 @@ def test_a_seed_always_tells_the_same_story():
 
 def test_the_storms_reach_what_they_are_meant_to():
     tally = sum((simulate(seed).checker.tally for seed in range(1, 6)), Counter())
-    for happening in ("RunTask", "KillTask", "Rescinded", "AgentRemoved", "refusals", "steps held back"):
+    for happening in (
+        "RunTask",
+        "KillTask",
+        "Rescinded",
+        "AgentRemoved",
+        "PodUpdates",
+        "refusals",
+        "steps held back",
+    ):
         assert tally[happening], happening

@@ -18,6 +18,7 @@ from apportion.allocator.master.stored import Stored
 from apportion.proto.messages import pods as messages
 from apportion.proto.messages.agents import PODS, AgentTask, ForgetTask
 from apportion.proto.messages.pods import PodState
+from apportion.proto.resources import NOTHING, Resources
 
 __all__ = ["PodDesk", "PodOptions"]
 
@@ -99,6 +100,10 @@ class PodDesk:
             pods.finish(pod, _ENDINGS.get(task.state, "lost"), message)
             if self._vetting:
                 self._vetting.node_changed(task.agent)
+
+    def taken_on(self, agent: Agent) -> Resources:
+        """What pods have there that the books show as free: host ports, and the rest of shared GPUs."""
+        return self._pods.placer.withheld(agent.id) if self._pods.in_use else NOTHING
 
     def quota_changed(self) -> None:
         self._pods.changes += 1

@@ -19,7 +19,8 @@ from apportion.proto.messages.agents import PODS, AgentSpec
 from apportion.proto.messages.pods import HOSTNAME_LABEL, PodState
 from apportion.proto.messages.queries import TaskView
 from apportion.proto.messages.tasks import TaskSpec, TaskState
-from apportion.proto.resources import Resources
+from apportion.proto.resources import Kind, Resources
+from apportion.proto.resources.amounts import DEVICE
 
 _LEAST_PATIENCE = 10
 """In allocation intervals."""
@@ -89,7 +90,11 @@ class Pods:
 
     def withheld(self, agent_id: str) -> Resources:
         withheld = self.placer.withheld(agent_id)
-        return withheld + self.holds[agent_id][1] if agent_id in self.holds else withheld
+        if agent_id not in self.holds:
+            return withheld
+        _, kept = self.holds[agent_id]
+        # Only whole GPUs are offered, so room for part of one keeps all of it.
+        return withheld + kept + Resources.of([(Kind("gpus"), -kept.plain.get("gpus", 0) % DEVICE)])
 
     def patience(self, ended: TaskView) -> float:
         """Seconds to wait for another task to end. One that has is the best guess at how long they take."""

@@ -3,10 +3,8 @@
 from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.messages.pods import HostPort
 from apportion.proto.resources import NOTHING, Kind, Ranges, Resources
-from apportion.proto.resources.amounts import Quantities
+from apportion.proto.resources.amounts import DEVICE, Quantities
 
-DEVICE = 1000
-"""One whole GPU."""
 _MOST_DEVICES = 1024
 _PORTS = Kind("ports", "RANGES")
 _NO_PORTS = Ranges()

@@ -7,9 +7,10 @@ import numpy as np
 
 from apportion.allocator.placement.state.columns import Floats, Ints, Mask, Rows
 from apportion.allocator.placement.state.labels import Labels
-from apportion.allocator.placement.state.node import DEVICE, Node
+from apportion.allocator.placement.state.node import Node
 from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.resources import Ranges
+from apportion.proto.resources.amounts import DEVICE
 
 _LARGEST = 2**63 - 1
 """More than any pod may ask for, so cutting an amount down to it changes no answer."""

@@ -4,15 +4,15 @@ import random
 
 import pytest
 
-from apportion.agents import BatchFramework, HoardingFramework
-from apportion.agents.pods import delete_pods, why_pod
+from apportion.agents import BatchFramework, HoardingFramework, delete_pods, why_pod
 from apportion.allocator.testing import paused_cluster
-from apportion.proto import Resources
-from apportion.proto.messages.operations import Launch
+from apportion.proto import Refusal, Resources
+from apportion.proto.messages.operations import Launch, Reserve
 from apportion.proto.messages.operators import Quota, SetQuotas, SetWeights
 from apportion.proto.messages.pods import CountPods, HostPort
 from apportion.proto.messages.queries import GetRoles, GetSummary
 from apportion.proto.messages.tasks import TaskSpec
+from apportion.proto.resources import Reservation
 from support.pods import audit, pod, states, submit
 
 MACHINE = "cpus:8;mem:8192;disk:1000"
@@ -228,3 +228,29 @@ async def test_offers_leave_out_host_ports_and_shared_gpus():
         offered = Resources.total(offer.resources for offer in framework.offers)
         assert offered == Resources.parse("cpus:4;mem:512;gpus:1;ports:[8001-8002]")
         audit(cluster)
+
+
+@pytest.mark.parametrize("held", ["ports:[8001-8001]", "gpus:1.5"])
+async def test_what_a_pod_keeps_out_of_offers_cannot_be_reserved(held):
+    async with paused_cluster() as cluster:
+        await cluster.add_agents(1, "cpus:4;mem:512;gpus:2;ports:[8000-8002]")
+        await submit(cluster, pod("a", "gpus:0.25", host_ports=(HostPort(8001),)))
+        [(kind, amount)] = Resources.parse(held).entries()
+        reserved = Resources.of([(kind._replace(reservations=(Reservation("eng", dynamic=True),)), amount)])
+        with pytest.raises(Refusal, match="is in use"):
+            await cluster.client.operate("agent-00000", Reserve(reserved))
+
+
+async def test_room_kept_for_part_of_a_gpu_keeps_all_of_it():
+    async with paused_cluster() as cluster:
+        await cluster.add_agents(1, "cpus:4;mem:512;gpus:2")
+        framework = await cluster.add_framework("service", "tasks", capabilities=("GPU_RESOURCES",))
+        await cluster.settle()
+        commands = {"brief": "sleep 2", "lasting": "sleep 9999"}
+        tasks = [TaskSpec(name, Resources.parse("cpus:2"), command) for name, command in commands.items()]
+        await framework.accept(framework.offers[0], [Launch(tasks)], refuse_seconds=0)
+        await submit(cluster, pod("big", "cpus:3;gpus:0.4"), role="pods")
+        for _ in range(4):
+            await framework.decline(refuse_seconds=0)
+            await cluster.advance(1)
+        assert [str(offer.resources) for offer in framework.offers] == ["gpus:1;mem:512"]

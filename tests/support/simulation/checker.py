@@ -3,44 +3,15 @@
 from collections import Counter
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from apportion.allocator.master.access import Peer
-from apportion.proto.messages import queries
+from apportion.proto.messages import pods, queries
 from apportion.proto.messages.frameworks import Offers, Update
-from apportion.proto.resources import Kind
+from support.simulation.counting import atoms, charges, held
+from support.simulation.pods import check_pods
 
 _AUDITOR = Peer("auditor")
-
-
-def atoms(resources, *, physical=False):
-    """Countable pieces: each port is one, and each kind of scalar has its units."""
-    counted = Counter()
-    for kind, amount in resources.entries():
-        if physical:
-            kind = Kind(kind.name, kind.type)
-        if kind.type == "RANGES":
-            counted.update((kind, port) for first, last in amount.pairs() for port in range(first, last + 1))
-        else:
-            counted[kind] += amount
-    return counted
-
-
-def held(bundles, *, physical=False):
-    """What these hold together. A shared volume counts once, however many have it."""
-    counted, shared = Counter(), set()
-    for resources in bundles:
-        if resources.others and (volumes := resources.where(lambda kind: kind in shared)):
-            resources -= volumes
-        shared.update(kind for kind in resources.others if kind.shared)
-        counted.update(atoms(resources, physical=physical))
-    return counted
-
-
-def charges(tasks):
-    """From (framework id, spec) pairs on one agent: each task's resources, and each executor's once."""
-    executors = {(owner, spec.executor.id): spec.executor.resources for owner, spec in tasks if spec.executor}
-    return [spec.resources for _, spec in tasks] + list(executors.values())
 
 
 class Seen(NamedTuple):
@@ -51,6 +22,9 @@ class Seen(NamedTuple):
     quotas: list
     maintenance: object
     summary: object
+    pods: list
+    pod_counts: dict
+    storage: object
 
     @classmethod
     def of(cls, master):
@@ -62,6 +36,9 @@ class Seen(NamedTuple):
             queries.GetQuotas(),
             queries.GetMaintenance(),
             queries.GetSummary(),
+            pods.GetPods(),
+            pods.CountPods(),
+            pods.GetStorage(),
         )
         return cls(*(master.apply(_AUDITOR, query) for query in asked))
 
@@ -78,6 +55,8 @@ class Seen(NamedTuple):
             "weights": {role: weight for role, weight in self.weights.items() if weight != 1},
             "quotas": {quota.role: quota for quota in self.quotas},
             "maintenance": {"schedule": self.maintenance.schedule, "down": self.maintenance.down},
+            "pods": {pod.serial: pod for pod in self.pods},
+            "storage": asdict(self.storage),
         }
 
 
@@ -114,6 +93,7 @@ class Checker:
             self._check_agents(before)
             self._check_frameworks()
             self._check_holding_back()
+            check_pods(self.seen)
         return self.seen.durable()
 
     def sent(self, events):

@@ -9,7 +9,7 @@ from apportion.proto.messages import agents, frameworks, operations, operators
 from apportion.proto.messages.offers import Window
 from apportion.proto.messages.tasks import UNDERWAY, Executor, TaskSpec
 from apportion.proto.resources import Disk, Kind, Ranges, Reservation, Resources
-from support.simulation.checker import atoms, charges, held
+from support.simulation.counting import atoms, charges, held
 from support.simulation.server import Answer
 
 ROLES = ("eng", "eng/ci", "ops")

@@ -6,11 +6,14 @@ from contextlib import contextmanager
 from apportion.allocator.core import Rules
 from apportion.allocator.master.cluster import Timeouts
 from apportion.allocator.master.pods.desk import PodOptions
-from apportion.proto.messages import frameworks, operators
+from apportion.allocator.placement import Placer
+from apportion.proto.messages import frameworks, operators, pods
 from apportion.proto.messages.agents import RegisterAgents
 from apportion.proto.messages.tasks import UNDERWAY
-from support.simulation.checker import Checker, atoms, held
+from support.simulation.checker import Checker
+from support.simulation.counting import atoms, held
 from support.simulation.players import AGENTS, ROLES, Agent, Framework, Operator
+from support.simulation.pods import Submitter
 from support.simulation.server import Server
 
 STEPS = 600
@@ -36,11 +39,11 @@ class World:
         self.checker = Checker(TIMEOUTS["recovery"])
         rules = Rules(seed=seed, sorter=chance.choice(("drf", "drf", "random")))
         timeouts = Timeouts(offer=chance.choice((None, 5.0)), **TIMEOUTS)
-        self.server = Server(rules, timeouts, PodOptions(), self.checker, self.story)
+        self.server = Server(rules, timeouts, PodOptions(Placer), self.checker, self.story)
         self.agents = [Agent(name, chance) for name in AGENTS]
         self.frameworks = [Framework(f"player-{number}", chance) for number in range(3)]
         self.operator = Operator("operator", chance)
-        self.players = [*self.agents, *self.frameworks, self.operator]
+        self.players = [*self.agents, *self.frameworks, Submitter("submitter", chance), self.operator]
 
     @contextmanager
     def retelling(self):
@@ -96,6 +99,7 @@ class World:
         """With everyone gone and every rule lifted, a newcomer is offered the whole cluster."""
         self.operate(
             *(operators.RemoveFramework(framework.id) for framework in self.checker.seen.frameworks),
+            pods.DeletePods(tuple(pod.id for pod in self.checker.seen.pods)),
             operators.SetQuotas([operators.Quota(role) for role in ROLES]),
             operators.SetAllowList(None),
         )

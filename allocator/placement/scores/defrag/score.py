@@ -10,7 +10,8 @@ from apportion.allocator.placement.scores.defrag.usable import UsableGpu
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state import State
 from apportion.allocator.placement.state.columns import Floats, RowArray, Rows
-from apportion.allocator.placement.state.node import DEVICE, Node
+from apportion.allocator.placement.state.node import Node
+from apportion.proto.resources.amounts import DEVICE
 
 _WORTH_GROUPING = 64
 

@@ -17,10 +17,9 @@ from apportion.allocator.placement.filters.selection import selections
 from apportion.allocator.placement.scores.defrag.mix import Mix
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Floats, RowArray, Rows
-from apportion.allocator.placement.state.node import DEVICE
 from apportion.allocator.placement.state.nodes import Nodes
 from apportion.proto.messages.pods import Pod
-from apportion.proto.resources.amounts import to_units
+from apportion.proto.resources.amounts import DEVICE, to_units
 
 _MIB = to_units("mem", 1)
 _REAL = np.float32  # Twice as fast as float64, and exact for thousandths and MiB up to 16 million.
