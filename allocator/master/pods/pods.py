@@ -153,6 +153,9 @@ class Pods:
             self.used[role] -= Counter(spec.resources.plain)
         if not self.used.get(role):
             self.used.pop(role, None)
+        if role in self.queues and self.queues[role].listed:
+            # It was waiting behind a framework, and may now be ahead. Listing it again triggers its turn.
+            self.cluster.allocator.set_queue(role, True)
         pod.binding = pod.task = None
         self.roster.end(pod, state, message)
 

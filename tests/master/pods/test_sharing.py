@@ -59,6 +59,17 @@ async def test_pods_and_a_framework_settle_at_their_weighted_shares(weight, pods
     assert shares["tasks"] == pytest.approx(1 / (weight + 1), abs=0.05)
 
 
+async def test_a_queue_below_its_share_does_not_wait_for_the_next_tick():
+    async with paused_cluster() as cluster:
+        await cluster.add_agents(10, MACHINE)
+        await submit(cluster, pod("brief", "cpus:1;mem:64", command="sleep 0.3", replicas=2000), role="pods")
+        await cluster.simulate(BatchFramework("batch", "tasks", tasks=10**6, seconds=2))
+        await cluster.advance(5)
+        for _ in range(8):
+            await cluster.advance(0.25)
+            assert await running(cluster) == 40
+
+
 async def test_small_tasks_that_end_one_by_one_do_not_starve_large_pods():
     async with paused_cluster() as cluster:
         await cluster.add_agents(20, MACHINE)
