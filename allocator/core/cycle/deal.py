@@ -37,7 +37,7 @@ def deal(run: Run, agents: Iterable[Agent]) -> None:
         resources, cpus, mem, disk, rest = whole
 
         node = fork
-        while node.ranked:
+        while type(node) is not Claimant:
             node = node.ranked[0][3]
         if node.picky or rest is not None or (node.filters and node in agent.filters):
             node = _find_taker(run, walk, agent, resources)
@@ -60,28 +60,50 @@ def deal(run: Run, agents: Iterable[Agent]) -> None:
         dealt_mem += mem
         dealt_disk += disk
 
-        while node is not fork:
-            node.count += 1
-            node.cpus += cpus
-            node.mem += mem
-            node.disk += disk
-            share = node.cpus / 1000.0 / total_cpus
-            other = node.mem / 1000.0 / total_mem
-            if other > share:
+        # The claimant, then the same for its roles. Python is a fifth faster where a line meets one class.
+        if node is not fork:
+            node.count = count = node.count + 1
+            node.cpus = held = node.cpus + cpus
+            share = held / 1000.0 / total_cpus
+            node.mem = held = node.mem + mem
+            if (other := held / 1000.0 / total_mem) > share:
                 share = other
-            other = node.disk / 1000.0 / total_disk
-            if other > share:
+            node.disk = held = node.disk + disk
+            if (other := held / 1000.0 / total_disk) > share:
                 share = other
             if node.rest:
                 share = scale.share(node)
-            ranked = node.parent.ranked
+            parent = node.parent
+            ranked = parent.ranked
             ranked.remove(node.rank)
-            node.rank = rank = (share / node.weight, node.count, node.name, node)
+            node.rank = rank = (share / node.weight, count, node.name, node)
             if ranked and rank < ranked[-1]:
                 insort(ranked, rank)
             else:
                 ranked.append(rank)
-            node = node.parent
+            node = parent
+
+        while node is not fork:
+            node.count = count = node.count + 1
+            node.cpus = held = node.cpus + cpus
+            share = held / 1000.0 / total_cpus
+            node.mem = held = node.mem + mem
+            if (other := held / 1000.0 / total_mem) > share:
+                share = other
+            node.disk = held = node.disk + disk
+            if (other := held / 1000.0 / total_disk) > share:
+                share = other
+            if node.rest:
+                share = scale.share(node)
+            parent = node.parent
+            ranked = parent.ranked
+            ranked.remove(node.rank)
+            node.rank = rank = (share / node.weight, count, node.name, node)
+            if ranked and rank < ranked[-1]:
+                insort(ranked, rank)
+            else:
+                ranked.append(rank)
+            node = parent
 
     charge(fork, dealt_cpus, dealt_mem, dealt_disk, dealt)
     books.offer_count += dealt
