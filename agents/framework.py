@@ -171,6 +171,8 @@ class Framework:
 
     async def update(self, **changes: Any) -> None:
         """Change fields of the `FrameworkSpec`. The roles in `suppressed_roles` replace those suppressed."""
+        if isinstance(changes.get("roles"), str):
+            changes["roles"] = (changes["roles"],)
         spec = self.revised(self.spec, changes)
         await self._say(said.UpdateFramework(self.id, spec))
         self.spec = spec

@@ -9,12 +9,13 @@ from apportion.proto.messages.base import Command, Result
 from apportion.proto.messages.clock import Advance, ClockView, GetClock, Settle
 from apportion.proto.messages.operations import Conversion
 from apportion.proto.messages.why import Explanation, Why
-from apportion.proto.quota_text import read_amounts
+from apportion.proto.resources import Resources
+from apportion.proto.resources.text import read_quota_amounts
 
 _View = TypeVar("_View")
 _PAGE = 500
 
-Amounts = Mapping[str, float] | str
+Amounts = Mapping[str, float] | Resources | str
 
 
 class Operator(ABC):
@@ -76,7 +77,8 @@ class Operator(ABC):
         await self.call(operators.Operate(agent_id, operation))
 
     async def set_allow_list(self, hostnames: Iterable[str] | None) -> None:
-        await self.call(operators.SetAllowList(None if hostnames is None else list(hostnames)))
+        listed = [hostnames] if isinstance(hostnames, str) else hostnames
+        await self.call(operators.SetAllowList(None if listed is None else list(listed)))
 
     async def maintenance(self) -> queries.MaintenanceView:
         return await self.call(queries.GetMaintenance())
@@ -124,4 +126,4 @@ class Operator(ABC):
 
 
 def _amounts(amounts: Amounts) -> dict[str, float]:
-    return read_amounts(amounts) if isinstance(amounts, str) else dict(amounts)
+    return read_quota_amounts(str(amounts)) if isinstance(amounts, Resources | str) else dict(amounts)

@@ -35,10 +35,17 @@ class _Flags(Settings):
     quotas: Annotated[tuple[Any, ...], Parameter(parse=False)] = ()
 
 
+def _as_typed(default: object) -> Any:
+    """None leaves a default that is off or empty out of the help."""
+    if default is None or default is False or default == ():
+        return None
+    return ", ".join(default) if isinstance(default, tuple) else str(default).removesuffix(".0")
+
+
 app = App(
     name="serve",
     config=_note_typed,
-    default_parameter=Parameter(negative_iterable=(), negative_bool=()),
+    default_parameter=Parameter(negative_iterable=(), negative_bool=(), show_default=_as_typed),
 )
 
 
@@ -46,7 +53,7 @@ app = App(
 def serve(
     *,
     config: Path | None = None,
-    log_level: Level = "info",
+    log_level: Level | None = None,
     flags: Annotated[_Flags | None, Parameter(name="*")] = None,
 ) -> None:
     """Run the daemon.
@@ -55,10 +62,11 @@ def serve(
 
     Args:
         config: A TOML file of these options, and of roles with their weights and quota. Flags beat it.
-        log_level: The least that is logged, on standard error.
+        log_level: The least that is logged, on standard error: `info` unless told.
     """
-    configure_logging(log_level)
     options: dict[str, Any] = {"state": _STATE} | (read_config(config) if config else {})
+    level_in_file = options.pop("log_level", "info")
+    configure_logging(log_level or level_in_file)
     options |= {each.name: getattr(flags, each.name) for each in fields(Settings) if each.name in _typed}
     if "wire_port" not in options:
         options = {"wire_port": _WIRE_PORT, "port": _HTTP_PORT} | options

@@ -1,33 +1,33 @@
 """The TOML configuration file: options at the top, and a table for each role."""
 
-import dataclasses
 import difflib
 import tomllib
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec
 
 from apportion.allocator.core import Allocator, Rules
+from apportion.allocator.daemon.logs import Level
 from apportion.allocator.daemon.settings import Settings
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.operators import Quota
 from apportion.proto.names import check_role
-from apportion.proto.quota_text import read_amounts
+from apportion.proto.resources.text import read_quota_amounts
 
 _FROM_ROLES = ("weights", "quotas")
 _ROLE_KEYS = ("weight", "guarantees", "limits")
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """Keyword arguments for `Settings`. Relative paths in the file are relative to the file."""
+    """Keyword arguments for `Settings`, and perhaps `log_level`. Paths are relative to the file."""
     try:
         if path.stat().st_size > limits.BODY_BYTES:
             raise Refusal(f"it is larger than the limit of {limits.BODY_BYTES} bytes", "limit")
         options = _read(tomllib.loads(path.read_text(encoding="utf-8-sig")), path.parent)
-        _check(Settings(**options))
+        _check(Settings(**{name: value for name, value in options.items() if name != "log_level"}))
     except OSError as error:
         raise Refusal(f"{path}: {error.strerror}") from None
     except RecursionError:
@@ -38,17 +38,33 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def _read(document: dict[str, Any], folder: Path) -> dict[str, Any]:
-    types = get_type_hints(Settings) | {"policy": str, "predicates": list[str]}
-    names = [field.name for field in dataclasses.fields(Settings) if field.name not in _FROM_ROLES]
+    types = get_type_hints(Settings) | {"policy": str, "predicates": list[str], "log_level": Level}
+    names = [name for name in types if name not in _FROM_ROLES]
     options: dict[str, Any] = {}
     for name, value in _known(document, [*names, "roles"], "at the top"):
         if name == "roles":
             options["weights"], options["quotas"] = _read_roles(value)
-            continue
-        if name == "state" and isinstance(value, str) and value != "memory" and "://" not in value:
-            value = str(folder / value)
-        options[name] = _converted(value, types[name], name, folder)
+        elif get_origin(types[name]) is Literal:
+            options[name] = _choice(value, get_args(types[name]), name.replace("_", "-"))
+        else:
+            options[name] = _converted(value, types[name], name.replace("_", "-"), folder)
+    if (state := options.get("state")) and state != "memory" and "://" not in state:
+        options["state"] = str(folder / state)
+    if "policy" in options:
+        options["policy"] = _plugin(options["policy"], folder)
+    if "predicates" in options:
+        options["predicates"] = [_plugin(reference, folder) for reference in options["predicates"]]
     return options
+
+
+def _choice(value: object, choices: tuple[str, ...], key: str) -> str:
+    if (word := str(value).lower()) not in choices:
+        raise Refusal(f"{key} must be one of {', '.join(choices)}, not {quote(value)}")
+    return word
+
+
+def _plugin(reference: str, folder: Path) -> str:
+    return str(folder / reference) if ".py:" in reference else reference
 
 
 def _read_roles(roles: object) -> tuple[dict[str, float], list[Quota]]:
@@ -56,7 +72,10 @@ def _read_roles(roles: object) -> tuple[dict[str, float], list[Quota]]:
     for role, table in _converted(roles, dict[str, Any], "roles").items():
         check_role(role)
         place = f"role {quote(role)}"
-        given = dict(_known(_converted(table, dict[str, Any], place), _ROLE_KEYS, f"in {place}"))
+        for key, value in _converted(table, dict[str, Any], place).items():
+            if isinstance(value, dict) and value.keys() & _ROLE_KEYS:
+                raise Refusal(f'unknown key {quote(key)} in {place}; a sub-role\'s table is [roles."a/b"]')
+        given = dict(_known(table, _ROLE_KEYS, f"in {place}"))
         if "weight" in given:
             weights[role] = _converted(given["weight"], float, f"the weight of {place}")
         guarantees, bounds = (_amounts(given.get(key, {}), f"the {key} of {place}") for key in _ROLE_KEYS[1:])
@@ -69,7 +88,7 @@ def _amounts(value: object, place: str) -> dict[str, float]:
     if not isinstance(value, str):
         return dict(_converted(value, dict[str, float], place))
     try:
-        return read_amounts(value)
+        return read_quota_amounts(value)
     except Refusal as refusal:
         raise Refusal(f"{place}: {refusal}") from None
 

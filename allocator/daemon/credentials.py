@@ -38,7 +38,7 @@ class Credentials:
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            return cls(_read_principals(_read_text(path)))
+            return cls(_read_principals(_read_text(path), path.suffix))
         except Refusal as refusal:
             raise Refusal(f"credentials file {path}: {refusal}", refusal.code) from None
 
@@ -69,8 +69,8 @@ def _read_text(path: Path) -> str:
     return text
 
 
-def _read_principals(text: str) -> dict[Principal, str]:
-    is_json = text.lstrip().startswith("{")
+def _read_principals(text: str, suffix: str) -> dict[Principal, str]:
+    is_json = suffix.lower() == ".json" or text.lstrip().startswith("{")
     try:
         document = json.loads(text) if is_json else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -100,8 +100,8 @@ def _toml_entries(document: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any
     yield from tables.items()
 
 
-def _mesos_entries(document: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
-    entries = document.pop("credentials", None)
+def _mesos_entries(document: object) -> Iterator[tuple[Any, dict[str, Any]]]:
+    entries = document.pop("credentials", None) if isinstance(document, dict) else None
     if document or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise Refusal('as JSON it must be {"credentials": [{"principal": "...", "secret": "..."}]}')
     for entry in entries:

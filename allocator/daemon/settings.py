@@ -1,7 +1,9 @@
 """Every option of the daemon. The command line's help and the configuration file both come from here."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -43,11 +45,11 @@ class Settings:
     sorter: Literal["drf", "random"] = "drf"
     """Rank by dominant share, or draw by weight."""
     fair_sharing_excluded: Sequence[str] = ()
-    """A resource name that does not count towards shares. Repeatable."""
+    """A resource name that does not count towards shares. Repeat it, or put commas between."""
     min_allocatable: Sequence[str] = ("cpus:0.01", "mem:32")
     """An alternative, of which an offer must meet one. Repeatable."""
     allow_list: Sequence[str] | None = None
-    """Offer only agents with this hostname. Repeatable."""
+    """Offer only agents with this hostname. Repeat it, or put commas between."""
 
     offer_timeout: float | None = None
     """Seconds after which an unanswered offer is rescinded."""
@@ -90,15 +92,16 @@ class Settings:
     quotas: Sequence[Quota] = ()
 
     def __post_init__(self) -> None:
+        self._read_loose_spellings()
         for name in ("wire_port", "port"):
             if not 0 <= (getattr(self, name) or 0) < 2**16:
                 raise Refusal(f"{_flag(name)} must be from 0 to 65535, not {getattr(self, name)}")
         for name in ("allocation_interval", "offer_timeout", "agent_timeout", "settle_timeout",
                      "handshake_timeout", "lease_seconds", "predicate_timeout"):  # fmt: skip
             if (seconds := getattr(self, name)) is not None:
-                check_seconds(seconds, _flag(name))
                 if seconds < _SHORTEST_SECONDS:
                     raise Refusal(f"{_flag(name)} must be at least {_SHORTEST_SECONDS} s, not {seconds}")
+                check_seconds(seconds, _flag(name))
         check_seconds(self.recovery_timeout, "recovery-timeout")
         for name in ("max_connections", "max_outbox"):
             if getattr(self, name) < 1:
@@ -108,6 +111,22 @@ class Settings:
                 raise Refusal(f"{name} must be {' or '.join(choices)}, not {quote(getattr(self, name))}")
         if self.tls_key and not self.tls_cert:
             raise Refusal("tls-key needs tls-cert")
+        if self.record and self.state != "memory" and self.record.resolve() == Path(self.state).resolve():
+            raise Refusal(f"record and state cannot both be {self.record}")
+
+    def _read_loose_spellings(self) -> None:
+        """Text for a path or for a list of one, and names with commas between, as Mesos' flags take them."""
+        put = partial(object.__setattr__, self)
+        put("state", os.fspath(self.state))
+        for name in ("credentials", "tls_cert", "tls_key", "record"):
+            if isinstance(path := getattr(self, name), str):
+                put(name, Path(path))
+        for name in ("fair_sharing_excluded", "allow_list", "min_allocatable", "predicates"):
+            if isinstance(lone := getattr(self, name), str):
+                put(name, (lone,))
+        for name in ("fair_sharing_excluded", "allow_list"):
+            if texts := getattr(self, name):
+                put(name, tuple(filter(None, map(str.strip, ",".join(texts).split(",")))))
 
     def rules(self) -> Rules:
         return Rules(

@@ -57,8 +57,14 @@ def parse_amount(name: str, text: str) -> int:
             raise Refusal(f"amount {quote(text)} of {name} is not a whole number of bytes")
         return units
     if not _NUMBER.fullmatch(text):
-        raise Refusal(f"amount {quote(text)} of {name} is not a number")
+        raise Refusal(f"amount {quote(text)} of {name} is not a number{_hint(name, text)}")
     return to_units(name, float(text))
+
+
+def _hint(name: str, text: str) -> str:
+    if ":" in text:
+        return ": put ';' between resources"
+    return ": give MiB, with no unit" if name in SIZED else ""
 
 
 def check_units(name: str, units: int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.names import DEFAULT_ROLE
-from apportion.proto.resources.amounts import Quantities, format_amount, parse_amount
+from apportion.proto.resources.amounts import format_amount, parse_amount, to_value
 from apportion.proto.resources.entries import Amount, Entry
 from apportion.proto.resources.kinds import Kind, Reservation
 from apportion.proto.resources.ranges import Ranges
@@ -31,14 +31,16 @@ def read_text(text: str) -> Iterator[Entry]:
             yield Kind(name, "SCALAR", reservations), parse_amount(name, value)
 
 
-def read_quantities(text: str) -> Quantities:
-    """Plain scalars only, as in quota. Unlike in a bundle, a zero is kept."""
-    quantities: Quantities = {}
+def read_quota_amounts(text: str) -> dict[str, float]:
+    """Plain scalars only. Unlike in a bundle a zero is kept, because a limit of zero is a limit."""
+    amounts: dict[str, float] = {}
     for kind, amount in read_text(text):
         if not (kind.plain and isinstance(amount, int)):
             raise Refusal(f"{quote(write_text([(kind, amount)]))} is not a plain amount, such as cpus:4")
-        quantities[kind.name] = quantities.get(kind.name, 0) + amount
-    return quantities
+        if kind.name in amounts:
+            raise Refusal(f"{quote(kind.name)} is given twice")
+        amounts[kind.name] = to_value(kind.name, amount)
+    return amounts
 
 
 def _read_ranges(name: str, text: str) -> Ranges:

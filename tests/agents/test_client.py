@@ -4,8 +4,9 @@ import trio
 from apportion.agents import connect
 from apportion.proto import Refusal
 from apportion.proto.messages.frameworks import FrameworkEvent, Offers, Subscribed, Suppress
+from apportion.proto.messages.offers import Window
 from apportion.proto.messages.operations import Reserve
-from apportion.proto.messages.operators import Quota
+from apportion.proto.messages.operators import Maintenance, Quota
 from apportion.proto.resources import Kind, Reservation, Resources
 
 pytestmark = pytest.mark.cluster(wire_port=0)
@@ -97,6 +98,42 @@ async def test_operators_changes_read_back(cluster, client):
     await client.remove_agent(second)
     (view,) = await client.agents()
     assert reserved in view.total
+
+
+async def test_a_machine_goes_down_for_maintenance_and_comes_back(cluster, client):
+    first, second = await cluster.add_agents(2)
+    await client.set_maintenance([Maintenance([first], Window(10))])
+    await client.start_maintenance(first)
+    assert (await client.maintenance()).down == [first]
+    await cluster.add_agents(first=0)
+    assert list(await client.agent_loads()) == [second]
+
+    await client.stop_maintenance(first)
+    assert (await client.maintenance()).schedule == []
+    await cluster.add_agents(first=0)
+    assert list(await client.agent_loads()) == [first, second]
+
+
+async def test_a_deactivated_agent_is_offered_again_once_reactivated(cluster, client):
+    (agent,) = await cluster.add_agents()
+    await client.deactivate_agent(agent)
+    framework = await cluster.add_framework()
+    await cluster.advance(1)
+    assert framework.offers == []
+    await client.reactivate_agent(agent)
+    await cluster.advance(1)
+    assert [offer.agent.id for offer in framework.offers] == [agent]
+
+
+async def test_one_name_stands_for_a_list_and_resources_for_amounts(cluster, client):
+    _, second = await cluster.add_agents(2)
+    await client.set_allow_list(second)
+    await client.set_quota("ops", limits=Resources.parse("cpus:2;mem:64"))
+    framework = await cluster.add_framework(roles="eng")
+    await framework.update(roles="ops")
+    await cluster.settle()
+    (offer,) = framework.offers
+    assert (offer.agent.id, offer.role, str(offer.resources)) == (second, "ops", "cpus:2;mem:64")
 
 
 async def test_a_follower_of_the_clock_acts_within_an_advance(cluster, client):

@@ -1,4 +1,6 @@
 import json
+import os
+import re
 import signal
 import socket
 
@@ -61,6 +63,28 @@ def test_a_file_saved_on_windows_reads_the_same_and_paths_are_its_own(config, tm
     assert (options["state"], options["record"]) == (str(tmp_path / "a.db"), tmp_path / "a.jsonl")
 
 
+def test_choices_take_any_case_and_plugins_are_found_beside_the_file(config, tmp_path):
+    text = "sorter = 'DRF'\npolicy = 'my.py:policy'\npredicates = ['my.py:check', 'package.module:check']"
+    assert read_config(config(text)) == {
+        "sorter": "drf",
+        "policy": f"{tmp_path / 'my.py'}:policy",
+        "predicates": [f"{tmp_path / 'my.py'}:check", "package.module:check"],
+    }
+
+
+def test_the_file_has_a_log_level_which_the_flag_beats(config):
+    path = config("log-level = 'error'")
+    with daemon("--config", path, "--log-level", "info") as served:
+        assert served.wire
+    assert read_config(path)["log_level"] == "error"
+
+
+def test_the_help_shows_defaults_as_they_are_typed():
+    shown = run("serve", "--help", env=os.environ | {"COLUMNS": "300"}).stdout
+    assert "[default: cpus:0.01, mem:32]" in shown
+    assert not re.search(r"default: (\]|\(|None|False)", shown)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -72,12 +96,17 @@ def test_a_file_saved_on_windows_reads_the_same_and_paths_are_its_own(config, tm
         ("[roles.a]\nguarantees = 'cpus:1'\n[roles.'a/b']\nguarantees = 'cpus:2'", "guarantee"),
         ("[roles.eng]\nlimits = 'cpus:1e16'", "limits of role 'eng'"),
         ("allocation-interval = nan", "allocation-interval"),
-        ("sorter = 'fifo'", "sorter"),
+        ("sorter = 'fifo'", "sorter must be one of drf, random"),
+        ("[roles.eng.web]\nweight = 2", "a sub-role's table is"),
+        ("[roles.eng]\nlimits = 'cpus:1;cpus:2'", "given twice"),
+        ("[roles.eng]\nlimits = 'cpus:1,mem:2'", "put ';' between"),
+        ("[roles.eng]\nlimits = 'mem:4GB'", "give MiB"),
+        ("state = 'a.db'\nrecord = 'a.db'", "cannot both be"),
         ("seed = 1\nSeed = 2", "given twice"),
         ("seed = ", "line 1|end of document"),
         ("seed = " + "[" * 5000, "nested too deeply"),
     ],
-    ids=range(12),
+    ids=range(17),
 )
 def test_a_bad_file_is_refused_with_the_cause(config, text, cause):
     with pytest.raises(Refusal, match=f"apportion.toml: .*({cause})"):

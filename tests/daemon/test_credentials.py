@@ -122,3 +122,12 @@ def test_mangled_files_raise_only_refusals_without_secrets(load):
             refused += 1
             assert SECRET not in str(refusal), text
     assert refused > 1000
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("// ours\n{}", "not valid JSON at line 1"), ("[]", "as JSON it must")]
+)
+def test_a_file_named_json_is_judged_as_json(tmp_path, text, cause):
+    (tmp_path / "credentials.json").write_text(text)
+    with pytest.raises(Refusal, match=cause):
+        Credentials.load(tmp_path / "credentials.json")

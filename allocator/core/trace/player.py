@@ -16,8 +16,7 @@ from apportion.proto.messages.offers import AgentInfo, Offer
 from apportion.proto.messages.operators import Quota
 from apportion.proto.messages.why import Explanation
 from apportion.proto.resources import Resources
-from apportion.proto.resources.amounts import to_values
-from apportion.proto.resources.text import read_quantities
+from apportion.proto.resources.text import read_quota_amounts
 
 _T = TypeVar("_T")
 
@@ -102,8 +101,7 @@ class Player(Allocator):
             case ops.SetWeight(role, weight):
                 self.set_weight(role, weight)
             case ops.SetQuota(role, guarantees, limits):
-                amounts = to_values(read_quantities(guarantees)), to_values(read_quantities(limits))
-                self.set_quotas([Quota(role, *amounts)])
+                self.set_quotas([Quota(role, read_quota_amounts(guarantees), read_quota_amounts(limits))])
             case ops.SetQuotas(quotas):
                 self.set_quotas(quotas)
             case ops.SetQueue(role, waiting):
