@@ -10,6 +10,7 @@ from apportion.agents import Client, Framework, SimulatedAgents, identical_agent
 from apportion.agents.concurrency import background
 from apportion.agents.simulation import Simulation, Simulator
 from apportion.allocator.daemon import Daemon, Settings, run_daemon
+from apportion.allocator.testing.link import CheckedLink
 from apportion.proto.messages.agents import AgentSpec, Registration
 from apportion.proto.messages.frameworks import FrameworkSpec
 from apportion.proto.resources import Resources
@@ -53,7 +54,7 @@ class PausedCluster:
 
     def connect(self) -> AbstractAsyncContextManager[Client]:
         """Another client, whose frameworks are disconnected when its block ends."""
-        return Client.over(self.daemon.entrance.open_trusted("paused cluster"))
+        return _connect(self.daemon)
 
     async def advance(self, seconds: float) -> float:
         """Move the clock, doing all that falls due on the way. Returns the new time."""
@@ -69,14 +70,18 @@ async def paused_cluster(
     *, failure_rate: float = 0.0, start_delay: float = 0.0, **settings: Any
 ) -> AsyncIterator[PausedCluster]:
     """The first two keywords are for the simulated agents, and the rest are the daemon's `Settings`."""
-    chosen = Settings(manual_clock=True, **settings)
+    chosen = Settings(**{**settings, "manual_clock": True})
     agents = SimulatedAgents(failure_rate=failure_rate, start_delay=start_delay, seed=chosen.seed)
     async with (
         run_daemon(chosen) as daemon,
-        Client.over(daemon.entrance.open_trusted("paused cluster")) as client,
+        _connect(daemon) as client,
         background() as nursery,
     ):
         cluster = PausedCluster(daemon, client, agents, nursery)
         await client.follow_clock()  # So that settling waits for acknowledgements too.
         await cluster.simulate(agents)
         yield cluster
+
+
+def _connect(daemon: Daemon) -> AbstractAsyncContextManager[Client]:
+    return Client.over(CheckedLink(daemon.entrance.open_trusted("paused cluster")))

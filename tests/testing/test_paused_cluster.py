@@ -5,6 +5,9 @@ import pytest
 
 from apportion.allocator.testing import paused_cluster
 from apportion.proto import Refusal, Resources
+from apportion.proto.messages.agents import AgentSpec
+from apportion.proto.messages.operations import Launch
+from apportion.proto.messages.tasks import TaskSpec
 
 
 async def test_a_few_lines_start_a_cluster_and_get_offers(cluster):
@@ -36,6 +39,46 @@ async def test_errors_come_out_of_the_block_unwrapped():
     with pytest.raises(Refusal, match="invalid role name"):
         async with paused_cluster() as cluster:
             await cluster.add_framework(roles="a b")
+
+
+async def test_resources_may_be_text_as_on_the_wire(cluster):
+    await cluster.register([AgentSpec("a", "cpus:4")])
+    web = await cluster.add_framework("web")
+    await cluster.settle()
+    await web.accept(web.offers, [Launch([TaskSpec("t", "cpus:1", "sleep 1")])])
+    await cluster.advance(1)
+    assert web.tasks == {"t": "finished"}
+
+
+@pytest.mark.parametrize(
+    ("slip", "field"),
+    [
+        (lambda cluster, web: cluster.advance("1"), "seconds"),
+        (lambda cluster, web: cluster.client.set_weights({"eng": "2"}), "weights"),
+        (lambda cluster, web: web.launch(web.offers, "cpus:1", ["sleep", "1"]), "command"),
+        (lambda cluster, web: web.decline(refuse_seconds=None), "refuse_seconds"),
+    ],
+)
+async def test_a_wrong_type_is_refused_by_name_as_on_the_wire(cluster, slip, field):
+    await cluster.add_agents()
+    web = await cluster.add_framework("web")
+    await cluster.settle()
+    with pytest.raises(Refusal, match=f"Expected .*{field}"):
+        await slip(cluster, web)
+    assert (await cluster.advance(1), len(web.offers)) == (1, 1)
+
+
+@pytest.mark.parametrize("allowed", ["agent-00000, agent-00002", ["agent-00000,agent-00002"]])
+async def test_settings_take_text_for_lists_and_paths(allowed, tmp_path):
+    trace = tmp_path / "run.jsonl"
+    async with paused_cluster(
+        allow_list=allowed, min_allocatable="cpus:1", record=str(trace), state=tmp_path / "a.db"
+    ) as cluster:
+        await cluster.add_agents(3)
+        web = await cluster.add_framework("web")
+        await cluster.settle()
+        assert sorted(offer.agent.id for offer in web.offers) == ["agent-00000", "agent-00002"]
+    assert '"min_allocatable":["cpus:1"]' in trace.read_text()
 
 
 def test_the_plugin_costs_other_projects_nothing(tmp_path):
