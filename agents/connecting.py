@@ -92,7 +92,7 @@ class _Search:
                 if failure.code not in ("not_leader", "unavailable"):
                     raise failure
             electing = any(failure.code == "not_leader" for failure in failures)
-            if trio.current_time() - started >= max(wait, _ELECTION_SECONDS * electing):
+            if trio.current_time() - started >= max(_ELECTION_SECONDS * electing, wait):
                 raise Refusal("; ".join(map(str, failures)), "unavailable")
             await trio.sleep(_RETRY_SECONDS)
 

@@ -115,8 +115,10 @@ class _Launcher(_SimulatedFramework):
         self._shape = shape = Resources.parse(resources)
         if shape.others or not shape:
             raise Refusal(f"a simulated task takes plain amounts, as in cpus:1, not {quote(str(shape))}")
-        if tasks < 0 or (per_offer is not None and per_offer < 1):
-            raise Refusal("the number of tasks cannot be negative, nor the number for each offer below 1")
+        if tasks < 0:
+            raise Refusal(f"the number of tasks cannot be negative, as {tasks} is")
+        if per_offer is not None and per_offer < 1:
+            raise Refusal(f"the number of tasks for each offer must be at least 1, not {per_offer}")
         listed = (roles,) if isinstance(roles, str) else roles
         super().__init__(name, listed, **{"min_allocatable": {role: [shape] for role in listed}, **spec})
         self.tasks = tasks

@@ -36,7 +36,10 @@ class Connection:
 
     def credentials(self) -> dict[str, Any]:
         """The keywords for `connect` and `simulate`."""
-        return {"principal": self.principal, "secret": self._secret(), "tls": self._tls()}
+        secret = self._secret()
+        if self.principal and not secret:
+            raise Refusal("--principal needs its secret, in --secret-file or APPORTION_SECRET")
+        return {"principal": self.principal, "secret": secret, "tls": self._tls()}
 
     def _secret(self) -> str:
         if self.secret_file is None:

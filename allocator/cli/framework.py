@@ -83,6 +83,8 @@ async def _log_until_done(simulated: _Simulated, simulation: Simulation) -> None
             return await simulation.wait()
         if (counts := _counts(simulated)) and counts != logged:
             log("info", "progress", **counts)
+            if not any(counts.values()):
+                log("info", "nothing launched yet", ask=f"apportion why {simulated.id}")
             logged = counts
 
 

@@ -50,16 +50,23 @@ def build_app(chosen: list[str]) -> App:
     return app
 
 
+def _flush(_: object) -> None:
+    """Before the exit, where a reader that has gone would be a traceback."""
+    print(end="", flush=True)
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with lone_error():
-            build_app(sys.argv[1:2])()
+            build_app(sys.argv[1:2])(result_action=_flush)
     except BrokenPipeError:
         # The reader has gone, as with `| head`. Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (Refusal, OSError) as error:
-        sys.exit(f"apportion: {error}")
+    except Refusal as refusal:
+        sys.exit(f"apportion: {refusal}")
+    except OSError as error:
+        sys.exit(f"apportion: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -22,6 +22,10 @@ def print_json(value: object) -> None:
     sys.stdout.flush()
 
 
+def warn(text: str) -> None:
+    print(f"apportion: {plain(text)}", file=sys.stderr)
+
+
 def plain(text: object) -> str:
     """With control characters spelt out, so that a name cannot steer the terminal."""
     text = str(text)

@@ -6,11 +6,12 @@ from cyclopts import Parameter
 
 from apportion.agents import Client
 from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.output import JsonFlag, amounts, plain, print_json, print_table
+from apportion.allocator.cli.output import JsonFlag, amounts, plain, print_json, print_table, warn
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.operators import Quota
 from apportion.proto.messages.queries import RoleView
 from apportion.proto.names import check_role
+from apportion.proto.resources.text import read_quota_amounts
 
 _Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 
@@ -50,10 +51,19 @@ def quota(
             old = next((each for each in await client.quotas() if each.role == role), Quota(role))
             guarantees = old.guarantees if guarantee is None else guarantee
             await client.set_quota(role, guarantees, old.limits if limit is None else limit, force=force)
+            await _warn_of_missing(client, guarantee or "", limit or "")
         views = await client.roles()
         return [view for view in views if (view.guarantees or view.limits) and role in (None, view.role)]
 
     _show(run(connection, set_and_read), role, json)
+
+
+async def _warn_of_missing(client: Client, *texts: str) -> None:
+    """A limit on `cpu` or `memory` is valid, and limits nothing."""
+    total = (await client.summary()).total
+    named = {name for text in texts for name, amount in read_quota_amounts(text).items() if amount}
+    if total and (missing := named - total.keys()):
+        warn(f"no agent has {', '.join(sorted(missing))}; the cluster has {', '.join(sorted(total))}")
 
 
 def _show(views: list[RoleView], role: str | None, json: bool) -> None:

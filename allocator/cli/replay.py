@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from apportion.allocator.cli.output import plain
+from apportion.allocator.cli.output import plain, warn
 from apportion.allocator.core.trace.replay import Step, replay as replay_lines
 from apportion.proto.codec import to_json
 from apportion.proto.errors import Refusal
@@ -46,7 +46,7 @@ def play(trace: Path, last_line: int | None = None) -> Iterator[Step]:
     step = None
     # Bytes that are not UTF-8 are kept, so that the reader can name their line, or tell that it is torn.
     with trace.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        for step in replay_lines(_up_to(last_line, file, trace), str(trace), _warn):
+        for step in replay_lines(_up_to(last_line, file, trace), str(trace), warn):
             yield step
     if step is None:
         raise Refusal(f"{trace} holds no ops")
@@ -60,10 +60,6 @@ def _up_to(last_line: int | None, lines: Iterable[str], trace: Path) -> Iterator
             return
     if last_line is not None:
         raise Refusal(f"{trace} has no line {last_line}: it ends at line {number}")
-
-
-def _warn(text: str) -> None:
-    print(f"apportion: {text}", file=sys.stderr)
 
 
 def _report(place: str, differences: list[str]) -> str:

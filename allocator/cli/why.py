@@ -33,7 +33,7 @@ def why(
         The line of the trace after which to ask. The default is the last.
     """
     if trace:
-        _show(_explain_in_trace(name, trace, line), json)
+        _show(_explain_in_trace(name, trace, line), name, json)
     elif line is not None:
         raise Refusal("--line needs --trace")
     else:
@@ -42,7 +42,7 @@ def why(
 
 async def _explain_live(client: Client, name: str, as_json: bool) -> None:
     try:
-        _show(await client.call(Why(name)), as_json)
+        _show(await client.call(Why(name)), name, as_json)
         return
     except Refusal as refusal:
         if refusal.code != "unknown":
@@ -54,7 +54,8 @@ async def _explain_live(client: Client, name: str, as_json: bool) -> None:
     except Refusal as refusal:
         if refusal.code != "unknown":
             raise
-        raise Refusal(f"there is no framework or pod {quote(name)}", "unknown") from None
+        hint = "`apportion frameworks` and `apportion pods` list them"
+        raise Refusal(f"there is no framework or pod {quote(name)}: {hint}", "unknown") from None
 
 
 def _explain_in_trace(name: str, trace: Path, line: int | None) -> Explanation:
@@ -68,11 +69,12 @@ def _explain_in_trace(name: str, trace: Path, line: int | None) -> Explanation:
         raise Refusal(f"{trace}, line {last.line}: {refusal}", refusal.code) from None
 
 
-def _show(explanation: Explanation, as_json: bool) -> None:
+def _show(explanation: Explanation, name: str, as_json: bool) -> None:
     if as_json:
         print_json(explanation)
         return
-    lines = [f"Framework {explanation.framework_id}, in a cluster of {_agents(explanation.agents)}"]
+    who = name if name == explanation.framework_id else f"{name} ({explanation.framework_id})"
+    lines = [f"Framework {who}, in a cluster of {_agents(explanation.agents)}"]
     if not explanation.roles:
         lines.append("It is in no role, so it can be offered nothing.")
     for role in explanation.roles:

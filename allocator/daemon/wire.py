@@ -21,6 +21,12 @@ from apportion.proto.messages.session import PROTOCOL_VERSION, Error, Heartbeat,
 
 TOO_MANY_CONNECTIONS = pack(Error(None, "limit", "the daemon has reached its limit of connections"))
 
+_HTTP_METHODS = (b"GET /", b"HEAD /", b"POST /")
+_NOT_HTTP = (
+    b"HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n"
+    b"this is Apportion's msgpack port: HTTP is served on the daemon's --port\n"
+)
+
 _CHUNK_BYTES = 64 * 2**10
 _BYTES_PER_WEIGHT = 1024
 _OFFERS_PER_FRAME = 1000
@@ -67,9 +73,14 @@ class _Connection:
             await self._say_last(None, self._last_words)
 
     async def _first_frame(self) -> dict[str, Any] | None:
+        started = False
         with trio.move_on_after(self._settings.handshake_timeout):
             while True:
                 data = await self._stream.receive_some(_CHUNK_BYTES)
+                if not started and data.startswith(_HTTP_METHODS):
+                    await self._part(_NOT_HTTP)
+                    return None
+                started = True
                 self._frames = self._reader.feed(data)
                 plain = next(self._frames, None)
                 if plain is not None or not data:
@@ -134,8 +145,11 @@ class _Connection:
     async def _say_last(self, ref: int | None, refusal: Refusal) -> None:
         level: Level = "debug" if refusal.code == "not_leader" else "warning"
         log(level, "connection ended", peer=self._name, cause=str(refusal))
+        await self._part(pack(Error(ref, refusal.code, str(refusal), refusal.leader)))
+
+    async def _part(self, last_words: bytes) -> None:
         with trio.move_on_after(_FAREWELL_SECONDS):
-            await self._stream.send_all(pack(Error(ref, refusal.code, str(refusal), refusal.leader)))
+            await self._stream.send_all(last_words)
             if isinstance(self._stream, trio.SocketStream):
                 await self._stream.send_eof()
             # Closing on unread input resets the connection, and the peer might lose the explanation.

@@ -45,7 +45,7 @@ async def test_no_daemon_is_a_plain_refusal(nobody):
     assert str(caught.value) == f"no daemon answers at {nobody} (connection refused)"
 
 
-@pytest.mark.parametrize("masters", ["", "localhost", "127.0.0.1:0", []])
+@pytest.mark.parametrize("masters", ["", "localhost", "127.0.0.1:0", "http://127.0.0.1:1", []])
 async def test_a_bad_address_is_refused(masters):
     with pytest.raises(Refusal, match="is not HOST:PORT"):
         async with connect(masters):

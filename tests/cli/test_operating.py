@@ -18,7 +18,7 @@ async def apportion(cluster, capfd):
     async def run(*arguments):
         command = [*arguments, "--master", cluster.daemon.wire]
         await trio.to_thread.run_sync(lambda: build_app(command[:1])(command, result_action="return_value"))
-        printed = capfd.readouterr().out
+        printed, run.warned = capfd.readouterr()
         return json.loads(printed) if "--json" in arguments else printed.splitlines()
 
     await cluster.add_agents(4, "cpus:4;mem:4096")
@@ -65,6 +65,19 @@ async def test_quota_keeps_the_half_that_is_not_given(apportion):
     assert forced["guarantees"] == {"cpus": 100}
     assert await apportion("quota", "eng", "--remove") == ["eng has no quota."]
     assert [quota["role"] for quota in await apportion("quota", "--json")] == ["ops"]
+
+
+async def test_a_quota_on_what_no_agent_has_gets_a_warning(apportion):
+    await apportion("quota", "eng", "--limit", "cpus:8;gpus:0")
+    assert apportion.warned == ""
+    await apportion("quota", "eng", "--limit", "cpu:8")
+    assert apportion.warned == "apportion: no agent has cpu; the cluster has cpus, mem\n"
+
+
+async def test_a_principal_needs_its_secret(apportion, monkeypatch):
+    monkeypatch.delenv("APPORTION_SECRET", raising=False)
+    with pytest.raises(Refusal, match="--secret-file or APPORTION_SECRET"):
+        await apportion("roles", "--principal", "admin")
 
 
 async def test_clock(apportion):

@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 
 import pytest
 import trio
@@ -8,7 +10,7 @@ from apportion.allocator.cli.replay import replay
 from apportion.allocator.cli.why import why
 from apportion.allocator.testing import paused_cluster
 from apportion.proto import Refusal
-from support.processes import run
+from support.processes import APPORTION, run
 
 HOLDING = {"framework": "f", "role": "eng", "agent": "a", "resources": "cpus:2;mem:64"}
 OPS = [
@@ -77,6 +79,23 @@ def test_what_is_no_trace_is_refused(apportion, trace, content, cause):
     trace.write_bytes(content)
     with pytest.raises(Refusal, match=cause):
         apportion("replay", trace)
+
+
+def test_a_missing_file_is_one_line(tmp_path):
+    done = run("replay", "nope.jsonl", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (1, "apportion: nope.jsonl: No such file or directory\n")
+
+
+def test_a_reader_that_has_gone_is_no_error(trace):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as pipe:
+        command, buffered = (
+            [*APPORTION, "why", "web", "--trace", trace],
+            os.environ | {"PYTHONUNBUFFERED": ""},
+        )
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, env=buffered)
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_why_at_any_line(apportion, trace):

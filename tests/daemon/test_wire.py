@@ -210,3 +210,10 @@ async def test_a_cycle_of_many_offers_is_split_into_frames(dial):
     await raw.result("subscribe", framework={})
     await raw.result("settle")
     assert [len(event["offers"]) for event in raw.events[1:]] == [1000, 1000, 500]
+
+
+async def test_a_browser_on_the_wrong_port_is_told_so(dial):
+    stream = (await dial(greet=False)).stream
+    await stream.send_all(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    answer = b"".join([data async for data in stream])
+    assert answer.startswith(b"HTTP/1.1 400") and b"msgpack port" in answer
