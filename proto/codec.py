@@ -62,9 +62,10 @@ def _read_resources(expected: type, plain: Any) -> Resources:
 
 @cache
 def _by_tag(base: type[_S]) -> dict[str, type[_S]]:
-    return {str(leaf.__struct_config__.tag): leaf for leaf in _leaves(base)}
+    return {str(leaf.__struct_config__.tag): leaf for leaf in leaf_classes(base)}
 
 
-def _leaves(base: type[_S]) -> Iterator[type[_S]]:
+def leaf_classes(base: type[_S]) -> Iterator[type[_S]]:
+    """The subclasses that have none of their own: those that are sent or written."""
     for child in base.__subclasses__():
-        yield from _leaves(child) if child.__subclasses__() else (child,)
+        yield from leaf_classes(child) if child.__subclasses__() else (child,)

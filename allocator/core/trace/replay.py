@@ -9,6 +9,7 @@ import msgspec
 
 from apportion.allocator.core.trace import ops
 from apportion.allocator.core.trace.player import Player
+from apportion.proto.codec import leaf_classes
 from apportion.proto.errors import Refusal
 from apportion.proto.resources import NOTHING, Resources
 
@@ -65,9 +66,5 @@ def _merged(offers: list[ops.Offered]) -> dict[tuple[str, str, str], Resources]:
 
 @cache
 def _decoder() -> "msgspec.json.Decoder[ops.Op]":
-    any_op: Any = reduce(or_, _leaves(ops.Op))
+    any_op: Any = reduce(or_, leaf_classes(ops.Op))
     return msgspec.json.Decoder(any_op, dec_hook=lambda _, spelling: Resources.parse(spelling))
-
-
-def _leaves(base: type[ops.Op]) -> list[Any]:
-    return [leaf for child in base.__subclasses__() for leaf in _leaves(child)] or [base]
