@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from apportion.proto.errors import Refusal, quote
@@ -20,9 +21,17 @@ _GROUPED = re.compile(r"([-+]?[1-9][0-9]{0,2}([,.'\u2019_\s])[0-9]{3}(?:\2[0-9]{
 class Row:
     """Getters raise a `Refusal` that names the place. An empty cell needs a default."""
 
-    __slots__ = ("_cells", "_columns", "_source", "line")
+    __slots__ = ("_cells", "_columns", "_groups_with", "_source", "line")
 
-    def __init__(self, source: str, line: int, columns: dict[str, int], cells: list[str]) -> None:
+    def __init__(
+        self,
+        source: str,
+        line: int,
+        columns: dict[str, int],
+        cells: list[str],
+        groups_with: Callable[[str], bool],
+    ) -> None:
+        self._groups_with = groups_with
         self.line = line
         self._source = source
         self._columns = columns
@@ -71,7 +80,9 @@ class Row:
             raise self.refusal(f"{column} {quote(cell)} is not a number")
         if grouped := _GROUPED.fullmatch(cell):
             groups, mark, fraction = grouped[1].split(grouped[2]), grouped[2], grouped[3]
-            could_be_fraction = mark in ",." and len(groups) == 2 and not fraction
+            could_be_fraction = (
+                mark in ",." and len(groups) == 2 and not (fraction or self._groups_with(mark))
+            )
             if could_be_fraction and mark == "." and not whole:
                 return cell
             if could_be_fraction and (not whole or groups[1] == "000" or mark == "."):
@@ -83,11 +94,12 @@ class Row:
         return digits
 
 
-def read_file(path: Path) -> str:
-    with path.open("rb") as file:
-        data = file.read(TABLE_BYTES + 1)
-    if len(data) > TABLE_BYTES:
-        raise Refusal(f"{path} is larger than the limit of {TABLE_BYTES} bytes", "limit")
+def read_file(path: Path, most_bytes: int = TABLE_BYTES) -> str:
+    """`-` is standard input."""
+    with open(0 if str(path) == "-" else path, "rb") as file:
+        data = file.read(most_bytes + 1)
+    if len(data) > most_bytes:
+        raise Refusal(f"{path} is larger than the limit of {most_bytes // 2**20} MiB", "limit")
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -108,12 +120,19 @@ def read_table(
             raise Refusal(f"{source_name}, line {header_line}: there are two columns named {name}")
         if key in header:
             columns[name] = header.index(key)
-    rows = []
+    rows: list[Row] = []
+
+    @cache
+    def groups_with(mark: str) -> bool:
+        """Whether some number, such as 1,048,576, shows that this mark parts thousands in this file."""
+        cells = (row.text(name, "") for row in rows for name in columns)
+        return any(cell.count(mark) > 1 and _GROUPED.fullmatch(cell) for cell in cells)
+
     first, first_key = columns[required[0]], _key(required[0])
     for line, cells in _records(text, separator, source_name, header_line):
         if not "".join(cells).strip() or cells[0].lstrip().startswith("#"):
             continue
-        row = Row(source_name, line, columns, cells)
+        row = Row(source_name, line, columns, cells, groups_with)
         if "".join(cells[len(header) :]).strip():
             raise row.refusal(f"there are {len(cells)} cells, and the header has {len(header)}")
         if not (first < len(cells) and _key(cells[first]) == first_key and _keys(cells) == header):

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from apportion.bench.runs.jobs import Run
 from apportion.proto.errors import Refusal, quote
+from apportion.proto.tables import read_file
 
 FORMAT_VERSION = 1
 MOST_BYTES = 64 * 2**20
@@ -47,10 +48,9 @@ def save(path: Path, label: str, cases: dict[str, list[Run]]) -> None:
 
 
 def load(path: Path) -> Saved:
-    if path.stat().st_size > MOST_BYTES:
-        raise Refusal(f"{path} is larger than the limit of {MOST_BYTES // 2**20} MiB", "limit")
+    text = read_file(path, MOST_BYTES)
     try:
-        plain = msgspec.json.decode(path.read_text(encoding="utf-8-sig"))
+        plain = msgspec.json.decode(text)
         if isinstance(plain, list):
             raise ValueError("it is a list, as `--json` prints, and that keeps only the medians")
         if isinstance(plain, dict) and plain.get("version", FORMAT_VERSION) != FORMAT_VERSION:

@@ -67,6 +67,13 @@ def test_one_comma_before_three_digits_is_ambiguous_unless_the_number_is_whole()
         cell("1,234").number("b")
 
 
+@pytest.mark.parametrize("mark", ",.")
+def test_a_longer_number_in_the_file_settles_what_the_mark_means(mark):
+    text = "a;b\n64,000;427,061\n1;12,902,960\n".replace(",", mark)
+    row = read_table(text, "t.csv", required=("a", "b"))[0]
+    assert (row.integer("a"), row.number("b")) == (64000, 427061)
+
+
 def test_files_are_utf8_with_or_without_a_mark(tmp_path):
     path = tmp_path / "t.csv"
     path.write_text("name,cpu_milli\né,1\n", encoding="utf-8-sig")
