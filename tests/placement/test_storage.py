@@ -52,6 +52,14 @@ def test_a_volume_that_names_its_claim_is_that_claims_only_choice():
     assert (fitting(placer, "c"), fitting(placer, "d")) == (["a"], ["b"])
 
 
+def test_a_default_class_serves_a_claim_that_came_before_it():
+    placer = placer_with(Claim("c", 1), Claim("none", 1, storage_class=""), Claim("d", 1, storage_class="x"))
+    assert "there is no default one" in placer.explain(placer.shape(Pod("p", claims=("c",)))).message
+    placer.add_storage(Storage((StorageClass("s", True, topologies=in_zones("b"), default=True),)))
+    assert (fitting(placer, "c"), fitting(placer, "none")) == (["b"], [])
+    assert "class x does not exist" in placer.explain(placer.shape(Pod("p", claims=("d",)))).message
+
+
 def test_zone_labels_on_a_volume_bind_nodes_that_have_a_zone():
     placer = placer_with(Volume("v", 1, labels={ZONE: "a__c"}), Claim("c", 1, volume="v"))
     assert fitting(placer, "c") == ["a", "c", "nowhere"]

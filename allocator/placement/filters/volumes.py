@@ -58,7 +58,13 @@ class VolumeBinding(Filter):
             return (
                 "" if claim.volume in store.volumes else f"names volume {claim.volume}, which does not exist"
             )
-        return "" if store.waits_for_pod(claim) else "is unbound, and has no class that binds on first use"
+        if store.waits_for_pod(claim):
+            return ""
+        if claim.storage_class is None:
+            return "is unbound, names no storage class, and there is no default one"
+        if claim.storage_class and claim.storage_class not in store.classes:
+            return f"is unbound, and its storage class {claim.storage_class} does not exist"
+        return "is unbound, and has no class that binds on first use"
 
     def _within_reach(self, volume: Volume) -> Mask:
         labels = self.nodes.labels

@@ -45,8 +45,11 @@ class Volumes:
         for volume in storage.volumes:
             self._put_volume(volume.name, volume)
         default = next((each.name for each in reversed(self.classes.values()) if each.default), "")
-        for claim in storage.claims:
-            self._put_claim(replace(claim, storage_class=default) if claim.storage_class is None else claim)
+        # A default class also serves the claims that have been waiting without one.
+        waiting = [self.claims[claim_id] for claim_id in self._unbound] if storage.classes else []
+        for claim in (*waiting, *storage.claims):
+            classless = claim.storage_class is None
+            self._put_claim(replace(claim, storage_class=default) if default and classless else claim)
             if claim.volume in self.volumes and not self.volumes[claim.volume].claim:
                 self._put_volume(claim.volume, replace(self.volumes[claim.volume], claim=claim.id))
             if bind and not claim.volume and not self.waits_for_pod(self.claims[claim.id]):
@@ -90,7 +93,8 @@ class Volumes:
         volume = self.volumes.get(self._kept.get(claim.id, ""))
         if volume is None or volume.size < claim.size:
             return None
-        return volume if (volume.storage_class, volume.block) == (claim.storage_class, claim.block) else None
+        alike = (volume.storage_class, volume.block) == (claim.storage_class or "", claim.block)
+        return volume if alike else None
 
     def shelf(self, claim: Claim) -> Shelf:
         need = Need.of(claim)
