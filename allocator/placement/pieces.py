@@ -17,6 +17,7 @@ class Piece:
     """A placer makes one of each, when a pod first needs it. It may keep state."""
 
     name: ClassVar[str]
+    """In explanations. The default is the class's own."""
     reads: ClassVar[Literal["spec", "load", "cluster"]] = "load"
     """What its answer for a node depends on, which says how long the answer is kept.
 
@@ -25,6 +26,10 @@ class Piece:
     """
     elementwise: ClassVar[bool] = False
     """Whether `rows` may also be a slice or one row, which is faster. Arithmetic on columns allows it."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
 
     def __init__(self, state: State) -> None:
         self.state = state

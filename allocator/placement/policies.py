@@ -1,6 +1,6 @@
 """Named ways to choose among the nodes that fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from apportion.allocator.placement.pieces import Filter, Score
@@ -10,6 +10,7 @@ from apportion.allocator.placement.scores.chance import Chance
 from apportion.allocator.placement.scores.defrag import KeepsGpusUsable
 from apportion.allocator.placement.scores.neighbours import PreferredPods, PreferredSpread
 from apportion.allocator.placement.scores.preferences import FewestTaints, PreferredNodes
+from apportion.proto.errors import Refusal, quote
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,16 @@ class Policy:
     scores: Mapping[type[Score], float]
     filters: Sequence[type[Filter]] = ()
     """Besides the built-in ones, which always apply."""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.scores, Mapping) and _all_subclasses(self.scores, Score)):
+            raise Refusal(f"the scores of policy {quote(self.name)} must map subclasses of Score to weights")
+        if not _all_subclasses(self.filters, Filter):
+            raise Refusal(f"the filters of policy {quote(self.name)} must be subclasses of Filter")
+
+
+def _all_subclasses(kinds: Iterable[object], base: type) -> bool:
+    return all(isinstance(kind, type) and issubclass(kind, base) for kind in kinds)
 
 
 # kube-scheduler's weights.
