@@ -1,28 +1,23 @@
 """Reading the manifest files that `place` and `submit` are given."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from apportion.allocator.cli.output import plain
-from apportion.proto.errors import Refusal
-from apportion.proto.kube import Manifests, read_manifests
-from apportion.proto.kube.documents import MOST_CHARACTERS
+from apportion.proto.errors import Refusal, quote
+from apportion.proto.kube.manifests import Manifests, read_together
+from apportion.proto.tables import read_file
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
-def read_files(paths: Sequence[Path]) -> Manifests:
+def read_files(paths: Sequence[Path], priorities: Mapping[str, int] | None = None) -> Manifests:
     """A folder stands for the manifests in it, and `-` for standard input."""
-    manifests = Manifests()
-    for path in paths:
-        inside = (
-            sorted(each for each in path.iterdir() if each.suffix in _SUFFIXES) if path.is_dir() else [path]
-        )
-        for file in inside:
-            name = "standard input" if str(file) == "-" else str(file)
-            manifests.extend(read_manifests(_read_text(file, name), name), name)
-    return manifests
+    sources = (
+        (read_file(file), "standard input" if str(file) == "-" else str(file)) for file in _files(paths)
+    )
+    return read_together(sources, priorities or {})
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -30,9 +25,11 @@ def warn(warnings: Iterable[str]) -> None:
         print(f"warning: {plain(warning)}", file=sys.stderr)
 
 
-def _read_text(path: Path, name: str) -> str:
-    try:
-        with open(0 if str(path) == "-" else path, encoding="utf-8-sig") as file:
-            return file.read(MOST_CHARACTERS + 1)
-    except UnicodeDecodeError:
-        raise Refusal(f"{name}: it is not UTF-8 text; save it as that") from None
+def _files(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in paths:
+        if path.is_dir():
+            yield from sorted(each for each in path.iterdir() if each.suffix.lower() in _SUFFIXES)
+        elif str(path).startswith("--") and not path.exists():  # Allowing `-` lets options through too.
+            raise Refusal(f"there is no option {quote(str(path))}; --help lists them")
+        else:
+            yield path

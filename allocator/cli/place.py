@@ -1,5 +1,6 @@
 """`apportion place`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -7,10 +8,12 @@ from cyclopts import Parameter
 
 from apportion.allocator.cli.manifests import read_files, warn
 from apportion.allocator.cli.output import JsonFlag, print_json, print_table
+from apportion.allocator.cli.why_pod import print_explanation
 from apportion.allocator.daemon.plugins import load_policy
 from apportion.allocator.placement import Placer
-from apportion.allocator.placement.offline import Outcome, load_cluster, place_pods
+from apportion.allocator.placement.offline import Outcome, explain_turn, load_cluster, place_pods
 from apportion.proto.errors import Refusal
+from apportion.proto.kube import Manifests
 
 _MOST_NAMED = 8
 
@@ -20,6 +23,7 @@ def place(
     cluster: Annotated[list[Path], Parameter(negative="", allow_leading_hyphen=True)],
     each: Annotated[bool, Parameter(negative="", show_default=False)] = False,
     policy: str = "default",
+    why: str | None = None,
     json: JsonFlag = False,
 ) -> None:
     """Place pods on a cluster described by Kubernetes manifests, and print where they went.
@@ -28,30 +32,45 @@ def place(
         pods: YAML or JSON files of pods, Deployments, StatefulSets or Jobs. `-` is standard input.
         cluster: Nodes, running pods, storage classes, volumes and claims, as `kubectl get` prints them.
         each: Judge every pod alone, and not after those before it.
-        policy: `default`, `fair`, `pack`, `best-fit`, `defrag`, or your own as `module:name`.
+        policy: `default`, `fair`, `pack`, `best-fit`, `defrag`, `random`, or your own as `file.py:name`.
+        why: Explain this pod instead: every node by reason, and the scores of the best.
     """
     if not pods:
         raise Refusal(
             "name at least one file of pods, as in `apportion place --cluster nodes.yaml pods.yaml`"
         )
-    placer = Placer(*load_policy(policy))
-    snapshot, wanted = read_files(cluster), read_files(pods)
+    default = load_policy(policy)
+    placer = Placer(default.name, [default])
+    snapshot = read_files(cluster)
+    wanted = read_files(pods, snapshot.priorities)
     if not snapshot.nodes:
+        warn(snapshot.warnings[:3])
         raise Refusal(f"{cluster[0]}: there is no Node in it")
     snapshot.pods = [pod for pod in snapshot.pods if pod.node]
     wanted.keep_policies(placer.policies)
     warn([*snapshot.warnings, *load_cluster(placer, snapshot), *wanted.warnings])
-    if wanted.nodes:
-        warn(["nodes count only in the file given with --cluster"])
-    if not wanted.pods:
-        warn(["there is no pod to place"])
+    warn(_slips(snapshot, wanted))
     placer.add_storage(placer.volumes.unknown(wanted.storage))
+    if why is not None:
+        print_explanation(explain_turn(placer, wanted.pods, each, why), json)
+        return
     outcomes = place_pods(placer, wanted.pods, each, feasible=json or each)
     if json:
         print_json({pod_id: _as_json(outcome) for pod_id, outcome in outcomes.items()})
     else:
         rows = ((pod_id, outcome.node or "-", _remark(outcome)) for pod_id, outcome in outcomes.items())
         print_table(("pod", "node", "remark"), rows)
+
+
+def _slips(snapshot: Manifests, wanted: Manifests) -> Iterator[str]:
+    if wanted.nodes:
+        yield "nodes count only in the file given with --cluster"
+    if not wanted.pods:
+        yield "there is no pod to place"
+    running = {pod.id for pod in snapshot.pods}
+    if twice := [pod_id for pod in wanted.pods for pod_id in pod.ids() if pod_id in running]:
+        more = f", like {len(twice) - 1:,} more" * (len(twice) > 1)
+        yield f"pod {twice[0]} runs in the cluster already{more}; it is placed as a second copy"
 
 
 def _as_json(outcome: Outcome) -> dict[str, object]:

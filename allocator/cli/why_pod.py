@@ -7,7 +7,10 @@ from apportion.proto.messages.pods import NodeScores, PodExplanation
 
 
 async def explain_pod(client: Client, name: str, as_json: bool) -> None:
-    found = await why_pod(client, name)
+    print_explanation(await why_pod(client, name), as_json)
+
+
+def print_explanation(found: PodExplanation, as_json: bool) -> None:
     if as_json:
         print_json(found)
         return

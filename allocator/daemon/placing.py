@@ -52,7 +52,8 @@ def _placer_factory(policy: Any) -> Callable[[], Placer]:
     def make_placer() -> Placer:
         from apportion.allocator import placement
 
-        return placement.Placer(*load_policy(policy))
+        default = load_policy(policy)
+        return placement.Placer(default.name, [default])
 
     return make_placer
 

@@ -1,6 +1,7 @@
 """Users' own policies and predicates, named by whoever starts the program and never by a client."""
 
 import importlib
+import re
 import runpy
 from typing import TYPE_CHECKING, Any
 
@@ -25,13 +26,21 @@ def load(reference: str) -> Any:
     return names[name]
 
 
-def load_policy(policy: "str | Policy") -> "tuple[str, list[Policy]]":
-    """The arguments for a `Placer` whose default is this policy: a built-in name, or a user's own."""
-    from apportion.allocator.placement import Policy
+def load_policy(policy: "str | Policy") -> "Policy":
+    """A built-in one, with any capitals and hyphens, or a user's own."""
+    from apportion.allocator.placement import POLICIES, Policy
 
     if isinstance(policy, str) and ":" not in policy:
-        return policy, []
+        for name, built_in in POLICIES.items():
+            if _letters(name) == _letters(policy):
+                return built_in
+        known = f"{', '.join(POLICIES)}, and your own as file.py:name"
+        raise Refusal(f"there is no policy {quote(policy)}; there are {known}", "unknown")
     own = load(policy) if isinstance(policy, str) else policy
     if not isinstance(own, Policy):
         raise Refusal(f"{quote(policy)} is not a Policy")
-    return own.name, [own]
+    return own
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name).casefold()

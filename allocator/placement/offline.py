@@ -9,7 +9,7 @@ from apportion.allocator.placement.placer import Placer
 from apportion.allocator.placement.shapes import Shape
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.kube import Manifests
-from apportion.proto.messages.pods import Pod
+from apportion.proto.messages.pods import Pod, PodExplanation
 
 
 class Outcome(NamedTuple):
@@ -40,6 +40,32 @@ def load_cluster(placer: Placer, cluster: Manifests) -> list[str]:
 
 def place_pods(placer: Placer, pods: Sequence[Pod], each: bool, feasible: bool) -> dict[str, Outcome]:
     """By id, in the order given. They are placed by priority, then in that order; or `each` alone."""
+    outcomes: dict[str, Outcome] = {}
+    refusals: dict[Shape, str] = {}
+    for unit in _units(placer, pods, each):
+        outcomes.update(
+            zip(unit, _place_unit(placer, list(unit.values()), each, feasible, refusals), strict=True)
+        )
+    return {pod_id: outcomes[pod_id] for pod in pods for pod_id in pod.ids()}
+
+
+def explain_turn(placer: Placer, pods: Sequence[Pod], each: bool, name: str) -> PodExplanation:
+    """Place those that go before a pod, and account for its own node or lack of one."""
+    named = [pod_id for pod in pods for pod_id in pod.ids() if name in (pod_id, pod_id.partition("/")[2])]
+    if len(named) != 1:
+        problem = f"say which, as in {quote(named[0])}" if named else "there is no such pod to place"
+        raise Refusal(f"--why {quote(name)}: {problem}", "unknown")
+    units = iter(_units(placer, pods, each))
+    while named[0] not in (unit := next(units)):
+        if not each:
+            placer.place_gang(list(unit.values()))
+    bindings = placer.place_gang(list(unit.values()))
+    found = placer.explain(unit[named[0]], bindings[list(unit).index(named[0])] if bindings else None)
+    return replace(found, id=named[0], message=("" if bindings else _gang_note(len(unit))) + found.message)
+
+
+def _units(placer: Placer, pods: Sequence[Pod], each: bool) -> list[dict[str, Shape]]:
+    """Single pods and gangs, in the order of their turns."""
     shapes: dict[str, tuple[Pod, Shape]] = {}
     for template in pods:
         shape = placer.shape(template)
@@ -47,17 +73,15 @@ def place_pods(placer: Placer, pods: Sequence[Pod], each: bool, feasible: bool) 
             if pod.id in shapes:
                 raise Refusal(f"pod {quote(pod.id)} is given twice")
             shapes[pod.id] = pod, shape
-    units: dict[object, list[tuple[Pod, Shape]]] = {}
+    units: dict[object, dict[str, Shape]] = {}
     for pod, shape in shapes.values():
         placer.submitted(shape)
-        units.setdefault((pod.gang,) if pod.gang and not each else pod.id, []).append((pod, shape))
-    outcomes: dict[str, Outcome] = {}
-    refusals: dict[Shape, str] = {}
-    for unit in sorted(units.values(), key=lambda unit: -max(pod.priority for pod, _ in unit)):
-        ids = [pod.id for pod, _ in unit]
-        results = _place_unit(placer, [shape for _, shape in unit], each, feasible, refusals)
-        outcomes.update(zip(ids, results, strict=True))
-    return {pod_id: outcomes[pod_id] for pod_id in shapes}
+        units.setdefault((pod.gang,) if pod.gang and not each else pod.id, {})[pod.id] = shape
+    return sorted(units.values(), key=lambda unit: -max(shape.spec.priority for shape in unit.values()))
+
+
+def _gang_note(size: int) -> str:
+    return f"its gang of {size} does not fit as a whole; for this pod alone, " if size > 1 else ""
 
 
 def _place_unit(
@@ -81,9 +105,7 @@ def _place_unit(
             Outcome(each.node, nodes, each.gpus) for each, nodes in zip(bindings, fitting, strict=True)
         )
         return
-    gang = (
-        f"its gang of {len(shapes)} does not fit as a whole; for this pod alone, " if len(shapes) > 1 else ""
-    )
+    gang = _gang_note(len(shapes))
     for shape in shapes:
         if shape not in refusals:
             refusals[shape] = placer.explain(shape).message

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,11 @@ from apportion.proto.errors import Refusal, quote
 from apportion.proto.kube import read_pod_spec, read_resources
 from apportion.proto.kube.documents import read_documents
 from apportion.proto.kube.pod_spec import PodSpec
-from apportion.proto.kube.schema import convert
+from apportion.proto.kube.schema import convert, located
 from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.messages.pods import HOSTNAME_LABEL, Pod
 from apportion.proto.names import DEFAULT_ROLE, check_role, is_within
+from apportion.proto.tables import read_file
 
 MOST_BYTES = 2**20
 _PODS_PER_NODE = 110
@@ -30,15 +30,16 @@ class Suite:
         self.notes: list[str] = []
         """What the file asks for that makes no difference here."""
         skipped: list[str] = []
-        with _at(str(path)):
-            file = convert(respell(_read(path), schema.SuiteFile, "", skipped), schema.SuiteFile, "")
+        text = read_file(path, MOST_BYTES)
+        with located(str(path)):
+            file = convert(respell(_document(text), schema.SuiteFile, "", skipped), schema.SuiteFile, "")
             self.common, self.cluster, self.scenarios = file.common, file.cluster, file.scenarios
             self._pod_spec = respell(self.common.pod_spec, PodSpec, "common.podSpec", skipped)
-            with _at("common.queue"):
+            with located("common.queue"):
                 self.role = _role_of(self.common.queue)
-            with _at("common.nodeSelector"):
+            with located("common.nodeSelector"):
                 self.node_selector = _read_selector(self.common.node_selector)
-            with _at("common.podSpec"):
+            with located("common.podSpec"):
                 self.template = self.pod({})
             self._check_cluster()
             self._check_cases()
@@ -124,19 +125,12 @@ class Suite:
         for index, config in enumerate(configs):
             read_resources(config.request_resources, f"{place}[{index}].requestResources")
             read_resources(config.limit_resources, f"{place}[{index}].limitResources")
-        with _at(place):
+        with located(place):
             self.deployments(configs)
 
 
-def _read(path: Path) -> Any:
-    with path.open("rb") as file:
-        data = file.read(MOST_BYTES + 1)
-    if len(data) > MOST_BYTES:
-        raise Refusal(f"it is larger than the limit of {MOST_BYTES // 2**20} MiB", "limit")
-    try:
-        documents = [each for each in read_documents(data.decode("utf-8-sig")) if each is not None]
-    except UnicodeDecodeError:
-        raise Refusal("it is not UTF-8 text") from None
+def _document(text: str) -> Any:
+    documents = [each for each in read_documents(text) if each is not None]
     if len(documents) != 1:
         raise Refusal(f"it must hold one YAML document, not {len(documents)}")
     return documents[0]
@@ -145,7 +139,7 @@ def _read(path: Path) -> Any:
 def _check_roles(case: schema.RoleFairnessCase, place: str) -> None:
     names = [role.name for role in case.roles]
     for index, role in enumerate(case.roles):
-        with _at(f"{place}.roles[{index}]"):
+        with located(f"{place}.roles[{index}]"):
             check_role(f"perf/{role.name}")
             if sum(is_within(name, role.name) for name in names) > 1:
                 raise Refusal(f"role {quote(role.name)} is given twice, or has another beneath it")
@@ -171,11 +165,3 @@ def _read_selector(text: str) -> dict[str, str]:
     if any(len(pair) != 2 or pair[0].endswith("!") for pair in pairs):
         raise Refusal(f"{quote(text)} is not of the form KEY=VALUE,KEY=VALUE")
     return {key.strip(): value.strip() for key, value in pairs}
-
-
-@contextmanager
-def _at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        raise Refusal(f"{place}: {refusal}", refusal.code) from None

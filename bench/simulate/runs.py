@@ -1,12 +1,11 @@
 """One run for each policy and seed, and the figures that sum each up."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
 from apportion.allocator.daemon.plugins import load_policy
-from apportion.allocator.placement import POLICIES, Policy
+from apportion.allocator.placement import Policy
 from apportion.bench.percentiles import percentile
 from apportion.bench.simulate.cluster import Placed
 from apportion.bench.simulate.fill import draw_pods, play_fill
@@ -46,13 +45,9 @@ class Run:
 
 
 def find_policies(names: Sequence[str]) -> list[Policy]:
-    """Each is a built-in one, with any capitals and hyphens, or a user's `file.py:name`."""
-    built_in = {_letters(name): policy for name, policy in POLICIES.items()}
     found: dict[str, Policy] = {}
     for name in dict.fromkeys(names):
-        policy = load_policy(name)[1][0] if ":" in name else built_in.get(_letters(name))
-        if policy is None:
-            raise Refusal(f"there is no policy {quote(name)}; there are {', '.join(POLICIES)}", "unknown")
+        policy = load_policy(name)
         if found.setdefault(policy.name, policy) is not policy:
             raise Refusal(f"two of the policies are called {quote(policy.name)}")
     return list(found.values())
@@ -86,7 +81,3 @@ def by_policy(runs: Sequence[Run]) -> dict[str, list[Run]]:
     for run in runs:
         grouped.setdefault(run.policy, []).append(run)
     return grouped
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[-_ ]", "", name).casefold()

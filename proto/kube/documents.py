@@ -1,8 +1,10 @@
 """YAML or JSON text to plain data. Numbers stay text, so none is rounded. Null fields are left out."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from apportion.proto import limits
@@ -63,13 +65,19 @@ def _read_yaml(text: str) -> list[Any]:
             elif isinstance(event, yaml.AliasEvent):
                 builder.repeat(event.anchor)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else line
-        raise Refusal(f"line {line}: not valid YAML: {error.problem}") from None
+        line = error.problem_mark.line + 1 if error.problem_mark else max(line, 1)
+        raise Refusal(f"line {line}: not valid YAML: {error.problem}{_excerpt(text, line)}") from None
     except Refusal as refusal:
         raise Refusal(f"line {line}: {refusal}", refusal.code) from None
     except (yaml.YAMLError, ValueError) as error:
         raise Refusal(f"not valid YAML: {str(error).splitlines()[0]}") from None
     return builder.items
+
+
+def _excerpt(text: str, line: int) -> str:
+    """Quoted, which shows up tabs and no-break spaces."""
+    found = next(islice(io.StringIO(text, newline=None), line - 1, None), "").rstrip("\n")
+    return f", in {quote(found)}" if found.strip() else ""
 
 
 class _Builder:

@@ -1,38 +1,36 @@
-"""A file of Kubernetes objects: several documents, lists, or the output of `kubectl get`."""
+"""Files of Kubernetes objects, read into nodes, pods and storage."""
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta
 from msgspec.structs import replace
 
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.kube.checks import check_pod, check_storage
-from apportion.proto.kube.documents import read_documents
 from apportion.proto.kube.nodes import read_node
+from apportion.proto.kube.objects import KubeObject, read_objects
 from apportion.proto.kube.pod_spec import PodSpec, require_containers, to_pod, unhonoured
-from apportion.proto.kube.schema import Loose, Metadata, convert
+from apportion.proto.kube.schema import Loose, Metadata, convert, located
 from apportion.proto.kube.storage import read_claim, read_class, read_volume
+from apportion.proto.kube.strays import strays_in_object
+from apportion.proto.kube.workloads import WORKLOADS, Workload, owners, read_workload, stateful_pods
 from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.messages.pods import Claim, Pod, Storage, StorageClass, Volume
 from apportion.proto.names import check_id
 
-_WORKLOADS = frozenset(("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "Job"))
-_READ = ("Node", "Pod", "StorageClass", "PersistentVolume", "PersistentVolumeClaim", *_WORKLOADS)
+_READ = ("Node", "Pod", "StorageClass", "PersistentVolume", "PersistentVolumeClaim", "List", *WORKLOADS)
 _HARMLESS = """ClusterRole ClusterRoleBinding ConfigMap Endpoints EndpointSlice Event Ingress Namespace
 NetworkPolicy PodDisruptionBudget Role RoleBinding Secret Service ServiceAccount"""
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
-_Count = Annotated[int, Meta(ge=0, le=limits.PENDING_PODS)]
 
 
 @dataclass
 class Manifests:
     nodes: list[AgentSpec] = field(default_factory=list)
     pods: list[Pod] = field(default_factory=list)
-    """Without finished ones. A workload is one pod with `replicas`, unless each has its own claims."""
+    """Without finished ones. A workload is one pod with `replicas`, unless its pods differ."""
     terminating: set[str] = field(default_factory=set)
     """The ids of the pods that are being deleted."""
     classes: list[StorageClass] = field(default_factory=list)
@@ -40,20 +38,14 @@ class Manifests:
     claims: list[Claim] = field(default_factory=list)
     template_claims: list[Claim] = field(default_factory=list)
     """What pods' templates would make, where no claim of that name is given."""
+    priorities: dict[str, int] = field(default_factory=_SYSTEM_PRIORITIES.copy)
+    """By class. The default one's is under the empty name."""
     warnings: list[str] = field(default_factory=list)
 
     @property
     def storage(self) -> Storage:
         claims = {claim.id: claim for claim in (*self.template_claims, *self.claims)}
         return Storage(tuple(self.classes), tuple(self.volumes), tuple(claims.values()))
-
-    def extend(self, other: "Manifests", source_name: str) -> None:
-        """Add another file's objects."""
-        if twice := {node.id for node in self.nodes} & {node.id for node in other.nodes}:
-            raise Refusal(f"{source_name}: Node {quote(min(twice))}: metadata.name: an earlier file has it")
-        self.terminating |= other.terminating
-        for part in ("nodes", "pods", "classes", "volumes", "claims", "template_claims", "warnings"):
-            getattr(self, part).extend(getattr(other, part))
 
     def prepare_submission(self, policies: Collection[str], gang: bool) -> None:
         """With `gang`, all of the pods become one."""
@@ -73,13 +65,20 @@ class Manifests:
 
 
 def read_manifests(text: str, source_name: str) -> Manifests:
-    with _located(source_name):
-        objects = list(_objects(read_documents(text)))
-        reader = _Reader(source_name)
-        # Pods may come before the priority classes that they name.
-        for kind, plain, place in sorted(objects, key=lambda each: each[0] != "PriorityClass"):
-            with _located(place):
-                reader.read(kind, plain, place)
+    return read_together([(text, source_name)], {})
+
+
+def read_together(sources: Iterable[tuple[str, str]], priorities: Mapping[str, int]) -> Manifests:
+    """Texts with their names, whose objects may refer to each other and to these priority classes."""
+    objects: list[KubeObject] = []
+    for text, source_name in sources:
+        with located(source_name):
+            objects += read_objects(text, source_name)
+    reader = _Reader(objects, priorities)
+    # Pods may come before the priority classes that they name.
+    for each in sorted(objects, key=lambda each: each.kind != "PriorityClass"):
+        with located(each.place):
+            reader.read(each)
     return reader.manifests
 
 
@@ -93,59 +92,12 @@ def read_pod_spec(
     return pod, list(unhonoured(spec, read, pod, "spec", _SYSTEM_PRIORITIES))
 
 
-@contextmanager
-def _located(place: str) -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        raise Refusal(f"{place}: {refusal}", refusal.code) from None
-
-
-def _objects(documents: list[Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
-    """Each object's kind, its fields, and how to name it in a message."""
-    stack = [(document, "", f"document {number}") for number, document in enumerate(documents, 1)][::-1]
-    while stack:
-        plain, implied_kind, place = stack.pop()
-        if plain is None:
-            continue
-        kind = plain.get("kind", implied_kind) if isinstance(plain, dict) else "List"
-        if not (kind and isinstance(kind, str) and isinstance(plain, dict | list)):
-            raise Refusal(f"{place}: kind: it is missing, so this is not a Kubernetes object")
-        if isinstance(plain, dict) and not kind.endswith("List"):
-            yield kind, plain, _name_for_messages(kind, plain.get("metadata"), place)
-            continue
-        items = plain if isinstance(plain, list) else plain.get("items", [])
-        if not isinstance(items, list):
-            raise Refusal(f"{place}: items: expected a list")
-        numbered = reversed(list(enumerate(items, 1)))
-        stack += [(item, kind.removesuffix("List"), f"{place[:80]}, item {n}") for n, item in numbered]
-
-
-def _name_for_messages(kind: str, metadata: object, place: str) -> str:
-    kind = quote(kind)[1:-1]
-    if not isinstance(metadata, dict) or not isinstance(name := metadata.get("name"), str):
-        return f"{kind} in {place}"
-    namespace = metadata.get("namespace")
-    return f"{kind} {quote(f'{namespace}/{name}' if isinstance(namespace, str) else name)}"
-
-
-class _Template(Loose, frozen=True):
-    spec: dict[str, Any]
-    metadata: Metadata = Metadata()
-
-
-class _WorkloadSpec(Loose, frozen=True):
-    template: _Template
-    replicas: _Count = 1
-    parallelism: _Count = 1
-    completions: Annotated[int, Meta(ge=0)] | None = None
-    suspend: bool = False
-    volume_claim_templates: list[dict[str, Any]] = []
+def _metadata(plain: dict[str, Any]) -> Metadata:
+    return convert(plain.get("metadata", {}), Metadata, "metadata")
 
 
 class _Status(Loose, frozen=True):
     phase: str = ""
-    completion_time: str = ""
 
 
 class _PriorityClass(Loose, frozen=True):
@@ -154,50 +106,58 @@ class _PriorityClass(Loose, frozen=True):
 
 
 class _Reader:
-    def __init__(self, source_name: str) -> None:
+    def __init__(self, objects: list[KubeObject], priorities: Mapping[str, int]) -> None:
         self.manifests = Manifests()
-        self._source_name = source_name
+        self.manifests.priorities |= priorities
         self._place = ""
-        self._priorities = dict(_SYSTEM_PRIORITIES)
-        self._seen: set[tuple[str, str, str]] = set()
+        self._seen: set[tuple[str, str, str, str]] = set()
         self._pods = 0
+        # `kubectl get all` lists a pod three times over: as itself, its ReplicaSet and its Deployment.
+        self._workloads: set[tuple[str, str, str]] = set()
+        self._owners_of_pods: set[tuple[str, str, str]] = set()
+        for each in objects:
+            with located(each.place):
+                if each.kind == "Pod":
+                    self._owners_of_pods.update(owners(_metadata(each.plain)))
+                elif each.kind in WORKLOADS:
+                    self._workloads.add(_metadata(each.plain).key(each.kind))
 
-    def read(self, kind: str, plain: dict[str, Any], place: str) -> None:
-        self._place = place
+    def read(self, given: KubeObject) -> None:
+        kind, plain, self._place = given.kind, given.plain, given.place
         if kind == "Node":
-            self.manifests.nodes.append(read_node(plain, self._metadata(kind, plain)))
+            self.manifests.nodes.append(read_node(plain, self._named(given)))
         elif kind == "Pod":
-            self._read_pod(plain, self._metadata(kind, plain))
-        elif kind in _WORKLOADS:
-            self._read_workload(kind, plain, self._metadata(kind, plain))
+            self._read_pod(plain, self._named(given))
+        elif kind in WORKLOADS:
+            self._read_workload(kind, plain, self._named(given))
         elif kind == "StorageClass":
-            self._add_storage(Storage(classes=(read_class(plain, self._metadata(kind, plain)),)))
+            self._add_storage(Storage(classes=(read_class(plain, self._named(given)),)))
         elif kind == "PersistentVolume":
-            self._add_storage(Storage(volumes=(read_volume(plain, self._metadata(kind, plain)),)))
+            self._add_storage(Storage(volumes=(read_volume(plain, self._named(given)),)))
         elif kind == "PersistentVolumeClaim":
-            self._add_storage(Storage(claims=(read_claim(plain, self._metadata(kind, plain)),)))
-            if plain["spec"].get("volumeAttributesClassName"):
-                self._warn("spec.volumeAttributesClassName is not honoured")
+            self._add_storage(Storage(claims=(read_claim(plain, self._named(given)),)))
         elif kind == "PriorityClass":
             read = convert(plain, _PriorityClass, "")
-            self._priorities[self._metadata(kind, plain).name] = read.value
+            self.manifests.priorities[self._named(given).name] = read.value
             if read.global_default:
-                self._priorities[""] = read.value
+                self.manifests.priorities[""] = read.value
         elif meant := [known for known in _READ if known.lower() == kind.strip().lower()]:
             raise Refusal(f"kind: it is spelt {meant[0]}")
         elif kind not in _HARMLESS.split():
-            self._warn("this kind of object is not honoured")
+            self._warn(["this kind of object is not honoured"])
+        self._warn(strays_in_object(kind, plain))
 
-    def _warn(self, text: str) -> None:
-        self.manifests.warnings.append(f"{self._source_name}: {self._place}: {text}")
+    def _warn(self, warnings: Iterable[str]) -> None:
+        self.manifests.warnings += (f"{self._place}: {text}" for text in warnings)
 
-    def _metadata(self, kind: str, plain: dict[str, Any]) -> Metadata:
-        metadata = convert(plain.get("metadata", {}), Metadata, "metadata")
+    def _named(self, given: KubeObject) -> Metadata:
+        metadata = _metadata(given.plain)
         if not metadata.name and metadata.generate_name:
             metadata = replace(metadata, name=f"{metadata.generate_name}{len(self._seen)}")
         check_id(metadata.name, "metadata.name")
-        key = kind, metadata.namespace or "default", metadata.name
-        if key in self._seen:
+        # Several files may each bring the classes and storage that they need.
+        scope = "" if given.kind in ("Node", "Pod", *WORKLOADS) else given.source_name
+        if (key := (scope, *metadata.key(given.kind))) in self._seen:
             raise Refusal("metadata.name: it is given twice")
         self._seen.add(key)
         return metadata
@@ -209,58 +169,52 @@ class _Reader:
         self.manifests.claims += storage.claims
 
     def _read_pod(self, plain: dict[str, Any], metadata: Metadata) -> None:
-        if convert(plain.get("status", {}), _Status, "status").phase in ("Succeeded", "Failed"):
+        phase = convert(plain.get("status", {}), _Status, "status").phase
+        if phase in ("Succeeded", "Failed"):
             return
         if metadata.deletion_timestamp:
             self.manifests.terminating.add(f"{metadata.namespace or 'default'}/{metadata.name}")
-        self._add_pods(plain.get("spec", {}), metadata, "spec", None, [])
+        self._add_pods(plain.get("spec", {}), metadata, "spec", exported=bool(phase))
 
     def _read_workload(self, kind: str, plain: dict[str, Any], metadata: Metadata) -> None:
-        if any(owner.get("kind") == "Deployment" for owner in metadata.owner_references):
-            return  # Its deployment stands for it.
-        spec = convert(plain.get("spec", {}), _WorkloadSpec, "spec")
-        template, replicas = spec.template.metadata, spec.replicas
-        labels = template.labels
-        if kind == "Job":
-            idle = spec.suspend or convert(plain.get("status", {}), _Status, "status").completion_time
-            wanted = spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions)
-            replicas = 0 if idle else wanted
-            labels = {"job-name": metadata.name, "batch.kubernetes.io/job-name": metadata.name} | labels
-        template = replace(template, name=metadata.name, namespace=metadata.namespace, labels=labels)
-        claims = []
-        for index, each in enumerate(spec.volume_claim_templates):
-            where = f"spec.volumeClaimTemplates[{index}]"
-            claim = read_claim(each, convert(each.get("metadata", {}), Metadata, f"{where}.metadata"), where)
-            claims.append((f"{claim.name}-", claim, ""))
-        self._add_pods(spec.template.spec, template, "spec.template.spec", replicas, claims)
+        workload = read_workload(kind, plain, metadata)
+        if metadata.key(kind) not in self._owners_of_pods and self._workloads.isdisjoint(owners(metadata)):
+            self._add_pods(workload.pod_spec, workload.pod_metadata, "spec.template.spec", workload)
 
     def _add_pods(
         self,
         plain: Any,
         metadata: Metadata,
         where: str,
-        replicas: int | None,
-        claims: list[tuple[str, Claim, str]],
+        workload: Workload | None = None,
+        exported: bool = False,
     ) -> None:
-        """Each pod gets its own copy of `claims`, named after it between a prefix and a suffix."""
-        spec = convert(plain, PodSpec, where)
+        spec, priorities = convert(plain, PodSpec, where), self.manifests.priorities
         require_containers(spec, where)
-        pod = replace(to_pod(spec, metadata, where, self._priorities), replicas=replicas)
-        with _located(where):
+        pod = replace(
+            to_pod(spec, metadata, where, priorities), replicas=workload.replicas if workload else None
+        )
+        with located(where):
             check_pod(pod)
-        for warning in unhonoured(plain, spec, pod, where, self._priorities):
-            self._warn(warning)
+        self._warn(unhonoured(plain, spec, pod, where, priorities, placed=exported and bool(pod.node)))
+        claims = [(f"{claim.name}-", claim, "") for claim in workload.claims] if workload else []
         for index, volume in enumerate(spec.volumes):
             if volume.ephemeral:
                 at = f"{where}.volumes[{index}].ephemeral.volumeClaimTemplate"
                 claim = read_claim(volume.ephemeral.volume_claim_template, Metadata(), at)
                 claims.append(("", claim, f"-{volume.name}"))
-        self._pods += (1 if replicas is None else replicas) * (1 + len(claims))
+        self._pods += (workload.replicas if workload else 1) * (1 + len(claims))
         if self._pods > limits.PENDING_PODS:
             raise Refusal(f"more pods and claims than the limit of {limits.PENDING_PODS}", "limit")
-        self.manifests.pods += (self._with_claims(copy, claims) for copy in pod.copies()) if claims else [pod]
+        pods: Iterable[Pod] = [pod]
+        if workload and workload.first_ordinal is not None:
+            pods = stateful_pods(pod, workload.first_ordinal)
+        if claims:
+            pods = (self._with_claims(copy, claims) for each in pods for copy in each.copies())
+        self.manifests.pods += pods
 
     def _with_claims(self, pod: Pod, templates: list[tuple[str, Claim, str]]) -> Pod:
+        """It gets its own copy of each, named after it between a prefix and a suffix."""
         claims = tuple(
             replace(claim, name=prefix + pod.name + suffix, namespace=pod.namespace)
             for prefix, claim, suffix in templates

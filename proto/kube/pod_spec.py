@@ -10,6 +10,7 @@ from apportion.proto.kube.constraints import Affinity, KubeToleration, SpreadCon
 from apportion.proto.kube.containers import Container, Requirements, host_ports, read_amounts, total_requests
 from apportion.proto.kube.quantities import Quantity, to_resources
 from apportion.proto.kube.schema import Loose, Metadata
+from apportion.proto.kube.strays import strays
 from apportion.proto.messages.pods import NAMESPACE_LABEL, Pod
 from apportion.proto.resources import Resources
 
@@ -26,20 +27,7 @@ setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds"
 _HARMLESS_IN_CONTAINERS = """env envFrom image imagePullPolicy lifecycle livenessProbe name readinessProbe
 resizePolicy restartPolicyRules securityContext startupProbe stdin stdinOnce terminationMessagePath
 terminationMessagePolicy tty volumeDevices volumeMounts workingDir"""
-_PLAIN_VOLUMES = frozenset(
-    (
-        "name",
-        "configMap",
-        "downwardAPI",
-        "emptyDir",
-        "gitRepo",
-        "hostPath",
-        "image",
-        "nfs",
-        "projected",
-        "secret",
-    )
-)
+_PLAIN_VOLUMES = "configMap downwardAPI emptyDir gitRepo hostPath image nfs projected secret"
 
 
 class _ClaimSource(Loose, frozen=True):
@@ -77,7 +65,7 @@ class PodSpec(Loose, frozen=True):
 
 KNOWN_IN_PODS = frozenset((*PodSpec.__struct_encode_fields__, *_HARMLESS_IN_PODS.split()))
 KNOWN_IN_CONTAINERS = frozenset((*Container.__struct_encode_fields__, *_HARMLESS_IN_CONTAINERS.split()))
-_KNOWN_IN_VOLUMES = _PLAIN_VOLUMES.union(_PodVolume.__struct_encode_fields__)
+_KNOWN_IN_VOLUMES = frozenset((*_PodVolume.__struct_encode_fields__, *_PLAIN_VOLUMES.split()))
 
 
 def to_pod(spec: PodSpec, metadata: Metadata, field: str, priorities: Mapping[str, int]) -> Pod:
@@ -121,29 +109,30 @@ def require_containers(spec: PodSpec, field: str) -> None:
 
 
 def unhonoured(
-    plain: Mapping[str, Any], spec: PodSpec, pod: Pod, field: str, priorities: Mapping[str, int]
+    plain: Mapping[str, Any],
+    spec: PodSpec,
+    pod: Pod,
+    field: str,
+    priorities: Mapping[str, int],
+    placed: bool = False,
 ) -> Iterator[str]:
     """What Kubernetes would take into account, or refuse, and we pass over."""
-    yield from _unknown(plain, KNOWN_IN_PODS, field)
+    terms = (*pod.affinity, *pod.anti_affinity)
+    if any(each.key != NAMESPACE_LABEL for term in terms for each in term.namespace_selector or ()):
+        yield f"{field}.affinity: namespaceSelector is not honoured for labels other than {NAMESPACE_LABEL}"
+    if placed:  # The rest bears only on where the pod itself goes.
+        return
+    yield from strays(plain, KNOWN_IN_PODS, field)
     for part in ("initContainers", "containers", "volumes"):
         known = _KNOWN_IN_VOLUMES if part == "volumes" else KNOWN_IN_CONTAINERS
         for index, item in enumerate(plain.get(part, ())):
-            yield from _unknown(item, known, f"{field}.{part}[{index}]")
+            yield from strays(item, known, f"{field}.{part}[{index}]")
     if any(container.resources.claims for container in (*spec.init_containers, *spec.containers)):
         yield f"{field}.containers[].resources.claims is not honoured"
     if spec.priority is None and spec.priority_class_name and spec.priority_class_name not in priorities:
         name = quote(spec.priority_class_name)
-        yield f"{field}.priorityClassName is not honoured: there is no PriorityClass {name} in this file"
+        yield f"{field}.priorityClassName is not honoured: no PriorityClass {name} was given with it"
     if spec.preemption_policy == "PreemptLowerPriority" and pod.priority > 0 and not pod.node:
         yield f"{field}.preemptionPolicy is not honoured: running pods are never preempted"
     if spec.runtime_class_name and not spec.overhead:
         yield f"{field}.runtimeClassName is not honoured: give its overhead and node selector in the pod"
-    terms = (*pod.affinity, *pod.anti_affinity)
-    if any(each.key != NAMESPACE_LABEL for term in terms for each in term.namespace_selector or ()):
-        yield f"{field}.affinity: namespaceSelector is not honoured for labels other than {NAMESPACE_LABEL}"
-
-
-def _unknown(plain: Mapping[str, Any], known: frozenset[str], field: str) -> Iterator[str]:
-    for key, value in plain.items():
-        if key not in known and value:
-            yield f"{field}.{quote(key)[1:-1]} is not honoured"

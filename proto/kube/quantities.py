@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
+from apportion.proto.kube.schema import located
 from apportion.proto.resources import Kind, Resources
 from apportion.proto.resources.amounts import SIZED, UNITS_PER_BYTE, grain
 
@@ -61,10 +62,8 @@ def is_resource(name: str) -> bool:
 
 
 def to_resources(amounts: Thousandths, field: str) -> Resources:
-    try:
+    with located(field):
         return Resources.checked(_entry(name, amount) for name, amount in sorted(amounts.items()))
-    except Refusal as refusal:
-        raise Refusal(f"{field}: {refusal}", refusal.code) from None
 
 
 def read_resources(quantities: Mapping[str, Quantity], field: str = "resources") -> Resources:

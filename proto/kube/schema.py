@@ -1,5 +1,7 @@
 """What every kind of object shares: metadata, selectors, and errors that name the field."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -20,15 +22,30 @@ class Strict(Loose, frozen=True, forbid_unknown_fields=True):
     """All of its fields bear on scheduling, so a misspelt one is refused."""
 
 
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put the place in front of a refusal's message."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise Refusal(f"{place}: {refusal}", refusal.code) from None
+
+
 def convert(plain: Any, expected: type[_T], field: str) -> _T:
     try:
         return msgspec.convert(plain, expected, strict=False)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$")
+        problem = problem.replace("`bool`, got `str`", "true or false")
         place = (field + path.removesuffix("`")).lstrip(".") or "the top level"
         raise Refusal(f"{place[:300]}: {problem[:1].lower()}{problem[1:200]}") from None
     except UnicodeError:
         raise Refusal(f"{field or 'the top level'}: holds text that is not valid Unicode") from None
+
+
+class _Owner(Loose, frozen=True):
+    kind: str = ""
+    name: str = ""
 
 
 class Metadata(Loose, frozen=True):
@@ -38,7 +55,10 @@ class Metadata(Loose, frozen=True):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     deletion_timestamp: str = ""
-    owner_references: list[dict[str, Any]] = []
+    owner_references: tuple[_Owner, ...] = ()
+
+    def key(self, kind: str) -> tuple[str, str, str]:
+        return kind, self.namespace or "default", self.name
 
 
 class Expression(Strict, frozen=True):

@@ -128,7 +128,7 @@ def test_node_groups_are_numbered_through(read):
     ids=range(19),
 )
 def test_a_mistake_names_the_file_and_the_place(read, old, new, message):
-    with pytest.raises(Refusal, match=f"conf.yaml: .*{message}"):
+    with pytest.raises(Refusal, match=f"conf.yaml:? .*{message}"):
         read(SUITE.replace(old, new))
 
 

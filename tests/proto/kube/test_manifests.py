@@ -8,6 +8,7 @@ import yaml
 
 from apportion.proto import Refusal, Resources
 from apportion.proto.kube import parse_quantity, read_manifests, read_pod_spec
+from apportion.proto.kube.manifests import read_together
 from apportion.proto.messages.pods import Requirement
 
 CLUSTERS = Path(__file__).parents[2] / "placement" / "clusters"
@@ -87,7 +88,7 @@ def test_requests_add_up_as_in_kubernetes(spec, expected):
 
 def test_workloads_stand_for_their_replicas():
     owned = workload("ReplicaSet", replicas=2)
-    owned["metadata"]["ownerReferences"] = [{"kind": "Deployment"}]
+    owned["metadata"]["ownerReferences"] = [{"kind": "Deployment", "name": "w"}]
     assert read(workload("Deployment", replicas=2), owned).pods[0].ids() == ["team/w-0", "team/w-1"]
     assert read(workload("Deployment")).pods[0].replicas == 1
     assert read(workload("Job", parallelism=5, completions=3)).pods[0].replicas == 3
@@ -103,6 +104,76 @@ def test_workloads_stand_for_their_replicas():
         ("team/data-w-0", 1024),
         ("team/data-w-1", 2048),
     ]
+
+
+def test_an_export_counts_each_pod_once():
+    def owned(manifest, name, kind, owner):
+        references = [{"kind": kind, "name": owner}]
+        labels = {"pod-template-hash": "5d"}
+        return manifest | {
+            "metadata": {"name": name, "namespace": "team", "ownerReferences": references, "labels": labels}
+        }
+
+    def ids(*objects):
+        return [pod_id for each in read(*objects).pods for pod_id in each.ids()]
+
+    deployment, member = workload("Deployment"), owned(pod(), "w-5d-x", "ReplicaSet", "w-5d")
+    replica_set = owned(workload("ReplicaSet"), "w-5d", "Deployment", "w")
+    assert ids(deployment, replica_set, member) == ids(deployment, member) == ["team/w-5d-x"]
+    assert ids(replica_set) == ["team/w-5d-0"]
+    assert ids(workload("StatefulSet"), owned(pod(), "w-0", "StatefulSet", "w")) == ["team/w-0"]
+    assert ids(workload("Job") | {"status": {"conditions": [{"type": "Failed", "status": "True"}]}}) == []
+
+
+def test_pods_get_the_labels_and_names_that_their_controller_gives():
+    deployment = workload("Deployment")
+    spread = {"maxSkew": 1, "topologyKey": "z", "labelSelector": {}, "matchLabelKeys": ["pod-template-hash"]}
+    deployment["spec"]["template"]["spec"]["topologySpreadConstraints"] = [spread]
+    (new,), (old,) = read(deployment).pods, read(workload("Deployment")).pods
+    assert new.labels["pod-template-hash"] != old.labels["pod-template-hash"]
+    assert new.spread[0].selector == (
+        Requirement("pod-template-hash", "In", (new.labels["pod-template-hash"],)),
+    )
+    stateful = read(workload("StatefulSet", replicas=2, ordinals={"start": 5})).pods
+    assert [each.labels["statefulset.kubernetes.io/pod-name"] for each in stateful] == ["w-5", "w-6"]
+
+
+def test_files_are_read_as_one():
+    def together(*objects):
+        return read_together([(json.dumps(each), f"{n}.json") for n, each in enumerate(objects)], {})
+
+    high = {"kind": "PriorityClass", "metadata": {"name": "high"}, "value": 7}
+    assert together(pod(priorityClassName="high"), high, high).pods[0].priority == 7
+    unnamed = pod() | {"metadata": {"generateName": "p-"}}
+    assert [each.name for each in together(unnamed, unnamed).pods] == ["p-0", "p-1"]
+    with pytest.raises(Refusal, match=r"1.json: Pod 'p': metadata.name: it is given twice"):
+        together(pod(), pod())
+
+
+def test_fields_that_are_misspelt_or_misplaced_are_warned_of():
+    node = {
+        "kind": "Node",
+        "metadata": {"name": "n", "label": {"a": "b"}},
+        "status": {"capacity": {"cpu": 1}},
+    }
+    claim = {"kind": "PersistentVolumeClaim", "metadata": {"name": "c"}}
+    claim["spec"] = asking(storage=1) | {"storageClass": "fast"}
+    found = read(
+        workload("Deployment", replica=3, tolerations=[{}]), node, claim, pod() | {"affinity": {"a": 1}}
+    )
+    assert [warning.split(": ", 2)[2] for warning in found.warnings] == [
+        "spec.replica is not honoured; did you mean replicas?",
+        "spec.tolerations is not honoured",
+        "metadata.label is not honoured; did you mean labels?",
+        "spec.storageClass is not honoured; did you mean storageClassName?",
+        "affinity is not honoured",
+    ]
+
+
+def test_a_pod_that_runs_already_draws_no_warning_about_where_it_could_go():
+    pinned = pod(nodeName="n", runtimeClassName="kata")
+    assert read(pinned).warnings
+    assert not read(pinned | {"status": {"phase": "Running"}}).warnings
 
 
 def test_command_priority_gang_and_label_keys_are_read():
@@ -169,6 +240,7 @@ def test_what_is_not_honoured_is_warned_of(manifest, warning):
             pod(containers=[asking(cpus=1)]),
             "Pod 'p': spec.containers[0].resources.requests: unknown resource 'cpus'",
         ),
+        (pod(hostNetwork="yes"), "Pod 'p': spec.hostNetwork: expected true or false"),
         (pod(containers=[]), "Pod 'p': spec.containers: a pod needs"),
         (pod(tolerations=[{"key": "k", "operator": "Is"}]), "Pod 'p': spec.tolerations[0].operator: invalid"),
         (
@@ -214,7 +286,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" for 
         ("- " * 70 + "a", "nested deeper"),
         ("kind: Pod\nkind: Pod", "given twice"),
         ("name: {{ .Values.name }}", "template"),
-        ("a: b\n\tc: d", "line 2: not valid YAML"),
+        ("a: b\n\tc: d", r"line 2: not valid YAML.*, in '\\tc: d'"),
         ('{"kind": "Pod",\n', "line 2: not valid JSON"),
         ("\x00", "not valid YAML"),
     ],
