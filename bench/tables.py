@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-_NUMERIC = re.compile(r"[-+~]?[0-9]|[-~]$")
+_NUMERIC = re.compile(r"[-+~]?[0-9]\S*( \S+){0,2}$|[-~]$")
 _MARKDOWN = re.compile(r"[\\`*|<>\[\]&]|\b_|_\b")
 
 

@@ -112,6 +112,8 @@ def _summarise(cases: list[Case], results: dict[str, list[Run]], say: Callable[[
             rows.append(["" if place else case.name, field, fields.show(field, value), ratio])
     columns = 4 if any(row[3] for row in rows) else 3
     say(Table(["Case", "Figure", "Median", "Mesos / ours"][:columns], [row[:columns] for row in rows]).text())
+    if columns == 4:
+        say(f"\nMesos' times are {mesos.CAVEAT}.")
 
 
 @app.command

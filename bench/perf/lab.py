@@ -9,11 +9,13 @@ import trio
 
 from apportion.agents import Client, SimulatedAgents, connect, simulate
 from apportion.agents.concurrency import background
+from apportion.allocator.placement.state.selectors import untolerated
 from apportion.bench.daemon_process import daemon_process
 from apportion.bench.perf.schedulers import Scheduler, find_scheduler
 from apportion.bench.perf.submitters import OfferSubmitter, PodSubmitter, Submitter
 from apportion.bench.perf.suite import Suite
 from apportion.proto.errors import Refusal
+from apportion.proto.kube.schema import located
 from apportion.proto.messages.pods import GetPolicies, Pod
 from apportion.proto.messages.queries import AgentView
 
@@ -88,7 +90,8 @@ async def open_lab(suite: Suite, master: str | None, credentials: Mapping[str, A
             raise Refusal(f"the daemon at {master} has a manual clock, and a suite measures real time")
         lab = Lab(suite, master, credentials, client)
         policies = await client.call(GetPolicies())
-        lab.schedulers = {name: find_scheduler(name, policies) for name in suite.all_schedulers()}
+        with located(str(suite.path)):
+            lab.schedulers = {name: find_scheduler(name, policies) for name in suite.all_schedulers()}
         if cluster.nodes or not (await client.summary()).gauges["agents"]:
             nodes = suite.nodes(f"{lab.name}-node")
             fleet = SimulatedAgents(nodes, start_delay=cluster.start_delay_ms / 1000, seed=cluster.seed)
@@ -98,15 +101,6 @@ async def open_lab(suite: Suite, master: str | None, credentials: Mapping[str, A
 
 def _is_ready(view: AgentView, pod: Pod) -> bool:
     node = view.spec
-    tolerated = (
-        taint.effect == "PreferNoSchedule"
-        or any(
-            each.key in ("", taint.key)
-            and each.value in (None, taint.value)
-            and each.effect in ("", taint.effect)
-            for each in pod.tolerations
-        )
-        for taint in node.taints
-    )
+    tolerated = all(each.effect == "PreferNoSchedule" for each in untolerated(node.taints, pod.tolerations))
     usable = view.connected and not (view.deactivated or node.cordoned)
-    return usable and pod.node_selector.items() <= node.labels.items() and all(tolerated)
+    return usable and pod.node_selector.items() <= node.labels.items() and tolerated

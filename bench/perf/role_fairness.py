@@ -83,7 +83,7 @@ async def _play(lab: Lab, out: Output, case: RoleFairnessCase, tenants: list[_Te
     total = Resources.total(node.total for node in (await lab.ready_nodes()).values())
     capacity, began = (await lab.client.summary()).total, trio.current_time()
     with (
-        out.progress("seconds", math.ceil(case.duration_seconds)) as show,
+        out.progress("Roles competing, seconds", math.ceil(case.duration_seconds)) as show,
         lab.at_most(case.duration_seconds),
     ):
         async with background() as nursery:

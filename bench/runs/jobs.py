@@ -6,7 +6,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO
 
 import msgspec
 from msgspec import Struct
@@ -38,7 +39,10 @@ class Message(Struct, frozen=True, omit_defaults=True):
 def run_job(job: Job, say: Callable[[str], None]) -> Run:
     command = [sys.executable, "-P", "-m", f"{__package__}.worker"]
     last = Message()
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
+    with (
+        _held_back_on_interrupt() as errors,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors) as worker,
+    ):
         assert worker.stdin and worker.stdout
         with worker.stdin:
             worker.stdin.write(msgspec.json.encode(job))
@@ -52,6 +56,15 @@ def run_job(job: Job, say: Callable[[str], None]) -> Run:
         )
         raise Refusal(f"{job.name}: {last.refusal or killed}", "unavailable")
     return last.run
+
+
+@contextmanager
+def _held_back_on_interrupt() -> Iterator[IO[str]]:
+    """A worker's standard error. Ctrl-C reaches it too, and while it starts it can only print a traceback."""
+    with TemporaryFile("w+", errors="replace") as errors:
+        yield errors
+        errors.seek(0)
+        sys.stderr.write(errors.read())
 
 
 @contextmanager

@@ -111,7 +111,8 @@ def _waiting_for(pods: Pods, pod: PodRecord, found: PodExplanation) -> Iterable[
         )
         yield f"quota lets role {role} take {left} more {short[0]}, and it needs {wanted}"
     elif line.note:
-        yield line.note
+        if line.note not in found.message:
+            yield line.note
     elif pods.cluster.hold_back_above is not None:
         yield "nothing is placed until most agents are back after the restart"
     elif line.cause is None and found.feasible:

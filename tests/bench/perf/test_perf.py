@@ -144,7 +144,7 @@ def test_an_interrupted_suite_cleans_up_and_reports(tmp_path):
 def test_an_unknown_scheduler_is_refused_before_anything_runs(tmp_path):
     done = perf(tmp_path, CLUSTER + TOO_LARGE.replace("offers", "volcano"))
     assert (done.returncode, done.stdout) == (1, "")
-    assert done.stderr.startswith("apportion: unknown scheduler name 'volcano'; known: default, ")
+    assert done.stderr.startswith("apportion: conf.yaml: unknown scheduler name 'volcano'; known: default, ")
     assert [path.name for path in tmp_path.iterdir()] == ["conf.yaml"]
 
 
