@@ -15,7 +15,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
-from apportion.bench.tables import printable
+from apportion.proto.errors import printable
 
 # Distinct to colour-blind readers too.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#6f4e9c", "#7f7f7f")

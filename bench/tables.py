@@ -6,13 +6,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from apportion.proto.errors import printable
+
 _NUMERIC = re.compile(r"[-+~]?[0-9]\S*( \S+){0,2}$|[-~]$")
 _MARKDOWN = re.compile(r"[\\`*|<>\[\]&]|\b_|_\b")
-
-
-def printable(text: str) -> str:
-    """With line breaks and control characters spelt out, so that they cannot forge lines or escapes."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def markdown_text(text: str) -> str:

@@ -34,6 +34,12 @@ def quote(value: object) -> str:
     return text if len(text) <= 80 else text[:77] + "..."
 
 
+def printable(value: object) -> str:
+    """With control characters spelt out, so that a name cannot forge a line or steer the terminal."""
+    text = str(value)
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 @contextmanager
 def lone_error(cancellation: type[BaseException] | tuple[()] = ()) -> Iterator[None]:
     """Take the wrapping off an exception group that holds one error, or only refusals.

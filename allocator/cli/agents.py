@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from apportion.agents import SimulatedAgents, identical_agents, simulate
 from apportion.agents.inventory import read_inventory
 from apportion.allocator.cli.connection import WAIT_SECONDS, Connection, run_interruptibly, until_interrupted
+from apportion.allocator.cli.output import warn
 from apportion.allocator.daemon.logs import configure_logging, log
 from apportion.proto.codec import from_plain
 from apportion.proto.errors import Refusal, quote
@@ -111,7 +112,9 @@ def _listed(path: Path) -> list[AgentSpec]:
     if path.suffix.lower() in (".yaml", ".yml", ".json"):
         from apportion.proto.kube import read_manifests
 
-        specs = read_manifests(read_file(path), str(path)).nodes
+        manifests = read_manifests(read_file(path), str(path))
+        warn(*manifests.warnings)
+        specs = manifests.nodes
     else:
         specs = read_inventory(read_file(path), str(path))
     if not specs:

@@ -15,8 +15,8 @@ from apportion.bench.cases.catalog import Case, all_cases, quick_cases, select
 from apportion.bench.cases.meter import format_number
 from apportion.bench.runs import compare as comparison, fields, mesos, saved
 from apportion.bench.runs.jobs import Job, Run, profiles_merged_into, run_job
-from apportion.bench.tables import Table, printable
-from apportion.proto.errors import Refusal
+from apportion.bench.tables import Table
+from apportion.proto.errors import Refusal, printable
 
 app = App(name="bench", default_parameter=Parameter(negative=()))
 

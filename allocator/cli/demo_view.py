@@ -9,8 +9,9 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from apportion.allocator.cli.output import percent, plain, print_table
+from apportion.allocator.cli.output import percent, print_table
 from apportion.allocator.cli.roles import as_tree
+from apportion.proto.errors import printable
 from apportion.proto.messages.queries import RoleView, Summary
 
 _COLOURS = ("cyan", "yellow", "magenta", "green", "blue")
@@ -42,7 +43,7 @@ class View:
             self._live.update(Group(Text(self._caption, "bold"), "", bars, "", footer), refresh=True)
         elif elapsed >= self._next_line_at:
             self._next_line_at = int(elapsed) + 1
-            shares = (f"{plain(role.role)} {role.share:.0%}" for role in roles if role.frameworks)
+            shares = (f"{printable(role.role)} {role.share:.0%}" for role in roles if role.frameworks)
             print(f"{elapsed:4.0f} s  {', '.join(shares)}", flush=True)
 
     def summarise(
@@ -91,5 +92,5 @@ def _bars(roles: Sequence[RoleView], console: Console) -> Table:
         if role.fair_share:
             mark = min(width, round(role.fair_share * width))
             bar = Text.assemble(bar[:mark], ("|", "bold"), bar[mark:])
-        table.add_row(Text(plain(label), "bold" if top else ""), *_numbers(role), bar)
+        table.add_row(Text(printable(label), "bold" if top else ""), *_numbers(role), bar)
     return table

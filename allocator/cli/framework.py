@@ -9,9 +9,9 @@ from cyclopts import Parameter
 from apportion.agents import BatchFramework, HoardingFramework, ServiceFramework, simulate
 from apportion.agents.simulation import Simulation
 from apportion.allocator.cli.connection import WAIT_SECONDS, Connection, run_interruptibly, until_interrupted
-from apportion.allocator.cli.output import JsonFlag, plain, print_json
+from apportion.allocator.cli.output import JsonFlag, print_json
 from apportion.allocator.daemon.logs import configure_logging, log
-from apportion.proto.errors import Refusal
+from apportion.proto.errors import Refusal, printable
 
 _PROGRESS_SECONDS = 5.0
 _Simulated = BatchFramework | ServiceFramework | HoardingFramework
@@ -65,7 +65,7 @@ def framework(
     elapsed = run_interruptibly(lambda: _run(simulated, connection, wait))
     _report(simulated, elapsed, json)
     if simulated.failure:
-        raise Refusal(f"the framework stopped: {plain(simulated.failure)}")
+        raise Refusal(f"the framework stopped: {printable(simulated.failure)}")
 
 
 async def _run(simulated: _Simulated, connection: Connection, wait: float) -> float:

@@ -1,10 +1,8 @@
 """Reading the manifest files that `place` and `submit` are given."""
 
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from apportion.allocator.cli.output import plain
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.kube.manifests import Manifests, read_together
 from apportion.proto.tables import read_file
@@ -18,11 +16,6 @@ def read_files(paths: Sequence[Path], priorities: Mapping[str, int] | None = Non
         (read_file(file), "standard input" if str(file) == "-" else str(file)) for file in _files(paths)
     )
     return read_together(sources, priorities or {})
-
-
-def warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        print(f"warning: {plain(warning)}", file=sys.stderr)
 
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:

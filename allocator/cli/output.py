@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from rich.cells import cell_len
 
 from apportion.proto.codec import to_json
+from apportion.proto.errors import printable
 
 JsonFlag = Annotated[bool, Parameter(negative="", show_default=False, help="Print JSON.")]
 
@@ -22,23 +23,16 @@ def print_json(value: object) -> None:
     sys.stdout.flush()
 
 
-def warn(text: str) -> None:
-    print(f"apportion: {plain(text)}", file=sys.stderr)
-
-
-def plain(text: object) -> str:
-    """With control characters spelt out, so that a name cannot steer the terminal."""
-    text = str(text)
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+def warn(*warnings: str) -> None:
+    for warning in warnings:
+        print(f"warning: {printable(warning)}", file=sys.stderr)
 
 
 def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str] = ()
 ) -> None:
     """One line a row and nothing cut short, so that it can be piped. `right` names right-aligned columns."""
-    lines = [[header.upper() for header in headers], *([plain(cell) for cell in row] for row in rows)]
+    lines = [[header.upper() for header in headers], *([printable(cell) for cell in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))

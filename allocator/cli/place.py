@@ -6,8 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from apportion.allocator.cli.manifests import read_files, warn
-from apportion.allocator.cli.output import JsonFlag, print_json, print_table
+from apportion.allocator.cli.manifests import read_files
+from apportion.allocator.cli.output import JsonFlag, print_json, print_table, warn
 from apportion.allocator.cli.why_pod import print_explanation
 from apportion.allocator.daemon.plugins import load_policy
 from apportion.allocator.placement import Placer
@@ -44,12 +44,11 @@ def place(
     snapshot = read_files(cluster)
     wanted = read_files(pods, snapshot.priorities)
     if not snapshot.nodes:
-        warn(snapshot.warnings[:3])
+        warn(*snapshot.warnings[:3])
         raise Refusal(f"{cluster[0]}: there is no Node in it")
     snapshot.pods = [pod for pod in snapshot.pods if pod.node]
     wanted.keep_policies(placer.policies)
-    warn([*snapshot.warnings, *load_cluster(placer, snapshot), *wanted.warnings])
-    warn(_slips(snapshot, wanted))
+    warn(*snapshot.warnings, *load_cluster(placer, snapshot), *wanted.warnings, *_slips(snapshot, wanted))
     placer.add_storage(placer.volumes.unknown(wanted.storage))
     if why is not None:
         print_explanation(explain_turn(placer, wanted.pods, each, why), json)

@@ -6,8 +6,8 @@ from cyclopts import Parameter
 
 from apportion.agents import Client
 from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.output import JsonFlag, amounts, plain, print_json, print_table, warn
-from apportion.proto.errors import Refusal
+from apportion.allocator.cli.output import JsonFlag, amounts, print_json, print_table, warn
+from apportion.proto.errors import Refusal, printable
 from apportion.proto.messages.operators import Quota
 from apportion.proto.messages.queries import RoleView
 from apportion.proto.names import check_role
@@ -74,4 +74,4 @@ def _show(views: list[RoleView], role: str | None, json: bool) -> None:
         rows = ([view.role, *(amounts(getattr(view, field)) for field in fields)] for view in views)
         print_table(["role", "guarantee", "limit", "consumed"], rows)
     else:
-        print("No role has a quota." if role is None else f"{plain(role)} has no quota.")
+        print("No role has a quota." if role is None else f"{printable(role)} has no quota.")

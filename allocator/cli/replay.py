@@ -7,10 +7,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from apportion.allocator.cli.output import plain, warn
+from apportion.allocator.cli.output import warn
 from apportion.allocator.core.trace.replay import Step, replay as replay_lines
 from apportion.proto.codec import to_json
-from apportion.proto.errors import Refusal
+from apportion.proto.errors import Refusal, printable
 
 _MOST_DIFFERENCES = 10
 
@@ -63,7 +63,7 @@ def _up_to(last_line: int | None, lines: Iterable[str], trace: Path) -> Iterator
 
 
 def _report(place: str, differences: list[str]) -> str:
-    lines = [f"apportion: {place}: the offers differ", *map(plain, differences[:_MOST_DIFFERENCES])]
+    lines = [f"apportion: {place}: the offers differ", *map(printable, differences[:_MOST_DIFFERENCES])]
     if len(differences) > _MOST_DIFFERENCES:
         lines.append(f"and {len(differences) - _MOST_DIFFERENCES:,} more")
     return "\n  ".join(lines)

@@ -30,7 +30,7 @@ class _Flags(Settings):
     policy: str = "default"
     """The placement policy for pods that name none: a name, or your own as `file.py:name`."""
     predicates: Annotated[tuple[str, ...], Parameter(name="--predicate")] = ()
-    """A slow predicate for pods: an async function, as `module:function`. Repeatable."""
+    """A slow predicate for pods: an async function, as `file.py:name` or `module:name`. Repeatable."""
     weights: Annotated[dict[str, float], Parameter(parse=False)] = field(default_factory=dict)
     quotas: Annotated[tuple[Any, ...], Parameter(parse=False)] = ()
 

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from apportion.allocator.cli.output import JsonFlag, plain, print_json
-from apportion.proto.errors import Refusal
+from apportion.allocator.cli.output import JsonFlag, print_json
+from apportion.proto.errors import Refusal, printable
 
 _MOST_SEEDS = 100
 _DEFAULT_OUTPUT = Path("simulation")
@@ -70,17 +70,17 @@ def simulate(
     for run in playing:
         runs.append(run)
         if (total := len(policies) * seeds) > 1:
-            print(f"run {len(runs)} of {total} is done: {plain(run.policy)}", file=sys.stderr)
+            print(f"run {len(runs)} of {total} is done: {printable(run.policy)}", file=sys.stderr)
 
     if json:
         print_json(as_json(runs))
     else:
-        print(plain(subject), as_table(runs).text(), sep="\n\n", flush=True)
+        print(printable(subject), as_table(runs).text(), sep="\n\n", flush=True)
     if folder:
         from apportion.bench.simulate.report import write_report  # Loads matplotlib.
 
         page = write_report(folder, runs, subject, format)
-        print(f"\nReport and charts: {plain(page)}", file=sys.stderr if json else sys.stdout)
+        print(f"\nReport and charts: {printable(page)}", file=sys.stderr if json else sys.stdout)
 
 
 def _check(fill: float | None, seed: int, seeds: int) -> None:

@@ -9,11 +9,11 @@ from cyclopts import Parameter
 from apportion.agents import Client
 from apportion.agents.pods import list_pods, submit_pods, wait_for_pods, why_pod
 from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.manifests import read_files, warn
-from apportion.allocator.cli.output import JsonFlag, plain, print_json
+from apportion.allocator.cli.manifests import read_files
+from apportion.allocator.cli.output import JsonFlag, print_json, warn
 from apportion.allocator.cli.pods import print_pods
 from apportion.proto.durations import check_seconds
-from apportion.proto.errors import Refusal
+from apportion.proto.errors import Refusal, printable
 from apportion.proto.kube import Manifests
 from apportion.proto.messages.pods import GetPolicies
 
@@ -45,7 +45,7 @@ def submit(
 
     async def work(client: Client) -> None:
         manifests.prepare_submission(await client.call(GetPolicies()), gang)
-        warn(manifests.warnings)
+        warn(*manifests.warnings)
         await _submit(client, manifests, role, policy, wait, json)
 
     run(connection, work)
@@ -64,9 +64,9 @@ async def _submit(
     else:
         storage = len(manifests.classes) + len(manifests.volumes) + len(manifests.storage.claims)
         also = f", and {storage:,} storage object{'s' * (storage != 1)}" if storage else ""
-        print(plain(f"Submitted {len(ids):,} pod{'s' * (len(ids) != 1)} under role {role}{also}."))
+        print(printable(f"Submitted {len(ids):,} pod{'s' * (len(ids) != 1)} under role {role}{also}."))
         if 0 < len(views) <= _MOST_SHOWN:
             print_pods(views)
     if wait and (pending := [pod.id for pod in views if pod.state == "pending"]):
         reason = (await why_pod(client, pending[0])).message
-        raise Refusal(plain(f"{len(pending):,} still pending after {wait:g} s; {pending[0]}: {reason}"))
+        raise Refusal(printable(f"{len(pending):,} still pending after {wait:g} s; {pending[0]}: {reason}"))

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from apportion.agents import Client
 from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.output import JsonFlag, number, plain, print_json
+from apportion.allocator.cli.output import JsonFlag, number, print_json
 from apportion.allocator.cli.replay import play
-from apportion.proto.errors import Refusal, quote
+from apportion.proto.errors import Refusal, printable, quote
 from apportion.proto.messages.why import Explanation, Obstacle, RoleExplanation, Why
 
 _MOST_OBSTACLES = 20
@@ -79,7 +79,7 @@ def _show(explanation: Explanation, name: str, as_json: bool) -> None:
         lines.append("It is in no role, so it can be offered nothing.")
     for role in explanation.roles:
         lines += ["", *_describe_role(role, explanation.now)]
-    print("\n".join(map(plain, lines)))
+    print("\n".join(map(printable, lines)))
 
 
 def _describe_role(role: RoleExplanation, now: float) -> list[str]:

@@ -2,7 +2,8 @@
 
 from apportion.agents import Client
 from apportion.agents.pods import why_pod
-from apportion.allocator.cli.output import plain, print_json, print_table
+from apportion.allocator.cli.output import print_json, print_table
+from apportion.proto.errors import printable
 from apportion.proto.messages.pods import NodeScores, PodExplanation
 
 
@@ -15,9 +16,9 @@ def print_explanation(found: PodExplanation, as_json: bool) -> None:
         print_json(found)
         return
     where = f" on {found.node}" if found.node else ""
-    print(plain(f"Pod {found.id}: {found.state}{where}, under the policy {found.policy}"))
+    print(printable(f"Pod {found.id}: {found.state}{where}, under the policy {found.policy}"))
     if found.state == "pending" or not found.nodes:
-        print(plain(found.message))
+        print(printable(found.message))
     if found.nodes:
         print()
         _print_nodes(found)

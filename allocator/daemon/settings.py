@@ -67,7 +67,7 @@ class Settings:
     extender: str | None = None
     """The URL of a Kubernetes scheduler extender's filter call."""
     predicates: Sequence[Any] = ()
-    """A slow predicate: an async function, or its name as `module:function`. Repeatable."""
+    """A slow predicate: an async function, or its name as `file.py:name` or `module:name`. Repeatable."""
     predicate_timeout: float = 5.0
     """Real seconds that a slow predicate may take for one node, or an extender for one call."""
 

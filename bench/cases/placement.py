@@ -9,7 +9,7 @@ from apportion.agents import Client
 from apportion.allocator.daemon import Settings, run_daemon
 from apportion.bench.cases.meter import Figures, Meter, format_number, format_seconds
 from apportion.proto.errors import Refusal
-from apportion.proto.kube import read_resources
+from apportion.proto.kube.quantities import read_resources
 from apportion.proto.messages.agents import AgentSpec, RegisterAgents, Registration, Taint
 from apportion.proto.messages.pods import (
     HOSTNAME_LABEL,

@@ -12,7 +12,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from apportion.bench.html import Report
 from apportion.bench.perf.schedulers import DISCLAIMER
-from apportion.bench.tables import Table, printable, write_csv
+from apportion.bench.tables import Table, write_csv
+from apportion.proto.errors import printable
 
 _PLAIN_PROGRESS_SECONDS = 5.0
 

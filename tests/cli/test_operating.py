@@ -5,8 +5,8 @@ import trio
 
 from apportion.agents import ServiceFramework
 from apportion.allocator.cli.main import build_app
-from apportion.allocator.cli.output import plain
 from apportion.proto import Refusal
+from apportion.proto.errors import printable
 
 pytestmark = pytest.mark.cluster(wire_port=0)
 
@@ -71,7 +71,7 @@ async def test_a_quota_on_what_no_agent_has_gets_a_warning(apportion):
     await apportion("quota", "eng", "--limit", "cpus:8;gpus:0")
     assert apportion.warned == ""
     await apportion("quota", "eng", "--limit", "cpu:8")
-    assert apportion.warned == "apportion: no agent has cpu; the cluster has cpus, mem\n"
+    assert apportion.warned == "warning: no agent has cpu; the cluster has cpus, mem\n"
 
 
 async def test_a_principal_needs_its_secret(apportion, monkeypatch):
@@ -90,4 +90,4 @@ async def test_clock(apportion):
 
 
 def test_names_cannot_steer_the_terminal():
-    assert plain("é\x1b[2J\n\u202e") == r"é\x1b[2J\n\u202e"
+    assert printable("é\x1b[2J\n\u202e") == r"é\x1b[2J\n\u202e"

@@ -7,8 +7,9 @@ import pytest
 import yaml
 
 from apportion.proto import Refusal, Resources
-from apportion.proto.kube import parse_quantity, read_manifests, read_pod_spec
-from apportion.proto.kube.manifests import read_together
+from apportion.proto.kube import read_manifests
+from apportion.proto.kube.manifests import read_pod_spec, read_together
+from apportion.proto.kube.quantities import parse_quantity
 from apportion.proto.messages.pods import Requirement
 
 CLUSTERS = Path(__file__).parents[2] / "placement" / "clusters"
