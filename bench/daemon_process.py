@@ -5,8 +5,8 @@ import signal
 import subprocess
 import sys
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,14 +27,19 @@ class DaemonProcess:
     http: str = ""
     last_lines: deque[str] = field(default_factory=lambda: deque(maxlen=5))
 
-    @contextmanager
-    def profiling(self, wanted: bool) -> Iterator[None]:
+    @asynccontextmanager
+    async def profiling(self, wanted: bool) -> AsyncIterator[None]:
         """Only for a daemon that was started with `profiles`."""
         if wanted:
-            self.process.send_signal(signal.SIGUSR1)
+            await self._signal_and_wait(signal.SIGUSR1)
         yield
         if wanted:
-            self.process.send_signal(signal.SIGUSR2)
+            await self._signal_and_wait(signal.SIGUSR2)
+
+    async def _signal_and_wait(self, number: signal.Signals) -> None:
+        assert self.process.stdout
+        self.process.send_signal(number)
+        await self.process.stdout.receive_some(1)
 
 
 @asynccontextmanager
@@ -47,7 +52,7 @@ async def daemon_process(
         process = await trio.lowlevel.open_process(
             [*command, "--state", str(Path(folder, "apportion.db")) if stored else "memory", *options],
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
+            stdout=subprocess.PIPE if profiles else subprocess.DEVNULL,
             stderr=subprocess.PIPE,
         )
         daemon, started = DaemonProcess(process), trio.Event()
@@ -85,5 +90,7 @@ async def _stop(process: trio.Process) -> None:
             with trio.move_on_after(_STOP_SECONDS):
                 async for _ in process.stderr:
                     pass
+        if process.stdout:
+            await process.stdout.aclose()
         process.kill()
         await process.wait()

@@ -48,9 +48,10 @@ async def read_state(meter: Meter, agents: int, frameworks: int) -> Figures:
         await rounds.add_agents(agents)
         await client.advance(INTERVAL)
         for _ in range(_READS):
-            # A collection in this process would be blamed on the daemon.
-            with not_collecting(), daemon.profiling(meter.is_profiled("read")), meter.timed("read") as lap:
-                size, seconds = await _read_among_cycles(daemon.http, client)
+            async with daemon.profiling(meter.is_profiled("read")):
+                # A collection in this process would be blamed on the daemon.
+                with not_collecting(), meter.timed("read") as lap:
+                    size, seconds = await _read_among_cycles(daemon.http, client)
             waits += seconds
             meter.say(
                 f"GET /state took {lap} for {format_number(size / 2**20)} MiB, and the slowest of "

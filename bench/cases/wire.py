@@ -3,8 +3,8 @@
 import resource
 import statistics
 import time
-from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import cycle, islice
 
 import trio
@@ -59,7 +59,7 @@ class _Wire:
     async def offers_per_s(self) -> float:
         """From the start of a cycle until the daemon has applied the last decline."""
         before = sum(each.declined for each in self._schedulers)
-        with self._timed("offers") as lap:
+        async with self._timed("offers") as lap:
             await self._operator.advance(INTERVAL)
         count = sum(each.declined for each in self._schedulers) - before
         return self._rate(f"{count} offers were made and declined", count, lap)
@@ -68,7 +68,7 @@ class _Wire:
         """One task on each offer, from the first launch until the last finish is acknowledged."""
         await self._hold_offers()
         before = await self._finished()
-        with self._timed("tasks") as lap:
+        async with self._timed("tasks") as lap:
             for scheduler in self._schedulers:
                 await scheduler.launch_on_every_offer()
             async with trio.open_nursery() as nursery:
@@ -88,7 +88,7 @@ class _Wire:
             await scheduler.framework.decline(None, 0)
             await scheduler.client.settle()
             scheduler.offered_at = None
-            with self._timed("revive"):
+            async with self._timed("revive"):
                 revived_at = time.perf_counter()
                 await scheduler.framework.revive()
                 await scheduler.client.settle()
@@ -107,10 +107,11 @@ class _Wire:
     async def _finished(self) -> int:
         return (await self._operator.summary()).tasks.get("finished", 0)
 
-    @contextmanager
-    def _timed(self, phase: str) -> Iterator[Lap]:
-        with self._daemon.profiling(self._meter.is_profiled(phase)), self._meter.timed(phase) as lap:
-            yield lap
+    @asynccontextmanager
+    async def _timed(self, phase: str) -> AsyncIterator[Lap]:
+        async with self._daemon.profiling(self._meter.is_profiled(phase)):
+            with self._meter.timed(phase) as lap:
+                yield lap
 
     def _rate(self, what: str, count: int, lap: Lap) -> float:
         for scheduler in self._schedulers:

@@ -109,7 +109,12 @@ def test_wire_goes_through_a_daemon_of_its_own_and_profiles_it(tmp_path):
     assert done.stdout.count("30 offers were made and declined") == 9
     assert done.stdout.count("30 tasks were launched, finished and acknowledged") == 3
     assert "over 300 revivals" in done.stdout
-    assert any(file.endswith("actor.py") for file, _, _ in pstats.Stats(str(profile)).stats)
+    revivals_in_the_daemon = {
+        calls
+        for (file, _, function), (calls, *_) in pstats.Stats(str(profile)).stats.items()
+        if function == "revive" and "/allocator/core/" in file
+    }
+    assert revivals_in_the_daemon == {300}
     assert list(tmp_path.iterdir()) == [profile]
 
 
