@@ -1,4 +1,4 @@
-"""The limits on what the daemon is sent. `docs/limits.md` lists them, and those of files."""
+"""The limits on what the daemon is sent. `docs/reference/limits.md` lists them, and those of files."""
 
 FRAME_BYTES = 16 * 2**20
 HELLO_BYTES = 16 * 2**10

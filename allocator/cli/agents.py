@@ -10,7 +10,7 @@ from cyclopts import Parameter
 from msgspec.structs import replace
 
 from apportion.agents import SimulatedAgents, identical_agents, simulate
-from apportion.agents.inventory import read_inventory
+from apportion.agents.simulators.inventory import read_inventory
 from apportion.allocator.cli.connection import WAIT_SECONDS, Connection, run_interruptibly, until_interrupted
 from apportion.allocator.cli.output import warn
 from apportion.allocator.daemon.logs import configure_logging, log

@@ -7,7 +7,7 @@ import trio
 from cyclopts import Parameter
 
 from apportion.agents import BatchFramework, HoardingFramework, ServiceFramework, simulate
-from apportion.agents.simulation import Simulation
+from apportion.agents.simulators.simulation import Simulation
 from apportion.allocator.cli.connection import WAIT_SECONDS, Connection, run_interruptibly, until_interrupted
 from apportion.allocator.cli.output import JsonFlag, print_json
 from apportion.allocator.daemon.logs import configure_logging, log

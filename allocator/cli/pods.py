@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from apportion.agents import Client
-from apportion.agents.pods import delete_pods, list_pods
+from apportion.agents.client.pods import delete_pods, list_pods
 from apportion.allocator.cli.connection import Connection, run
 from apportion.allocator.cli.output import JsonFlag, amounts, print_json, print_table
 from apportion.proto.errors import Refusal, quote

@@ -7,7 +7,7 @@ import trio
 from cyclopts import Parameter
 
 from apportion.agents import Client
-from apportion.agents.pods import list_pods, submit_pods, wait_for_pods, why_pod
+from apportion.agents.client.pods import list_pods, submit_pods, wait_for_pods, why_pod
 from apportion.allocator.cli.connection import Connection, run
 from apportion.allocator.cli.manifests import read_files
 from apportion.allocator.cli.output import JsonFlag, print_json, warn

@@ -1,7 +1,7 @@
 """The part of `apportion why` that concerns pods."""
 
 from apportion.agents import Client
-from apportion.agents.pods import why_pod
+from apportion.agents.client.pods import why_pod
 from apportion.allocator.cli.output import print_json, print_table
 from apportion.proto.errors import printable
 from apportion.proto.messages.pods import NodeScores, PodExplanation

@@ -62,6 +62,8 @@ class Settings:
 
     policy: Any = "default"
     """The placement policy for pods that name none: a name, `file.py:name`, or a `Policy`."""
+    preemption: bool = False
+    """Evict pods for those of higher priority, and for roles below their deserved share."""
     try_nodes_concurrency: int | str = 1
     """How many nodes slow predicates try at once: a number, or `adaptive`."""
     extender: str | None = None

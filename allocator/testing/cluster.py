@@ -8,7 +8,7 @@ import trio
 
 from apportion.agents import Client, Framework, SimulatedAgents, identical_agents
 from apportion.agents.concurrency import background
-from apportion.agents.simulation import Simulation, Simulator
+from apportion.agents.simulators.simulation import Simulation, Simulator
 from apportion.allocator.daemon import Daemon, Settings, run_daemon
 from apportion.allocator.testing.link import CheckedLink
 from apportion.proto.messages.agents import AgentSpec, Registration

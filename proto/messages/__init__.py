@@ -1,4 +1,4 @@
-"""Every message of the protocol, by who says it. `docs/protocol.md` is the reference."""
+"""Every message of the protocol, by who says it. `docs/reference/protocol.md` is the reference."""
 
 from apportion.proto.messages import (
     agents,

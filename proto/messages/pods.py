@@ -1,181 +1,32 @@
-"""What clients that submit pods say, and what they hear. Constraints have Kubernetes' meaning."""
+"""What clients that submit pods say, and what they hear."""
 
-from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from apportion.proto.messages.base import Command, Event, Spec, View
+from apportion.proto.messages.base import Command, Event, View
+from apportion.proto.messages.pod_specs import (
+    HOSTNAME_LABEL as HOSTNAME_LABEL,
+    NAMESPACE_LABEL as NAMESPACE_LABEL,
+    AccessMode as AccessMode,
+    Claim as Claim,
+    HostPort as HostPort,
+    NodeTerm as NodeTerm,
+    Pod as Pod,
+    PodTerm as PodTerm,
+    Requirement as Requirement,
+    Selector as Selector,
+    Spread as Spread,
+    Storage as Storage,
+    StorageClass as StorageClass,
+    Toleration as Toleration,
+    Volume as Volume,
+    full_id as full_id,
+)
 from apportion.proto.messages.queries import Query
-from apportion.proto.resources import NOTHING, Resources
-
-HOSTNAME_LABEL = "kubernetes.io/hostname"
-NAMESPACE_LABEL = "kubernetes.io/metadata.name"
+from apportion.proto.resources import Resources
 
 PodState = Literal["pending", "bound", "running", "finished", "failed", "killed", "lost"]
-AccessMode = Literal["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"]
-
-
-def full_id(name: str) -> str:
-    """Of a pod or a claim, whose namespace may have been left out."""
-    return name if "/" in name else f"default/{name}"
-
-
-class Requirement(Spec, frozen=True):
-    key: str
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
-    values: tuple[str, ...] = ()
-
-
-Selector = tuple[Requirement, ...]
-"""All must hold, so an empty one matches everything."""
-
-
-class NodeTerm(Spec, frozen=True):
-    """With no requirement at all, it matches no node."""
-
-    labels: Selector = ()
-    fields: Selector = ()
-    """On `metadata.name`, which is the agent's id."""
-    weight: int = 0
-    """0 in a required term, of which a node must match one. From 1 to 100 in a preferred one."""
-
-
-class Toleration(Spec, frozen=True):
-    """What is left out matches anything."""
-
-    key: str = ""
-    value: str | None = None
-    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
-
-
-class PodTerm(Spec, frozen=True):
-    """Some pods, and the node label that says what counts as being near them."""
-
-    topology_key: str
-    selector: Selector | None = None
-    """None matches no pod."""
-    namespaces: tuple[str, ...] = ()
-    namespace_selector: Selector | None = None
-    """With neither this nor `namespaces`, the pod's own namespace."""
-    weight: int = 0
-    """0 in a required term. From 1 to 100 in a preferred one."""
-
-
-class Spread(Spec, frozen=True):
-    topology_key: str
-    selector: Selector | None = None
-    max_skew: int = 1
-    required: bool = True
-    min_domains: int = 1
-    honor_affinity: bool = True
-    honor_taints: bool = False
-
-
-class HostPort(Spec, frozen=True):
-    port: int
-    protocol: Literal["TCP", "UDP", "SCTP"] = "TCP"
-    ip: str = "0.0.0.0"
-
-
-class Pod(Spec, frozen=True):
-    name: str
-    resources: Resources = NOTHING
-    """Plain scalars. Less than one of `gpus` is a part of one device."""
-    namespace: str = "default"
-    labels: dict[str, str] = {}
-    command: str | None = None
-    priority: int = 0
-    policy: str = ""
-    gang: str = ""
-    """The pods of one submission that share this are placed together or not at all."""
-    replicas: int | None = None
-    """If given, this stands for that many pods, called NAME-0, NAME-1 and so on."""
-    node: str = ""
-    """The only node that it may use."""
-    node_selector: dict[str, str] = {}
-    node_affinity: tuple[NodeTerm, ...] = ()
-    tolerations: tuple[Toleration, ...] = ()
-    affinity: tuple[PodTerm, ...] = ()
-    anti_affinity: tuple[PodTerm, ...] = ()
-    spread: tuple[Spread, ...] = ()
-    host_ports: tuple[HostPort, ...] = ()
-    claims: tuple[str, ...] = ()
-    """Names of claims in its namespace."""
-    annotations: dict[str, str] = {}
-    """For slow predicates to read."""
-
-    @property
-    def id(self) -> str:
-        return f"{self.namespace}/{self.name}"
-
-    def ids(self) -> list[str]:
-        """Of the single pods that this stands for."""
-        stem = self.id
-        return [stem] if self.replicas is None else [f"{stem}-{index}" for index in range(self.replicas)]
-
-    def copies(self) -> Iterator["Pod"]:
-        """The single pods that this stands for."""
-        if self.replicas is None:
-            yield self
-        for index in range(self.replicas or 0):
-            yield replace(self, name=f"{self.name}-{index}", replicas=None)
-
-
-class StorageClass(Spec, frozen=True):
-    name: str
-    provisions: bool = False
-    """Whether it makes a volume for a claim that finds none."""
-    wait_for_consumer: bool = True
-    topologies: tuple[NodeTerm, ...] = ()
-    """Where it can make volumes. Empty means anywhere."""
-    default: bool = False
-
-
-class Volume(Spec, frozen=True):
-    name: str
-    size: int
-    """In bytes."""
-    storage_class: str = ""
-    access_modes: tuple[AccessMode, ...] = ("ReadWriteOnce",)
-    block: bool = False
-    labels: dict[str, str] = {}
-    node_affinity: tuple[NodeTerm, ...] = ()
-    """Where it can be used. Empty means anywhere."""
-    claim: str = ""
-    """The `namespace/name` of the claim that it is bound to or kept for."""
-    available: bool = True
-
-
-class Claim(Spec, frozen=True):
-    name: str
-    size: int
-    namespace: str = "default"
-    storage_class: str | None = None
-    """None means the default class, if there is one."""
-    access_modes: tuple[AccessMode, ...] = ("ReadWriteOnce",)
-    block: bool = False
-    selector: Selector = ()
-    volume: str = ""
-    """The volume that it is bound to."""
-    node: str = ""
-    """The node for which its volume is being made."""
-    defect: str = ""
-    """Why no pod can use it, such as `is being deleted`."""
-
-    @property
-    def id(self) -> str:
-        return f"{self.namespace}/{self.name}"
-
-
-class Storage(Spec, frozen=True):
-    classes: tuple[StorageClass, ...] = ()
-    volumes: tuple[Volume, ...] = ()
-    claims: tuple[Claim, ...] = ()
-
-    def __bool__(self) -> bool:
-        return bool(self.classes or self.volumes or self.claims)
 
 
 class SubmitPods(Command[int], frozen=True):

@@ -1,6 +1,6 @@
 """Short ways to make pods and see where they are."""
 
-from apportion.agents.pods import list_pods, submit_pods
+from apportion.agents.client.pods import list_pods, submit_pods
 from apportion.proto import Resources
 from apportion.proto.messages.pods import Pod
 

@@ -170,7 +170,7 @@ def test_the_large_example_has_its_sizes():
 
 def test_the_manuals_suites_are_valid(read):
     blocks = re.findall(
-        r"```yaml\n(.*?)```", (EXAMPLES.parent / "docs/perf.md").read_text("utf-8"), re.DOTALL
+        r"```yaml\n(.*?)```", (EXAMPLES.parent / "docs/reference/perf-suite.md").read_text("utf-8"), re.DOTALL
     )
     assert [len(list(read(block).all_schedulers())) for block in blocks] == [3, 3]
 

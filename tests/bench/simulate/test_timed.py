@@ -3,7 +3,7 @@ from itertools import groupby
 import pytest
 from msgspec.structs import replace
 
-from apportion.agents.pods import list_pods, submit_pods
+from apportion.agents.client.pods import list_pods, submit_pods
 from apportion.allocator.placement import POLICIES
 from apportion.allocator.testing import paused_cluster
 from apportion.bench.simulate.cluster import agent_spec, pod_spec

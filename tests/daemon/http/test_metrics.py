@@ -144,7 +144,7 @@ async def test_the_snapshot_has_mesos_names_and_meanings(cluster):
 
 
 async def test_the_manual_lists_every_prometheus_metric(cluster):
-    manual = (Path(__file__).parents[3] / "docs/metrics.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/metrics.md").read_text()
     served = re.findall(r"^# TYPE (apportion_\w+)", (await get(cluster, "/metrics")).text, re.MULTILINE)
     assert set(re.findall(r"`(apportion_\w+)`", manual)) == set(served)
 

@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from apportion.agents import Client
-from apportion.agents.pods import delete_pods, submit_pods, wait_for_pods, why_pod
+from apportion.agents.client.pods import delete_pods, submit_pods, wait_for_pods, why_pod
 from apportion.allocator.daemon import Settings, run_daemon
 from apportion.allocator.daemon.predicates.trying import NodeTrier
 from apportion.allocator.testing import paused_cluster

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from apportion.agents.pods import delete_pods, list_pods, submit_pods, why_pod
+from apportion.agents.client.pods import delete_pods, list_pods, submit_pods, why_pod
 from apportion.allocator.placement import Filter, Policy
 from apportion.allocator.testing import paused_cluster
 from apportion.proto import Refusal, Resources, limits

@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from apportion.agents import Client
-from apportion.agents.pods import delete_pods, list_pods, submit_pods, why_pod
+from apportion.agents.client.pods import delete_pods, list_pods, submit_pods, why_pod
 from apportion.allocator.daemon import Settings, run_daemon
 from apportion.proto import Refusal, Resources
 from apportion.proto.messages.agents import (

@@ -8,9 +8,9 @@ from typing import Protocol
 
 import trio
 
-from apportion.agents.client import Client
+from apportion.agents.client.client import Client
+from apportion.agents.client.connecting import connect
 from apportion.agents.concurrency import background
-from apportion.agents.connecting import connect
 from apportion.proto.durations import to_nanos, to_seconds
 from apportion.proto.errors import Refusal
 

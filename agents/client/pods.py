@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import trio
 
-from apportion.agents.client import Client
+from apportion.agents.client.client import Client
 from apportion.proto.messages.pods import (
     DeletePods,
     GetPods,

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from apportion.agents.client import Client
-from apportion.agents.framework import Framework
-from apportion.agents.simulation import later
+from apportion.agents.client.client import Client
+from apportion.agents.client.framework import Framework
+from apportion.agents.simulators.simulation import later
 from apportion.proto import limits
 from apportion.proto.durations import check_seconds
 from apportion.proto.errors import Refusal, quote

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import trio
 
+from apportion.agents.client.framework import BACKLOG, Framework
+from apportion.agents.client.operator import Operator
 from apportion.agents.concurrency import Bell, background
-from apportion.agents.framework import BACKLOG, Framework
-from apportion.agents.operator import Operator
 from apportion.proto.codec import from_plain, result_type
 from apportion.proto.errors import Refusal
 from apportion.proto.link import Link

@@ -10,7 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from apportion.agents.simulation import later
+from apportion.agents.simulators.simulation import later
 from apportion.proto import limits
 from apportion.proto.durations import check_seconds
 from apportion.proto.errors import Refusal

@@ -20,7 +20,7 @@ from apportion.proto.messages.tasks import UNDERWAY, TaskSpec, TaskState
 from apportion.proto.resources import Resources
 
 if TYPE_CHECKING:
-    from apportion.agents.client import Client
+    from apportion.agents.client.client import Client
 
 BACKLOG = 50_000
 _ENDED_TASKS_KEPT = 50_000

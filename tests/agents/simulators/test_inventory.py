@@ -1,6 +1,6 @@
 import pytest
 
-from apportion.agents.inventory import read_inventory
+from apportion.agents.simulators.inventory import read_inventory
 from apportion.proto import Refusal, Resources
 
 HEADER = "sn,cpu_milli,memory_mib,gpu,model\n"

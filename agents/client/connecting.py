@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager, suppress
 
 import trio
 
-from apportion.agents.client import Client
+from apportion.agents.client.client import Client
+from apportion.agents.client.socket_link import SocketLink
 from apportion.agents.concurrency import background
-from apportion.agents.socket_link import SocketLink
 from apportion.proto import limits
 from apportion.proto.addresses import split_address
 from apportion.proto.codec import from_plain

@@ -5,9 +5,9 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from apportion.agents.client import Client
-from apportion.agents.simulation import warn
-from apportion.agents.workload import Workload
+from apportion.agents.client.client import Client
+from apportion.agents.simulators.simulation import warn
+from apportion.agents.simulators.workload import Workload
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.agents import (
     AgentEvent,

@@ -1,0 +1,1 @@
+"""The Python client: a connection, and handles for frameworks, operators and pods."""

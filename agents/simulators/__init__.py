@@ -1,0 +1,1 @@
+"""Simulated agents and frameworks, which run nothing and follow either clock."""
