@@ -1,4 +1,4 @@
-"""The lines of a trace. `docs/reference/traces.md` is the reference. Traces are kept, so fields are only ever added."""
+"""The lines of a trace, as in `docs/reference/traces.md`. Traces are kept, so fields are only ever added."""
 
 import sys
 from collections.abc import Sequence
