@@ -112,11 +112,21 @@ class Pod(Spec, frozen=True):
     """Seconds between being asked to stop and being killed."""
     preemption_policy: Literal["PreemptLowerPriority", "Never"] = "PreemptLowerPriority"
     images: tuple[str, ...] = ()
-    """One for each container."""
+    """One for each container, init containers included. Nodes that have them score higher."""
     argv: tuple[str, ...] = ()
     """In place of `command`: a program and its arguments, which no shell reads."""
     env: dict[str, str] = {}
     workdir: str = ""
+    scored_resources: Resources | None = None
+    """The `cpus` and `mem` that scores count. By default its own, or else 0.1 CPU and 200 MiB."""
+    controller: str = ""
+    """The workload that owns it, as in `Deployment/web`."""
+    controller_selector: Selector = ()
+    """That of its ReplicaSet, StatefulSet or ReplicationController, whose pods are spread by default."""
+    start_time: float | None = None
+    """Of a pod that runs already, in seconds since 1970. The younger of two victims goes first."""
+    defect: str = ""
+    """Why it can go nowhere, such as `has scheduling gates`."""
 
     @property
     def id(self) -> str:
@@ -143,6 +153,8 @@ class StorageClass(Spec, frozen=True):
     topologies: tuple[NodeTerm, ...] = ()
     """Where it can make volumes. Empty means anywhere."""
     default: bool = False
+    driver: str = ""
+    """The CSI driver of the volumes that it makes."""
 
 
 class Volume(Spec, frozen=True):
@@ -158,6 +170,10 @@ class Volume(Spec, frozen=True):
     claim: str = ""
     """The `namespace/name` of the claim that it is bound to or kept for."""
     available: bool = True
+    driver: str = ""
+    """Its CSI driver, against whose limit on a node it counts."""
+    handle: str = ""
+    """What the driver calls it. Volumes with one handle count once."""
 
 
 class Claim(Spec, frozen=True):
@@ -188,3 +204,53 @@ class Storage(Spec, frozen=True):
 
     def __bool__(self) -> bool:
         return bool(self.classes or self.volumes or self.claims)
+
+
+class Namespace(Spec, frozen=True):
+    """The labels that a `namespace_selector` reads. A namespace that is not given has only its name."""
+
+    name: str
+    labels: dict[str, str] = {}
+
+
+class Service(Spec, frozen=True):
+    """A set of pods that are spread over hosts and zones, unless they have constraints of their own."""
+
+    name: str
+    selector: dict[str, str]
+    namespace: str = "default"
+
+    @property
+    def id(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class DisruptionBudget(Spec, frozen=True):
+    """How many of some pods may be evicted. Preemption goes past that only where nothing else serves."""
+
+    name: str
+    selector: Selector | None = None
+    """As in kube-scheduler, None and an empty one both protect no pod."""
+    namespace: str = "default"
+    min_available: int | str | None = None
+    """A number of pods, or a percentage such as `50%`."""
+    max_unavailable: int | str | None = None
+    allowed: int | None = None
+    """The evictions allowed now, where Kubernetes has worked that out. It overrides the two above."""
+    disrupted: tuple[str, ...] = ()
+    """Names of pods that `allowed` has counted already."""
+
+    @property
+    def id(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class ClusterObjects(Spec, frozen=True):
+    """What placement reads besides nodes, pods and storage. Each replaces any of its kind and name."""
+
+    namespaces: tuple[Namespace, ...] = ()
+    services: tuple[Service, ...] = ()
+    budgets: tuple[DisruptionBudget, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.namespaces or self.services or self.budgets)
