@@ -1,4 +1,7 @@
-"""Agents from a table of machines, with the columns of Alibaba's GPU cluster trace."""
+"""The one reader of node lists: Kubernetes' Node manifests, or a table of machines."""
+
+import re
+from typing import NamedTuple
 
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.agents import AgentSpec
@@ -8,6 +11,26 @@ from apportion.proto.tables import Row, read_table
 
 MODEL = "model"
 """The attribute, and the label, that holds the model of a machine's GPUs."""
+_MANIFESTS = re.compile(r"\.(ya?ml|json)(\.gz)?$", re.IGNORECASE)
+
+
+class Inventory(NamedTuple):
+    nodes: list[AgentSpec]
+    warnings: list[str]
+
+
+def read_nodes(text: str, source_name: str) -> Inventory:
+    """The ending of `source_name` says whether these are manifests."""
+    if _MANIFESTS.search(source_name):
+        from apportion.proto.kube import read_manifests  # Loads PyYAML.
+
+        manifests = read_manifests(text, source_name)
+        inventory = Inventory(manifests.nodes, list(manifests.warnings))
+    else:
+        inventory = Inventory(read_inventory(text, source_name), [])
+    if not inventory.nodes:
+        raise Refusal(f"{source_name} lists no nodes")
+    return inventory
 
 
 def read_inventory(text: str, source_name: str) -> list[AgentSpec]:

@@ -59,6 +59,8 @@ class Settings:
     """After a restart, the most seconds to hold back offers while known agents return."""
     settle_timeout: float = 30.0
     """On the manual clock, the real seconds that a simulator may take to answer a step."""
+    framework_patience: float = 0.0
+    """On the manual clock, the real seconds to wait at each instant for a framework on HTTP to answer."""
 
     policy: Any = "default"
     """The placement policy for pods that name none: a name, `file.py:name`, or a `Policy`."""
@@ -104,7 +106,10 @@ class Settings:
                 if seconds < _SHORTEST_SECONDS:
                     raise Refusal(f"{_flag(name)} must be at least {_SHORTEST_SECONDS} s, not {seconds}")
                 check_seconds(seconds, _flag(name))
-        check_seconds(self.recovery_timeout, "recovery-timeout")
+        for name in ("recovery_timeout", "framework_patience"):
+            check_seconds(getattr(self, name), _flag(name))
+        if self.framework_patience >= self.settle_timeout:
+            raise Refusal(f"framework-patience must be below settle-timeout, {self.settle_timeout:g} s")
         for name in ("max_connections", "max_outbox"):
             if getattr(self, name) < 1:
                 raise Refusal(f"{_flag(name)} must be at least 1")
