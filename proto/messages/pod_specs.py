@@ -127,6 +127,8 @@ class Pod(Spec, frozen=True):
     """Of a pod that runs already, in seconds since 1970. The younger of two victims goes first."""
     defect: str = ""
     """Why it can go nowhere, such as `has scheduling gates`."""
+    external: bool = False
+    """It belongs to a Kubernetes cluster, so it goes only to that cluster's nodes, which take no others."""
 
     @property
     def id(self) -> str:
