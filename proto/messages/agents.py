@@ -28,6 +28,14 @@ class AgentSpec(Spec, frozen=True):
     taints: tuple[Taint, ...] = ()
     cordoned: bool = False
     max_pods: int | None = None
+    images: dict[str, int] = {}
+    """The size in bytes of each container image that it has, by name."""
+    volume_limits: dict[str, int] = {}
+    """How many volumes it can attach, by CSI driver."""
+    external: bool = False
+    """A node of an external cluster. It takes only that cluster's pods, and goes with its connection."""
+    address: str = ""
+    """The IP address or name at which its tasks are reached. A simulated agent has none."""
 
 
 class AgentTask(Spec, frozen=True):
@@ -37,6 +45,11 @@ class AgentTask(Spec, frozen=True):
     role: str
     task: TaskSpec
     state: TaskState = "running"
+    # As in the last `TaskReport`, which may not have arrived.
+    message: str = ""
+    reason: str = ""
+    exit_code: int | None = None
+    signal: int | None = None
 
 
 class Registration(Spec, frozen=True):
@@ -44,6 +57,8 @@ class Registration(Spec, frozen=True):
     tasks: tuple[AgentTask, ...] = ()
     returning: bool = False
     """It has registered before, so it takes over from an old connection, where a newcomer is refused."""
+    simulated: bool = False
+    """It understands `EndTask` and `RegisterAgain`, so a test can script its faults."""
 
 
 class RegisterAgents(Command[None], frozen=True):
@@ -66,6 +81,12 @@ class TaskReport(Spec, frozen=True):
     task_id: str
     state: Literal["starting", "running", "killing", "finished", "failed", "killed"]
     message: str = ""
+    reason: str = ""
+    """Mesos' name for it, in lower case and without `REASON_`: `container_limitation_memory`."""
+    exit_code: int | None = None
+    signal: int | None = None
+    run: str = ""
+    """The task's `apportion/run` label. If it is given, a report about another run is ignored."""
 
 
 class ReportTasks(Command[None], frozen=True):
@@ -84,9 +105,13 @@ class RunTask(AgentEvent, frozen=True):
     task: TaskSpec
 
 
-class KillTask(AgentEvent, frozen=True):
+class KillTask(AgentEvent, frozen=True, omit_defaults=True):
     framework_id: str
     task_id: str
+    grace_seconds: float | None = None
+    """In place of the task's own."""
+    reason: str = ""
+    """Why, if it is not its owner's wish: `agent_draining`, `task_killed_by_operator`."""
 
 
 class ForgetTask(AgentEvent, frozen=True):
@@ -106,3 +131,13 @@ class AgentRemoved(AgentEvent, frozen=True):
     """The agent is no longer on this connection. It should drop its tasks and not come back by itself."""
 
     message: str
+
+
+class EndTask(AgentEvent, frozen=True):
+    """To a simulated agent: a test has ended this task. There is no need to report it."""
+
+    ending: TaskReport
+
+
+class RegisterAgain(AgentEvent, frozen=True):
+    """To a simulated agent: its partition has healed, so it should return with its tasks."""

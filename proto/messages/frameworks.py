@@ -82,6 +82,8 @@ class Revive(FrameworkCommand, frozen=True):
 
 class Kill(FrameworkCommand, frozen=True):
     task_id: str
+    grace_seconds: float | None = None
+    """In place of the task's own."""
 
 
 class Shutdown(FrameworkCommand, frozen=True):
@@ -99,6 +101,18 @@ class Acknowledge(FrameworkCommand, frozen=True):
 class Reconcile(FrameworkCommand, frozen=True):
     task_ids: tuple[str, ...] = ()
     """Empty means every known task."""
+
+
+class AcknowledgeOperation(FrameworkCommand, frozen=True):
+    operation_id: str
+    uuid: bytes
+
+
+class ReconcileOperations(FrameworkCommand, frozen=True):
+    """Answered by an `OperationUpdate` without a `uuid` for each."""
+
+    operation_ids: tuple[str, ...] = ()
+    """Empty means every operation that is not yet acknowledged."""
 
 
 class MessageExecutor(FrameworkCommand, frozen=True):
@@ -146,6 +160,23 @@ class Update(FrameworkEvent, frozen=True, omit_defaults=True):
     """Mesos' name for it, in lower case and without `REASON_`: `invalid_offers`, `reconciliation`."""
     message: str = ""
     executor_id: str | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    address: str = ""
+    """Its agent's, if that has one."""
+    unreachable_at: float | None = None
+
+
+class OperationUpdate(FrameworkEvent, frozen=True, omit_defaults=True):
+    """What became of an operation that has an `id`. It comes in place of `OperationFailed`."""
+
+    operation_id: str
+    state: Literal["finished", "error", "unknown"]
+    agent_id: str | None = None
+    uuid: bytes | None = None
+    """Set on `finished`, which is sent again until acknowledged."""
+    message: str = ""
+    converted: Resources | None = None
 
 
 class OperationFailed(FrameworkEvent, frozen=True):
@@ -162,5 +193,5 @@ class AgentLost(FrameworkEvent, frozen=True):
 class Unsubscribed(FrameworkEvent, frozen=True):
     """The last event of a subscription."""
 
-    reason: Literal["failed_over", "torn_down", "removed"]
+    reason: Literal["failed_over", "torn_down", "removed", "dropped"]
     message: str

@@ -1,4 +1,7 @@
-"""What can be done with offered resources. Operators can do all but launch, on any agent."""
+"""What can be done with offered resources. Operators can do all but launch, on any agent.
+
+A framework that gives a conversion an `id` is told what became of it, by an `OperationUpdate`.
+"""
 
 from apportion.proto.messages.base import Spec
 from apportion.proto.messages.tasks import Executor, TaskSpec
@@ -19,21 +22,25 @@ class LaunchGroup(Spec, frozen=True, tag="launch_group"):
 class Reserve(Spec, frozen=True, tag="reserve"):
     resources: Resources
     """As they are afterwards: each with the new, dynamic reservation last."""
+    id: str = ""
 
 
 class Unreserve(Spec, frozen=True, tag="unreserve"):
     resources: Resources
     """As they are before: each loses its last reservation."""
+    id: str = ""
 
 
 class CreateVolumes(Spec, frozen=True, tag="create"):
     resources: Resources
     """The volumes."""
+    id: str = ""
 
 
 class DestroyVolumes(Spec, frozen=True, tag="destroy"):
     resources: Resources
     """The volumes."""
+    id: str = ""
 
 
 Conversion = Reserve | Unreserve | CreateVolumes | DestroyVolumes

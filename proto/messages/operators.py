@@ -72,6 +72,8 @@ class DrainAgent(OperatorCommand, frozen=True):
     agent_id: str
     remove: bool = False
     """Remove it once it is empty."""
+    max_grace_seconds: float | None = None
+    """The longest grace period that its tasks get."""
 
 
 class ReactivateAgent(OperatorCommand, frozen=True):
@@ -79,8 +81,21 @@ class ReactivateAgent(OperatorCommand, frozen=True):
 
 
 class RemoveAgent(OperatorCommand, frozen=True):
+    """Remove an agent, reachable or not, with its reservations and volumes."""
+
     agent_id: str
+    forever: bool = False
+    """Mark it gone, as Mesos does: its tasks are `gone_by_operator`, and its id may never register again."""
 
 
 class RemoveFramework(OperatorCommand, frozen=True):
     framework_id: str
+
+
+class StopTask(OperatorCommand, frozen=True):
+    """Kill a framework's task, or the task of a placed pod."""
+
+    task_id: str
+    framework_id: str | None = None
+    """Needed only if several frameworks have a task with this id. A pod's is the empty string."""
+    grace_seconds: float | None = None

@@ -23,13 +23,15 @@ class Summary(View, frozen=True):
     used: Amounts
     offered: Amounts
     gauges: dict[str, int]
-    """agents, agents_connected, agents_active, frameworks, frameworks_connected, offers, filters."""
+    """agents, agents_connected, agents_active, agents_unreachable, frameworks, frameworks_connected, offers,
+    filters."""
     counters: dict[str, int]
     """Since the start: cycles, offers, accepted, declined, rescinded, agents_removed."""
     tasks: dict[str, int]
-    """By state: how many are in it now or, for an ended state, have reached it since the start."""
+    """By state: how many are in it now (underway or unreachable), or have ended in it since the start."""
     holding_back: bool
     """After a restart, until most known agents are back."""
+    started_at: float = 0.0
 
 
 class GetSummary(Query[Summary], frozen=True):
@@ -59,6 +61,10 @@ class RoleView(View, frozen=True):
 
 class GetRoles(Query[list[RoleView]], frozen=True):
     """Every role in use or with a weight, quota or reservation. Parents come before their children."""
+
+    after: str = ""
+    limit: int | None = None
+    """A page shorter than this is the last. None asks for all of them at once."""
 
 
 class GetWeights(Query[dict[str, float]], frozen=True):
@@ -110,6 +116,29 @@ class GetAgents(Query[list[AgentView]], frozen=True):
 
     after: str = ""
     limit: int = 500
+    ids: tuple[str, ...] = ()
+    """Only these, as far as they exist."""
+
+
+class UnreachableAgent(View, frozen=True):
+    spec: AgentSpec
+    since: float
+
+
+class GetUnreachableAgents(Query[list[UnreachableAgent]], frozen=True):
+    """Those that timed out and may yet return, in id order. A page shorter than `limit` is the last."""
+
+    after: str = ""
+    limit: int = 500
+
+
+class GetOffers(Query[list[Offer]], frozen=True):
+    """The outstanding offers, in order of framework id and then of id. A short page is the last."""
+
+    after: tuple[str, int] = ("", 0)
+    """The `framework_id` and the `id` of the last offer of the page before."""
+    limit: int = 1000
+    framework_id: str | None = None
 
 
 class AgentLoads(View, frozen=True):
@@ -134,6 +163,13 @@ class TaskView(View, frozen=True):
     state: TaskState
     launched_at: float
     changed_at: float
+    # What came with its last change of state.
+    message: str = ""
+    reason: str = ""
+    exit_code: int | None = None
+    signal: int | None = None
+    principal: str = ""
+    run: str = ""
 
 
 class GetTasks(Query[list[TaskView]], frozen=True):
@@ -143,6 +179,11 @@ class GetTasks(Query[list[TaskView]], frozen=True):
     limit: int = 1000
     ended: bool = False
     """List the most recently ended tasks, not those underway."""
+    unreachable: bool = False
+    """List the tasks of unreachable agents, not those underway."""
+    agent_id: str | None = None
+    framework_id: str | None = None
+    task_id: str | None = None
 
 
 class InverseAnswer(View, frozen=True):
