@@ -10,6 +10,7 @@ import trio
 
 from apportion.agents.client.framework import BACKLOG, Framework
 from apportion.agents.client.operator import Operator
+from apportion.agents.client.socket_link import SocketLink
 from apportion.agents.concurrency import Bell, background
 from apportion.proto.codec import from_plain, result_type
 from apportion.proto.errors import Refusal
@@ -53,6 +54,9 @@ class Client(Operator):
     def __init__(self, link: Link, welcome: Welcome | None) -> None:
         self.welcome = welcome
         """The daemon's greeting. A link within the process has none."""
+        self.address = link.address if isinstance(link, SocketLink) else ""
+        """The `HOST:PORT` at which it reached the daemon."""
+        self.local_address = link.local_address if isinstance(link, SocketLink) else ""
         self.closed = trio.Event()
         self.why_closed = ""
         self.errors: deque[Error] = deque(maxlen=_ERRORS_KEPT)

@@ -33,6 +33,12 @@ class SocketLink:
         self._emptied = Bell()
         self._failure = ""
 
+    @property
+    def local_address(self) -> str:
+        """The IP address of this end."""
+        stream = self._stream.transport_stream if isinstance(self._stream, trio.SSLStream) else self._stream
+        return str(stream.socket.getsockname()[0]) if isinstance(stream, trio.SocketStream) else ""
+
     async def send(self, command: Command[Any], ref: int | None = None) -> None:
         """If this is cancelled, nothing has been sent."""
         await trio.lowlevel.checkpoint_if_cancelled()

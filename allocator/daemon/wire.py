@@ -112,9 +112,9 @@ class _Connection:
         clock = await session.call(GetClock())
         if ref is not None:
             heartbeat_seconds = self._settings.agent_timeout / _HEARTBEATS_PER_TIMEOUT
-            session.deliver(
-                [Reply(ref, Welcome(PROTOCOL_VERSION, clock.manual, clock.now, heartbeat_seconds))]
-            )
+            authenticated = self._settings.credentials is not None
+            welcome = Welcome(PROTOCOL_VERSION, clock.manual, clock.now, heartbeat_seconds, authenticated)
+            session.deliver([Reply(ref, welcome)])
 
     async def _receive(self, session: Session) -> bytes | bytearray:
         while True:

@@ -10,9 +10,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from apportion.bench.files import read_file
 from apportion.bench.runs.jobs import Run
 from apportion.proto.errors import Refusal, quote
-from apportion.proto.tables import read_file
 
 FORMAT_VERSION = 1
 MOST_BYTES = 64 * 2**20

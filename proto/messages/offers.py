@@ -20,6 +20,8 @@ class AgentInfo(Struct, frozen=True, gc=False, omit_defaults=True):
     hostname: str
     attributes: Attributes = {}
     unavailability: Window | None = None
+    address: str = ""
+    """Its IP address, if it gave one."""
 
 
 class Offer(Struct, gc=False):

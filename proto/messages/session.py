@@ -6,6 +6,8 @@ from apportion.proto.errors import Code
 from apportion.proto.messages.base import Command, Event, View
 
 PROTOCOL_VERSION = 1
+REVISION = 2
+"""Goes up in each release that adds a field to a spec, or a value to an enum."""
 
 
 class Welcome(View, frozen=True):
@@ -14,6 +16,8 @@ class Welcome(View, frozen=True):
     now: float
     heartbeat_seconds: float
     """How often a connection that carries agents must send something, on the real clock."""
+    authenticated: bool = False
+    """Whether the daemon has credentials, so that every client must say who it is."""
 
 
 class Hello(Command[Welcome], frozen=True):
@@ -22,6 +26,8 @@ class Hello(Command[Welcome], frozen=True):
     version: int
     principal: str = ""
     secret: str = ""
+    understands: int = 1
+    """The revision of the messages that the client knows. Later fields and values are kept from it."""
 
     def __repr__(self) -> str:
         return f"Hello(version={self.version}, principal={self.principal!r})"

@@ -1,4 +1,4 @@
-"""Why a framework is getting nothing."""
+"""Why a framework or a role is getting nothing."""
 
 from apportion.proto.messages.base import View
 from apportion.proto.messages.queries import Query
@@ -16,6 +16,28 @@ class Obstacle(View, frozen=True):
     until: float | None = None
 
 
+class BindingLimit(View, frozen=True):
+    """A limit, of a role or of an ancestor, that leaves too little for what is wanted."""
+
+    role: str
+    resource: str
+    consumed: float
+    limit: float
+    text: str
+    """As in `eng is at its limit: cpus 2 of 2`."""
+
+
+class KeptRoom(View, frozen=True):
+    """Room that a nomination keeps from others."""
+
+    nominee: str
+    """The id of a pod or a framework, or the name of a gang."""
+    role: str
+    agents: int
+    text: str
+    expected_start: float | None = None
+
+
 class RoleExplanation(View, frozen=True):
     """Each agent is counted once: under `available`, or under the first obstacle that rules it out."""
 
@@ -27,6 +49,9 @@ class RoleExplanation(View, frozen=True):
     available: int
     """Agents that it would be offered, if nobody ahead of it took them."""
     obstacles: list[Obstacle]
+    limits: list[BindingLimit] = []
+    """Named whatever else is in the way."""
+    nominations: list[KeptRoom] = []
 
 
 class Explanation(View, frozen=True):
@@ -39,3 +64,21 @@ class Explanation(View, frozen=True):
 class Why(Query[Explanation], frozen=True):
     framework: str
     """Its id, or its name if no other framework has that name."""
+
+
+class RoleStanding(View, frozen=True):
+    """How a role stands, and why those in its subtree wait."""
+
+    role: str
+    share: float
+    deserved_share: float
+    limits: list[BindingLimit]
+    frameworks: list[str]
+    """The ids of the first few that want offers, each of which `why` explains."""
+    wanting: int
+    """How many frameworks want offers."""
+    suppressed: int
+
+
+class WhyRole(Query[RoleStanding], frozen=True):
+    role: str

@@ -17,6 +17,7 @@ DEVICE = 1000
 """One whole GPU."""
 SIZED = frozenset(("mem", "disk"))
 _UNITS_PER_MILLI_MIB = UNITS_PER_BYTE * 2**20 // 1000
+_LARGEST_EXTENDED = 4 * 10**15  # Its thousandths still fit in 62 bits.
 _BYTES = re.compile(r"([0-9]{1,30})(?:\.([0-9]{1,3}))?B")
 _NUMBER = re.compile(
     r"[-+]?(?:(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:e[-+]?[0-9]++)?|inf|infinity|nan)", re.I | re.A
@@ -28,13 +29,18 @@ def grain(name: str) -> int:
     return _UNITS_PER_MILLI_MIB if name in SIZED else 1
 
 
+def largest_amount(name: str) -> int:
+    """Kubernetes' extended resources, such as `example.com/memory`, may count bytes."""
+    return _LARGEST_EXTENDED if "/" in name else limits.AMOUNT
+
+
 def to_units(name: str, value: float) -> int:
     """Convert from Mesos' measure (CPUs, MiB), rounding to a thousandth as Mesos does."""
-    if value > limits.AMOUNT:
-        raise Refusal(f"amount {quote(value)} of {name} is above the limit of {limits.AMOUNT:.0e}", "limit")
+    if value > (most := largest_amount(name)):
+        raise Refusal(f"amount {quote(value)} of {name} is above the limit of {most:.0e}", "limit")
     if not value >= 0:
         raise Refusal(f"amount {quote(value)} of {name} is {'negative' if value < 0 else 'not a number'}")
-    thousandths = math.floor(value * 1000 + 0.5)
+    thousandths = math.floor(value * 1000 + 0.5) if value % 1 else int(value) * 1000
     if value and not thousandths:
         raise Refusal(f"amount {value!r} of {name} rounds to zero; the smallest is 0.001")
     return thousandths * grain(name)
@@ -68,8 +74,8 @@ def _hint(name: str, text: str) -> str:
 
 
 def check_units(name: str, units: int) -> None:
-    if units > limits.AMOUNT * 1000 * grain(name):
-        raise Refusal(f"the amount of {name} is above the limit of {limits.AMOUNT:.0e}", "limit")
+    if units > (most := largest_amount(name)) * 1000 * grain(name):
+        raise Refusal(f"the amount of {name} is above the limit of {most:.0e}", "limit")
 
 
 def format_amount(name: str, units: int) -> str:
