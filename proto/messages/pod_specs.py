@@ -129,6 +129,8 @@ class Pod(Spec, frozen=True):
     """Why it can go nowhere, such as `has scheduling gates`."""
     external: bool = False
     """It belongs to a Kubernetes cluster, so it goes only to that cluster's nodes, which take no others."""
+    gpu_parts: int = 1
+    """With more than one, its `gpus` are split evenly over that many devices of one node."""
 
     @property
     def id(self) -> str:
