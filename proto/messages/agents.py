@@ -10,6 +10,8 @@ from apportion.proto.resources import Resources
 PODS = ""
 """Stands where a framework's id would, for the task of a placed pod. Its task id is `namespace/name`."""
 
+ReportedState = Literal["starting", "running", "killing", "finished", "failed", "killed"]
+
 
 class Taint(Spec, frozen=True):
     key: str
@@ -79,7 +81,7 @@ class TaskReport(Spec, frozen=True):
     agent_id: str
     framework_id: str
     task_id: str
-    state: Literal["starting", "running", "killing", "finished", "failed", "killed"]
+    state: ReportedState
     message: str = ""
     reason: str = ""
     """Mesos' name for it, in lower case and without `REASON_`: `container_limitation_memory`."""
