@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from apportion.allocator.daemon.plugins import load, load_policy
 from apportion.allocator.daemon.predicates.trying import NodeTrier, Predicate
 from apportion.allocator.daemon.settings import Settings
 from apportion.allocator.master.pods.desk import PodOptions
 from apportion.allocator.master.pods.placer import Placer
 from apportion.allocator.master.pods.vetting import Finding, Job
+from apportion.allocator.plugins import load, load_policy
 from apportion.proto.errors import Refusal, quote
 
 if TYPE_CHECKING:

@@ -10,12 +10,16 @@ from apportion.proto.messages.pod_specs import (
     NAMESPACE_LABEL as NAMESPACE_LABEL,
     AccessMode as AccessMode,
     Claim as Claim,
+    ClusterObjects as ClusterObjects,
+    DisruptionBudget as DisruptionBudget,
     HostPort as HostPort,
+    Namespace as Namespace,
     NodeTerm as NodeTerm,
     Pod as Pod,
     PodTerm as PodTerm,
     Requirement as Requirement,
     Selector as Selector,
+    Service as Service,
     Spread as Spread,
     Storage as Storage,
     StorageClass as StorageClass,
@@ -24,6 +28,7 @@ from apportion.proto.messages.pod_specs import (
     full_id as full_id,
 )
 from apportion.proto.messages.queries import Query
+from apportion.proto.messages.why import BindingLimit, KeptRoom
 from apportion.proto.resources import Resources
 
 PodState = Literal["pending", "bound", "running", "finished", "failed", "killed", "lost"]
@@ -38,6 +43,8 @@ class SubmitPods(Command[int], frozen=True):
     """For the pods that name none. Empty means the daemon's."""
     storage: Storage | None = None
     """Added first. Classes and volumes are an operator's to add."""
+    objects: ClusterObjects | None = None
+    """Added first. Namespaces are an operator's to add; a service or a budget is its maker's."""
 
 
 class DeletePods(Command[int], frozen=True):
@@ -49,6 +56,14 @@ class DeletePods(Command[int], frozen=True):
     """In place of `ids`: all of the sender's pods, within `role` and `namespace` if those are given."""
     role: str = ""
     namespace: str = ""
+    workloads: tuple[str, ...] = ()
+    """Like `ids`, but each may also name a workload, a gang or replicas: `web`, `shop/deployment/web`."""
+
+
+class KillPods(Command[int], frozen=True):
+    """Like `DeletePods`, but they stay listed, as `killed`. Answered with how many had not ended."""
+
+    ids: tuple[str, ...]
 
 
 class DeleteStorage(Command[None], frozen=True):
@@ -82,6 +97,18 @@ class PodView(View, frozen=True):
     running_at: float | None
     ended_at: float | None
     message: str
+    reason: str = ""
+    """In a few words, why it waits."""
+    nominated: tuple[str, ...] = ()
+    """The first few nodes on which room is kept for it, or for its gang."""
+    expected_start: float | None = None
+    """Known if all the work in its nomination's way has a `max_runtime`."""
+    evictions: int = 0
+    gang_min: int | None = None
+    run: str = ""
+    """The identity of its latest run."""
+    exit_code: int | None = None
+    signal: int | None = None
 
 
 class GetPods(Query[list[PodView]], frozen=True):
@@ -95,6 +122,8 @@ class GetPods(Query[list[PodView]], frozen=True):
     state: PodState | None = None
     ids: tuple[str, ...] = ()
     """Only these, as far as they exist."""
+    node: str = ""
+    gang: str = ""
 
 
 class CountPods(Query[dict[str, int]], frozen=True):
@@ -112,6 +141,8 @@ class WatchPods(Command[None], frozen=True):
 
     role: str = ""
     stop: bool = False
+    ids: tuple[str, ...] = ()
+    """Only these, which need not exist yet."""
 
 
 class PodUpdate(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -121,10 +152,13 @@ class PodUpdate(Struct, frozen=True, gc=False, omit_defaults=True):
     node: str | None = None
     gpus: tuple[int, ...] = ()
     message: str = ""
+    run: str = ""
+    exit_code: int | None = None
+    signal: int | None = None
 
 
 class PodUpdates(Event, frozen=True):
-    """Every change of state after `pending`, in order."""
+    """Every change of state after the first `pending`, in order. An evicted pod is `pending` again."""
 
     updates: list[PodUpdate]
 
@@ -157,6 +191,12 @@ class PodExplanation(View, frozen=True):
     scores: list[NodeScores]
     """The best few nodes as things stand now, judged without the pod itself. Its own node comes first."""
     message: str
+    limits: list[BindingLimit] = []
+    """Those that leave too little for it."""
+    nomination: KeptRoom | None = None
+    """Its own."""
+    nominations: list[KeptRoom] = []
+    """Others', on nodes where it would fit but for them."""
 
 
 class WhyPod(Query[PodExplanation], frozen=True):

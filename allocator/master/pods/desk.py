@@ -26,6 +26,8 @@ _ENDINGS: dict[str, PodState] = {"finished": "finished", "failed": "failed", "ki
 
 
 class PodDesk:
+    due = False
+
     def __init__(self, cluster: Cluster, options: PodOptions) -> None:
         self._cluster = cluster
         self._pods = pods = Pods(cluster, options)

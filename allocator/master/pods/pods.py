@@ -32,6 +32,7 @@ class PodOptions:
     """None for a master that takes no pods."""
     allocation_interval: float = 1.0
     slow_predicates: bool = False
+    preemption: bool = False
 
 
 def as_node(agent: Agent) -> AgentSpec:
