@@ -16,7 +16,8 @@ def read_file(path: Path, most_bytes: int = FILE_BYTES) -> str:
     """UTF-8 text, gzipped or not. `-` is standard input. The limit is on the text."""
     with open(0 if str(path) == "-" else path, "rb") as file:
         try:
-            data = (gzip.open(file) if file.peek(2).startswith(_GZIP_MAGIC) else file).read(most_bytes + 1)
+            source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
+            data = source.read(most_bytes + 1)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise Refusal(f"{path} is a damaged gzip file: {error}") from None
     if len(data) > most_bytes:

@@ -1,6 +1,7 @@
 """The TOML configuration file: options at the top, and a table for each role."""
 
 import difflib
+import os
 import tomllib
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -17,12 +18,14 @@ from apportion.proto.messages.operators import Quota
 from apportion.proto.names import check_role
 from apportion.proto.resources.text import read_quota_amounts
 
-_FROM_ROLES = ("weights", "quotas")
-_ROLE_KEYS = ("weight", "guarantees", "limits")
+_FROM_ROLES = ("weights", "quotas", "namespaces")
+_QUOTA_KEYS = ("guarantees", "limits")
+_ROLE_KEYS = ("weight", *_QUOTA_KEYS, "namespaces")
 
 
 def read_config(path: Path) -> dict[str, Any]:
     """Keyword arguments for `Settings`, and perhaps `log_level`. Paths are relative to the file."""
+    path = Path(os.path.expanduser(path))
     try:
         if path.stat().st_size > limits.BODY_BYTES:
             raise Refusal(f"it is larger than the limit of {limits.BODY_BYTES} bytes", "limit")
@@ -43,13 +46,13 @@ def _read(document: dict[str, Any], folder: Path) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for name, value in _known(document, [*names, "roles"], "at the top"):
         if name == "roles":
-            options["weights"], options["quotas"] = _read_roles(value)
+            options |= _read_roles(value)
         elif get_origin(types[name]) is Literal:
             options[name] = _choice(value, get_args(types[name]), name.replace("_", "-"))
         else:
             options[name] = _converted(value, types[name], name.replace("_", "-"), folder)
     if (state := options.get("state")) and state != "memory" and "://" not in state:
-        options["state"] = str(folder / state)
+        options["state"] = str(_path(state, folder))
     if "policy" in options:
         options["policy"] = _plugin(options["policy"], folder)
     if "predicates" in options:
@@ -63,12 +66,16 @@ def _choice(value: object, choices: tuple[str, ...], key: str) -> str:
     return word
 
 
+def _path(text: str, folder: Path) -> Path:
+    return folder / os.path.expanduser(text)
+
+
 def _plugin(reference: str, folder: Path) -> str:
-    return str(folder / reference) if ".py:" in reference else reference
+    return str(_path(reference, folder)) if ".py:" in reference else reference
 
 
-def _read_roles(roles: object) -> tuple[dict[str, float], list[Quota]]:
-    weights, quotas = {}, []
+def _read_roles(roles: object) -> dict[str, Any]:
+    weights, quotas, namespaces = {}, [], {}
     for role, table in _converted(roles, dict[str, Any], "roles").items():
         check_role(role)
         place = f"role {quote(role)}"
@@ -78,10 +85,13 @@ def _read_roles(roles: object) -> tuple[dict[str, float], list[Quota]]:
         given = dict(_known(table, _ROLE_KEYS, f"in {place}"))
         if "weight" in given:
             weights[role] = _converted(given["weight"], float, f"the weight of {place}")
-        guarantees, bounds = (_amounts(given.get(key, {}), f"the {key} of {place}") for key in _ROLE_KEYS[1:])
+        if "namespaces" in given:
+            patterns = _converted(given["namespaces"], list[str] | str, f"the namespaces of {place}")
+            namespaces[role] = [patterns] if isinstance(patterns, str) else patterns
+        guarantees, bounds = (_amounts(given.get(key, {}), f"the {key} of {place}") for key in _QUOTA_KEYS)
         if guarantees or bounds:
             quotas.append(Quota(role, guarantees, bounds))
-    return weights, quotas
+    return {"weights": weights, "quotas": quotas, "namespaces": namespaces}
 
 
 def _amounts(value: object, place: str) -> dict[str, float]:
@@ -109,7 +119,7 @@ def _known(table: dict[str, Any], names: Collection[str], place: str) -> Iterato
 
 def _converted(value: object, expected: Any, place: str, folder: Path = Path()) -> Any:
     try:
-        return msgspec.convert(value, expected, strict=False, dec_hook=lambda _, text: folder / text)
+        return msgspec.convert(value, expected, strict=False, dec_hook=lambda _, text: _path(text, folder))
     except msgspec.ValidationError as error:
         raise Refusal(f"{place}: {error}") from None
 

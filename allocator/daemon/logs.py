@@ -17,7 +17,7 @@ _STDERR = 2
 
 
 class _LossyWriter:
-    """Writes lines to standard error, and drops them while its reader is gone or stalled, or its disk full."""
+    """Writes to standard error, and drops lines while its reader is gone or stalled, or its disk full."""
 
     def __init__(self) -> None:
         self.dropped = 0

@@ -42,6 +42,8 @@ class Daemon:
     """HOST:PORT, or None if that port is not served."""
     http: str | None
     entrance: Entrance
+    leading: trio.Event
+    """Set once this daemon leads."""
 
 
 @asynccontextmanager
@@ -66,10 +68,10 @@ async def run_daemon(settings: Settings) -> AsyncIterator[Daemon]:
                 )
             )
             entrance = Entrance(settings, store, credentials)
-            daemon = Daemon(wire.address if wire else None, http.address if http else None, entrance)
+            leading = trio.Event()
+            daemon = Daemon(wire.address if wire else None, http.address if http else None, entrance, leading)
             nursery = await stack.enter_async_context(trio.open_nursery())
 
-            leading = trio.Event()
             nursery.start_soon(_lead, entrance, store, placing, leading)
             if not settings.state.startswith("etcd"):
                 await leading.wait()

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,6 +18,12 @@ from apportion.proto.messages.operators import Quota
 from apportion.proto.resources import Resources
 
 _SHORTEST_SECONDS = 0.001
+_NEEDS = {
+    "tls_key": ("tls_cert",),
+    "extender_ca": ("extender",),
+    "context": ("kubeconfig",),
+    "shadow": ("kubeconfig", "in_cluster"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,10 +77,23 @@ class Settings:
     """How many nodes slow predicates try at once: a number, or `adaptive`."""
     extender: str | None = None
     """The URL of a Kubernetes scheduler extender's filter call."""
+    extender_ca: Path | None = None
+    """The PEM certificate of the authority that signed the extender's, if it is a private one."""
     predicates: Sequence[Any] = ()
     """A slow predicate: an async function, or its name as `file.py:name` or `module:name`. Repeatable."""
     predicate_timeout: float = 5.0
     """Real seconds that a slow predicate may take for one node, or an extender for one call."""
+
+    kubeconfig: Path | None = None
+    """Schedule the Kubernetes cluster of this kubeconfig."""
+    in_cluster: bool = False
+    """Schedule the Kubernetes cluster that this pod runs in."""
+    context: str | None = None
+    """The kubeconfig's context, if not its current one."""
+    scheduler_name: str = "apportion"
+    """Schedule the Kubernetes pods with this `schedulerName`."""
+    shadow: bool = False
+    """Write nothing to Kubernetes, and report where its own scheduler chose otherwise."""
 
     credentials: Path | None = None
     """A file of principals. With it, every client must say who it is."""
@@ -94,6 +114,7 @@ class Settings:
     """Write a trace that `apportion replay` reproduces."""
     weights: dict[str, float] = field(default_factory=dict)
     quotas: Sequence[Quota] = ()
+    namespaces: dict[str, Sequence[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._read_loose_spellings()
@@ -116,18 +137,28 @@ class Settings:
         for name, choices in (("order", ("shuffle", "id")), ("sorter", ("drf", "random"))):
             if getattr(self, name) not in choices:
                 raise Refusal(f"{name} must be {' or '.join(choices)}, not {quote(getattr(self, name))}")
-        if self.tls_key and not self.tls_cert:
-            raise Refusal("tls-key needs tls-cert")
-        if self.record and self.state != "memory" and self.record.resolve() == Path(self.state).resolve():
-            raise Refusal(f"record and state cannot both be {self.record}")
+        self._check_combinations()
+
+    def _check_combinations(self) -> None:
+        for name, needs in _NEEDS.items():
+            if getattr(self, name) and not any(getattr(self, other) for other in needs):
+                raise Refusal(f"{_flag(name)} needs {' or '.join(map(_flag, needs))}")
+        for first, second in combinations(("kubeconfig", "in_cluster", "manual_clock"), 2):
+            if getattr(self, first) and getattr(self, second):
+                raise Refusal(f"{_flag(first)} and {_flag(second)} cannot be used together")
+        if self.record:
+            files = {name: getattr(self, name) for name in _PATHS if name != "record"}
+            for name, path in (files | {"state": self.state != "memory" and self.state}).items():
+                if path and os.path.realpath(os.path.expanduser(path)) == os.path.realpath(self.record):
+                    raise Refusal(f"record and {_flag(name)} cannot both be {self.record}")
 
     def _read_loose_spellings(self) -> None:
         """Text for a path or for a list of one, and names with commas between, as Mesos' flags take them."""
         put = partial(object.__setattr__, self)
         put("state", os.fspath(self.state))
-        for name in ("credentials", "tls_cert", "tls_key", "record"):
-            if isinstance(path := getattr(self, name), str):
-                put(name, Path(path))
+        for name in _PATHS:
+            if (path := getattr(self, name)) is not None:
+                put(name, Path(os.path.expanduser(path)))
         for name in ("fair_sharing_excluded", "allow_list", "min_allocatable", "predicates"):
             if isinstance(lone := getattr(self, name), str):
                 put(name, (lone,))
@@ -147,6 +178,9 @@ class Settings:
 
     def timeouts(self) -> Timeouts:
         return Timeouts(self.offer_timeout, self.agent_timeout, self.recovery_timeout)
+
+
+_PATHS = [each.name for each in fields(Settings) if each.type == Path | None]
 
 
 def _flag(name: str) -> str:
