@@ -2,13 +2,20 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from io import StringIO
 from pathlib import Path
 from typing import NamedTuple
 
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
 from apportion.proto.errors import printable
 
-_NUMERIC = re.compile(r"[-+~]?[0-9]\S*( \S+){0,2}$|[-~]$")
+_NEVER_WRAP = 10**6
+_NUMERIC = re.compile(r"[-+~±]?[0-9]\S*( \S+){0,2}$|[-~]$")
 _MARKDOWN = re.compile(r"[\\`*|<>\[\]&]|\b_|_\b")
 
 
@@ -19,6 +26,8 @@ def markdown_text(text: str) -> str:
 class Table(NamedTuple):
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
+    meanings: Mapping[str, str] = {}
+    """What the columns mean, in words, by header. A report lists them beneath the table."""
 
     def numeric_columns(self) -> list[bool]:
         """Which columns hold figures, and so are set to the right."""
@@ -26,22 +35,19 @@ class Table(NamedTuple):
         return [bool(column) and all(map(_NUMERIC.match, column)) for column in cells]
 
     def text(self) -> str:
-        return "\n".join("  ".join(row).rstrip() for row in self._padded())
+        return self._render(printable, None)
 
     def markdown(self) -> str:
-        head, *rows = (list(map(markdown_text, row)) for row in (self.headers, *self.rows))
-        head, *rows = Table(head, rows)._padded()
-        rule = [
-            "-" * max(len(cell) - 1, 1) + (":" if right else "-")
-            for cell, right in zip(head, self.numeric_columns(), strict=True)
-        ]
-        return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
+        return self._render(markdown_text, box.MARKDOWN)
 
-    def _padded(self) -> list[list[str]]:
-        rows = [[printable(cell) for cell in row] for row in (self.headers, *self.rows)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        formats = [f"{'<>'[right]}{w}" for right, w in zip(self.numeric_columns(), widths, strict=True)]
-        return [list(map(format, row, formats)) for row in rows]
+    def _render(self, escape: Callable[[str], str], lines: box.Box | None) -> str:
+        table = RichTable(box=lines, pad_edge=lines is not None)
+        for header, numeric in zip(self.headers, self.numeric_columns(), strict=True):
+            table.add_column(Text(escape(header)), justify="right" if numeric else "left")
+        for row in self.rows:
+            table.add_row(*(Text(escape(cell)) for cell in row))
+        Console(file=(text := StringIO()), width=_NEVER_WRAP, color_system=None).print(table)
+        return "\n".join(map(str.rstrip, text.getvalue().splitlines())).strip("\n")
 
 
 def write_csv(path: Path, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

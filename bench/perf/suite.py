@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from apportion.agents import identical_agents
+from apportion.bench.files import read_file
 from apportion.bench.perf import schema
 from apportion.bench.perf.spelling import resource_name, respell
 from apportion.proto.errors import Refusal, quote
@@ -19,7 +20,6 @@ from apportion.proto.kube.schema import convert, located
 from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.messages.pods import HOSTNAME_LABEL, Pod
 from apportion.proto.names import DEFAULT_ROLE, check_role, is_within
-from apportion.proto.tables import read_file
 
 MOST_BYTES = 2**20
 _PODS_PER_NODE = 110

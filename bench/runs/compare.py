@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from apportion.bench.cases.meter import format_seconds
 from apportion.bench.runs import fields
-from apportion.bench.runs.noise import ALPHA, Evidence, weigh
+from apportion.bench.runs.noise import ALPHA, Evidence, summary, unsteady, weigh
 from apportion.bench.runs.saved import Saved
 from apportion.bench.tables import Table, markdown_text
 from apportion.proto.errors import Refusal
@@ -65,18 +65,12 @@ def describe(old: Saved, new: Saved, found: list[Change], *, scaled: bool) -> st
     for change in found:
         p = change.evidence.p
         verdict = change.verdict if p is None else f"{change.verdict} (p={p:.3f})"
-        before, after = _summary(change.field, change.old), _summary(change.field, change.new)
+        before, after = summary(change.field, change.old), summary(change.field, change.new)
         case = change.case if change.case != last_case else ""
         rows.append([case, change.field, before, after, f"{change.percent:+.1f}%", verdict])
         last_case = change.case
     table = Table(["Case", "Figure", old.label, new.label, "Change", "Verdict"], rows)
     return "\n".join([table.markdown(), "", *map(markdown_text, _notes(old, new, found, scaled))])
-
-
-def _summary(field: str, values: list[float]) -> str:
-    middle = median(values)
-    spread = f" ±{50 * (max(values) - min(values)) / middle:.0f}%" if len(values) > 1 and middle else ""
-    return fields.show(field, middle) + spread
 
 
 def _notes(old: Saved, new: Saved, found: list[Change], scaled: bool) -> list[str]:
@@ -90,6 +84,8 @@ def _notes(old: Saved, new: Saved, found: list[Change], scaled: bool) -> list[st
         times = f"{format_seconds(old.yardstick_s)} and {format_seconds(new.yardstick_s)}"
         notes.append(f"The yardstick took {times}{', and the times are scaled by it' * scaled}.")
     for one, other in ((old, new), (new, old)):
+        if unsteady([run.yardstick_s for runs in one.cases.values() for run in runs if run.yardstick_s]):
+            notes.append(f"The yardstick was unsteady in {one.label}: the machine was probably busy.")
         if alone := [case for case in one.cases if case not in other.cases]:
             notes.append(f"Only in {one.label}: {', '.join(alone)}.")
     return notes

@@ -1,19 +1,37 @@
-"""Whether two sets of measurements differ by more than their noise."""
+"""How noisy measurements are, and whether two sets differ by more than that."""
 
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from statistics import NormalDist
+from statistics import NormalDist, median
 from typing import NamedTuple
+
+from apportion.bench.runs import fields
 
 ALPHA = 0.05
 _MOST_PAIRS_FOR_EXACT = 2_500
+_STEADY_WITHIN = 1.25
 
 
 class Evidence(NamedTuple):
     stands_out: bool
     p: float | None = None
     """None where there are too few runs for any order of them to be significant."""
+
+
+def spread(values: Sequence[float]) -> str:
+    """Half their range, as in `±4%`. Empty for one value."""
+    middle = median(values)
+    return f"±{50 * (max(values) - min(values)) / middle:.0f}%" if len(values) > 1 and middle else ""
+
+
+def summary(field: str, values: Sequence[float]) -> str:
+    exact = fields.unit_of(field) == "count" and min(values) == max(values)
+    return fields.show(field, median(values)) + ("" if exact else f" {spread(values)}".rstrip())
+
+
+def unsteady(yardsticks: Sequence[float]) -> bool:
+    return bool(yardsticks) and max(yardsticks) > _STEADY_WITHIN * min(yardsticks)
 
 
 def weigh(old: Sequence[float], new: Sequence[float]) -> Evidence:

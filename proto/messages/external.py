@@ -1,6 +1,6 @@
 """What a bridge to an external cluster, such as Kubernetes, says and hears.
 
-That cluster is the truth. The bridge registers its nodes as agents marked `external`, and mirrors its pods and
+That cluster is the truth. The bridge registers its nodes as `external` agents, and mirrors its pods and
 storage. The daemon stores none of it, forgets it when the connection closes, and answers with `Decisions`.
 """
 
@@ -26,7 +26,7 @@ class ExternalPod(Spec, frozen=True):
 
 
 class MirrorPods(Command[dict[str, str]], frozen=True):
-    """Each pod replaces what is known under its id. Answered with the ids that were left out, each with why."""
+    """Each pod replaces what is known under its id. Answered with the ids left out, each with why."""
 
     pods: list[ExternalPod] = []
     gone: list[str] = []

@@ -9,6 +9,7 @@ import pytest
 
 from apportion.bench.runs import compare, mesos, saved
 from apportion.bench.runs.jobs import Run
+from apportion.bench.runs.report import write_report
 from apportion.proto import Refusal
 from support.processes import run
 
@@ -108,8 +109,23 @@ def test_report_charts_time_size_and_mesos(tmp_path):
     assert all(ElementTree.parse(chart).getroot().tag.endswith("svg") for chart in charts)
     assert "not measured side by side" in charts[0].read_text()
     html = page.read_text()
-    assert "15.5x" in html and "$x^$ &lt;b&gt;" in html
+    assert "15.5 times faster" in html and "$x^$ &lt;b&gt;" in html
     assert html.count('src="data:image/svg+xml') == html.count("src=") == 3
+
+
+def test_a_report_opens_with_its_losses_and_doubts(tmp_path):
+    figures = {"allocate_s": 0.155, "add_frameworks_s": 12 * 0.0334}
+    runs = [Run(figures, mesos.YARDSTICK_S * busy) for busy in (0.9, 1, 2)]
+    saved.save(tmp_path / "busy.json", "", {CASE: runs})
+    *_, page = write_report([saved.load(tmp_path / "busy.json")], tmp_path, ".svg")
+    opening = page.read_text().partition("<table")[0]
+    assert "one allocation cycle is 10 times faster" in opening
+    assert (
+        f"loses on 1 of 2 figures, and its weakest is add_frameworks_s of {CASE}: 12 times slower" in opening
+    )
+    assert "The yardstick is unsteady" in opening
+    assert "add_frameworks_s: 12 times slower" in (tmp_path / "against-mesos.svg").read_text()
+    assert '"Runs">3<' in page.read_text() and '"Spread">±55%<' in page.read_text()
 
 
 @pytest.mark.parametrize(
