@@ -1,16 +1,29 @@
 """The one reader of node lists: Kubernetes' Node manifests, or a table of machines."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from apportion.proto.errors import Refusal, quote
+from apportion.proto.errors import Refusal
 from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.names import check_id
-from apportion.proto.resources import Resources
-from apportion.proto.tables import Row, read_table
+from apportion.proto.resources import Kind, Resources
+from apportion.proto.resources.amounts import DEVICE, UNITS_PER_BYTE
+from apportion.proto.tables.columns import BYTE_UNITS, CPU_UNITS, Column, Layout, columns, remap
+from apportion.proto.tables.reading import read_table
+from apportion.proto.tables.rows import Row
 
 MODEL = "model"
 """The attribute, and the label, that holds the model of a machine's GPUs."""
+CPU_COLUMNS = (Column("cpu_milli", "m", whole=True), *columns("cpus", "cpu"))
+MEMORY_COLUMNS = (Column("memory_mib", "mi", whole=True), *columns("memory", "mem"))
+_LAYOUT: Layout = {
+    "name": columns("sn", "name", "node", "hostname"),
+    "cpus": CPU_COLUMNS,
+    "memory": MEMORY_COLUMNS,
+    "gpus": columns("gpu", "gpus"),
+    "model": columns("model"),
+}
 _MANIFESTS = re.compile(r"\.(ya?ml|json)(\.gz)?$", re.IGNORECASE)
 
 
@@ -19,42 +32,35 @@ class Inventory(NamedTuple):
     warnings: list[str]
 
 
-def read_nodes(text: str, source_name: str) -> Inventory:
-    """The ending of `source_name` says whether these are manifests."""
-    if _MANIFESTS.search(source_name):
+def read_nodes(text: str, source: str, mappings: Iterable[str] = ()) -> Inventory:
+    """The ending of `source` says whether these are manifests. `mappings` name a table's own columns."""
+    if _MANIFESTS.search(source):
         from apportion.proto.kube import read_manifests  # Loads PyYAML.
 
-        manifests = read_manifests(text, source_name)
-        inventory = Inventory(manifests.nodes, list(manifests.warnings))
-    else:
-        inventory = Inventory(read_inventory(text, source_name), [])
-    if not inventory.nodes:
-        raise Refusal(f"{source_name} lists no nodes")
-    return inventory
+        manifests = read_manifests(text, source)
+        if not manifests.nodes:
+            raise Refusal(f"{source} lists no nodes")
+        return Inventory(manifests.nodes, list(manifests.warnings))
+    table = read_table(text, source, remap(_LAYOUT, mappings), required=("name", "cpus", "memory"))
+    nodes = [_read_node(name, row) for name, row in table.by_name("name", "node").items()]
+    return Inventory(nodes, table.warnings())
 
 
-def read_inventory(text: str, source_name: str) -> list[AgentSpec]:
-    rows = read_table(text, source_name, required=("sn", "cpu_milli", "memory_mib"), optional=("gpu", MODEL))
-    lines: dict[str, int] = {}
-    agents = []
-    for row in rows:
-        agent = _read_agent(row)
-        if lines.setdefault(agent.id, row.line) != row.line:
-            raise row.refusal(f"sn {quote(agent.id)} is on line {lines[agent.id]} too")
-        agents.append(agent)
-    return agents
+def read_inventory(text: str, source: str) -> list[AgentSpec]:
+    return read_nodes(text, source).nodes
 
 
-def _read_agent(row: Row) -> AgentSpec:
-    name, model = row.text("sn"), row.text(MODEL, "")
-    cpus, mem, gpus = row.integer("cpu_milli") / 1000, row.integer("memory_mib"), row.integer("gpu", 0)
+def _read_node(name: str, row: Row) -> AgentSpec:
+    amounts = {
+        "cpus": round(row.amount("cpus", CPU_UNITS)),
+        "mem": round(row.amount("memory", BYTE_UNITS)) * UNITS_PER_BYTE,
+        "gpus": row.integer("gpus", 0) * DEVICE,
+    }
     try:
-        check_id(name, "sn")
-        resources = Resources.parse(f"cpus:{cpus};mem:{mem};gpus:{gpus}")
+        check_id(name, "the name")
+        resources = Resources.checked((Kind(kind), units) for kind, units in amounts.items())
     except Refusal as refusal:
         raise row.refusal(str(refusal)) from None
-    return (
-        AgentSpec(name, resources, "", {MODEL: model}, {MODEL: model})
-        if model
-        else AgentSpec(name, resources)
-    )
+    if model := row.text("model", ""):
+        return AgentSpec(name, resources, attributes={MODEL: model}, labels={MODEL: model})
+    return AgentSpec(name, resources)

@@ -1,35 +1,45 @@
-"""The experiment of Weng et al.: ask for more GPU than there is, and see how much is given out."""
+"""The experiment of Weng et al.: ask for more than there is, and see how much is given out."""
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from random import Random
 
-from apportion.allocator.placement import Policy
-from apportion.bench.simulate.cluster import Cluster, Placed
-from apportion.bench.simulate.trace import TraceNode, TracePod
+from apportion.allocator.placement import Placer, Policy
+from apportion.bench.simulate.trace import Job, Node, Outcome, Placed, capacity, pod_for
 from apportion.proto.errors import Refusal
-from apportion.proto.resources.amounts import DEVICE
 
 MOST_PODS = 2_000_000
 
 
-def draw_pods(
-    nodes: Sequence[TraceNode], pods: Sequence[TracePod], fill: float, seed: int
-) -> tuple[list[TracePod], dict[str, str]]:
-    """The pods shuffled, then random copies, until they ask for `fill` times the GPUs.
+def filled_resource(jobs: Sequence[Job]) -> str:
+    return "gpu" if any(job.request.devices for job in jobs) else "cpu"
 
-    A pod's arrival is the share of the GPUs asked for so far. The dictionary has each copy's original.
+
+def draw_pods(
+    nodes: Sequence[Node], jobs: Sequence[Job], fill: float, seed: int
+) -> tuple[list[Job], dict[str, str]]:
+    """The jobs' pods shuffled, then random copies, until they ask for `fill` times the GPUs, or else CPUs.
+
+    A pod's arrival is the share asked for so far. The dictionary has each copy's original.
     """
-    capacity = sum(node.gpus for node in nodes) * DEVICE
-    once = sum(pod.request.total_gpu_milli for pod in pods)
-    if not (capacity and once):
-        raise Refusal(f"--fill counts GPUs, and no {'pod asks for' if capacity else 'node has'} any")
-    if fill * capacity / once * len(pods) > MOST_PODS:
+    resource = filled_resource(jobs)
+    total, once = capacity(nodes)[resource], sum(job.amount(resource) for job in jobs)
+    if not (total and once):
+        raise Refusal(
+            f"--fill counts {resource.upper()}s, and no {'pod asks for' if total else 'node has'} any"
+        )
+    if max(fill * total / once, 1) * sum(job.replicas for job in jobs) > MOST_PODS:
         raise Refusal(f"--fill {fill:g} would take more than the limit of {MOST_PODS:,} pods", "limit")
-    random, wanted = Random(seed), max(1, round(fill * capacity))
+    pods = [
+        Job(job.name if job.replicas == 1 else f"{job.name}/{index}", job.request)
+        for job in jobs
+        for index in range(job.replicas)
+    ]
+    random, wanted = Random(seed), max(1, round(fill * total))
     originals = random.sample(pods, len(pods))
     names, copies = {pod.name for pod in pods}, Counter[str]()
-    drawn: list[TracePod] = []
+    drawn: list[Job] = []
     copied: dict[str, str] = {}
     asked = 0
     while asked < wanted or (originals and once <= wanted):
@@ -41,16 +51,24 @@ def draw_pods(
                 copies[pod.name] += 1
                 name = f"{pod.name}-copy-{copies[pod.name]}"
             copied[name] = pod.name
-        asked += pod.request.total_gpu_milli
-        drawn.append(TracePod(name, pod.request, asked / capacity))
+        asked += pod.amount(resource)
+        drawn.append(Job(name, pod.request, asked / total))
     return drawn, copied
 
 
-def play_fill(nodes: Sequence[TraceNode], pods: Sequence[TracePod], policy: Policy) -> list[Placed]:
+def play_fill(nodes: Sequence[Node], pods: Sequence[Job], policy: Policy) -> Outcome:
     """Nothing leaves, and a pod that does not fit is dropped. The policy is told the mix beforehand."""
-    cluster = Cluster(nodes, policy)
+    placer = Placer(policy.name, [policy])
+    for node in nodes:
+        placer.add_node(node.spec)
+    shape = cache(lambda request: placer.shape(pod_for(request)))
+    reason = cache(lambda request: placer.explain(shape(request)).message)
     for pod in pods:
-        cluster.announce(pod)
+        placer.submitted(shape(pod.request))
+    outcome = Outcome([], {})
     for pod in pods:
-        cluster.place(pod, pod.arrival)
-    return cluster.placed
+        if binding := placer.place(shape(pod.request)):
+            outcome.placed.append(Placed(pod, binding.node, binding.gpus, pod.arrival))
+        else:
+            outcome.reasons[pod.name] = reason(pod.request)
+    return outcome

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from apportion.allocator.placement.state.columns import Floats
-from apportion.bench.simulate.cluster import Placed
 from apportion.bench.simulate.stranding import Stranding
-from apportion.bench.simulate.trace import TraceNode, TracePod
+from apportion.bench.simulate.trace import Job, Node, Placed, capacity
 from apportion.proto.resources.amounts import DEVICE
 
 
@@ -30,24 +29,28 @@ class History(NamedTuple):
 
 
 class _Books:
-    def __init__(self, nodes: Sequence[TraceNode], stranding: Stranding) -> None:
-        self.gpu_milli = self.cpu_milli = self.memory_mib = 0
+    def __init__(self, nodes: Sequence[Node], stranding: Stranding) -> None:
+        self.gpu_milli = self.cpu_milli = self.memory_bytes = 0
         self._stranding = stranding
         self._nodes = {node.name: node for node in nodes}
-        self._free = {node.name: (node.cpu_milli, node.memory_mib, [DEVICE] * node.gpus) for node in nodes}
+        self._free = {node.name: (node.cpu_milli, node.memory_bytes, [DEVICE] * node.gpus) for node in nodes}
         self._stranded = dict.fromkeys(self._nodes, 0)
         self._all_stranded = 0
         self._changed: set[str] = set()
 
     def charge(self, placed: Placed, sign: int) -> None:
-        request = placed.pod.request
+        request = placed.job.request
         self.gpu_milli += sign * request.total_gpu_milli
         self.cpu_milli += sign * request.cpu_milli
-        self.memory_mib += sign * request.memory_mib
+        self.memory_bytes += sign * request.memory_bytes
         cpu, memory, devices = self._free[placed.node]
         for device in placed.gpus:
             devices[device] -= sign * request.gpu_milli
-        self._free[placed.node] = cpu - sign * request.cpu_milli, memory - sign * request.memory_mib, devices
+        self._free[placed.node] = (
+            cpu - sign * request.cpu_milli,
+            memory - sign * request.memory_bytes,
+            devices,
+        )
         self._changed.add(placed.node)
 
     def stranded_gpu_milli(self) -> int:
@@ -59,22 +62,21 @@ class _Books:
         return self._all_stranded
 
 
-def history_of(nodes: Sequence[TraceNode], pods: Sequence[TracePod], placed: Sequence[Placed]) -> History:
-    events: list[tuple[float, Placed | None, int]] = [(pod.arrival, None, 0) for pod in pods]
+def history_of(nodes: Sequence[Node], jobs: Sequence[Job], placed: Sequence[Placed]) -> History:
+    events: list[tuple[float, Placed | None, int]] = [(job.arrival, None, job.replicas) for job in jobs]
     events += [(each.start, each, 1) for each in placed]
     events += [(each.end, each, -1) for each in placed if each.end is not None]
     events.sort(key=itemgetter(0))
-    books, unplaced, rows = _Books(nodes, Stranding(pods)), 0, []
+    books, unplaced, rows = _Books(nodes, Stranding(jobs)), 0, []
     for time, instant in groupby(events, itemgetter(0)):
-        for _, each, sign in instant:
+        for _, each, change in instant:
             if each is None:
-                unplaced += 1
+                unplaced += change
             else:
-                books.charge(each, sign)
-                unplaced -= sign > 0
+                books.charge(each, change)
+                unplaced -= change > 0
         rows.append(
-            (time, books.gpu_milli, books.cpu_milli, books.memory_mib, books.stranded_gpu_milli(), unplaced)
+            (time, books.gpu_milli, books.cpu_milli, books.memory_bytes, books.stranded_gpu_milli(), unplaced)
         )
-    gpu = sum(node.gpus for node in nodes) * DEVICE or 1
-    cpu, memory = sum(node.cpu_milli for node in nodes) or 1, sum(node.memory_mib for node in nodes) or 1
+    gpu, cpu, memory = (amount or 1 for amount in capacity(nodes).values())
     return History(*(np.array(rows, np.float64) / np.array((1, gpu, cpu, memory, gpu, 1), np.float64)).T)

@@ -1,33 +1,48 @@
-"""A trace's nodes and pods, in the layout of Alibaba's `cluster-trace-gpu-v2023`."""
+"""What a trace is made of, whatever its format, and how it is spelt as agents and pods."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from functools import lru_cache
+from typing import NamedTuple, Self
 
-from apportion.proto import limits
+from msgspec.structs import replace
+
+from apportion.agents.simulators.inventory import MODEL
 from apportion.proto.errors import Refusal, quote
-from apportion.proto.resources.amounts import DEVICE
-from apportion.proto.tables import Row, read_file, read_table
+from apportion.proto.messages.agents import AgentSpec
+from apportion.proto.messages.pods import NodeTerm, Pod, Requirement
+from apportion.proto.names import DEFAULT_ROLE
+from apportion.proto.resources import Kind, Resources
+from apportion.proto.resources.amounts import DEVICE, UNITS_PER_BYTE
 
 MOST_GPUS = 1024
 TIME_DIGITS = 6
-"""Times are rounded, so that a pod which starts at 0.1 and runs for 0.2 has ended at 0.3."""
-_NODE_COLUMNS = ("sn", "cpu_milli", "memory_mib", "gpu", "model")
-_POD_COLUMNS = ("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
-_TIME_COLUMNS = ("creation_time", "deletion_time")
+"""Times are rounded, so that a job which starts at 0.1 and runs for 0.2 has ended at 0.3."""
 
 
-class TraceNode(NamedTuple):
+class Node(NamedTuple):
     name: str
     cpu_milli: int
-    memory_mib: int
+    memory_bytes: int
     gpus: int
     model: str
+    spec: AgentSpec
+
+    @classmethod
+    def of(cls, spec: AgentSpec) -> Self:
+        """Its model is put in upper case, as jobs' models are."""
+        units, model = spec.resources.plain, spec.labels.get(MODEL, "").upper()
+        if (gpus := units.get("gpus", 0) // DEVICE) > MOST_GPUS:
+            raise Refusal(f"node {quote(spec.id)} has more than the limit of {MOST_GPUS} GPUs", "limit")
+        if model:
+            spec = replace(spec, labels=spec.labels | {MODEL: model})
+        return cls(spec.id, units.get("cpus", 0), units.get("mem", 0) // UNITS_PER_BYTE, gpus, model, spec)
 
 
 class Request(NamedTuple):
+    """What one pod needs of one node."""
+
     cpu_milli: int
-    memory_mib: int
+    memory_bytes: int = 0
     devices: int = 0
     gpu_milli: int = 0
     """Of each device."""
@@ -39,77 +54,73 @@ class Request(NamedTuple):
         return self.devices * self.gpu_milli
 
 
-class TracePod(NamedTuple):
+class Job(NamedTuple):
     name: str
     request: Request
     arrival: float = 0.0
     duration: float | None = None
-    """None means for ever."""
+    """How long it would run, which the scheduler is never told. None means for ever."""
+    limit: float | None = None
+    """The time that it asked for."""
+    role: str = DEFAULT_ROLE
+    priority: int = 0
+    gang: str = ""
+    """Jobs that share one start together."""
+    replicas: int = 1
+    """How many pods it has, each with `request`. They start together."""
+
+    @property
+    def runtime(self) -> float | None:
+        return min((each for each in (self.duration, self.limit) if each is not None), default=None)
+
+    def amount(self, resource: str) -> int:
+        """Of `gpu` or `cpu` in thousandths, or of `memory` in bytes, over all its pods."""
+        cpu, memory, devices, gpu_milli, _ = self.request
+        return self.replicas * {"gpu": devices * gpu_milli, "cpu": cpu, "memory": memory}[resource]
 
 
-def read_nodes(path: Path) -> list[TraceNode]:
-    rows = read_table(read_file(path), str(path), required=_NODE_COLUMNS)
-    return [
-        TraceNode(
-            name, *_cpu_and_memory(row), _at_most(row, "gpu", MOST_GPUS, 0), _model(row.text("model", ""))
-        )
-        for name, row in _by_name(path, rows, "sn", "node").items()
-    ]
+class JobList(NamedTuple):
+    jobs: list[Job]
+    warnings: list[str]
 
 
-def read_pods(path: Path, *, timed: bool) -> list[TracePod]:
-    """Unless `timed`, the columns of times are neither needed nor read."""
-    text = read_file(path)
-    rows = read_table(text, str(path), required=_POD_COLUMNS, optional=("gpu_spec", *_TIME_COLUMNS * timed))
-    if timed:
-        try:
-            read_table(text, str(path), required=_POD_COLUMNS + _TIME_COLUMNS)
-        except Refusal as refusal:
-            raise Refusal(f"{refusal}. A list without times can be played with --fill") from None
-    return [
-        TracePod(name, _request(row), *(_times(row) if timed else (0.0, None)))
-        for name, row in _by_name(path, rows, "name", "pod").items()
-    ]
+class Placed(NamedTuple):
+    """One pod of a job, on its node."""
+
+    job: Job
+    node: str
+    gpus: tuple[int, ...]
+    start: float
+
+    @property
+    def end(self) -> float | None:
+        runtime = self.job.runtime
+        return None if runtime is None else round(self.start + runtime, TIME_DIGITS)
 
 
-def _by_name(path: Path, rows: Sequence[Row], column: str, what: str) -> dict[str, Row]:
-    if not rows:
-        raise Refusal(f"{path} lists no {what}s")
-    named: dict[str, Row] = {}
-    for row in rows:
-        first = named.setdefault(name := row.text(column), row)
-        if first is not row:
-            raise row.refusal(f"the {what} {quote(name)} is on line {first.line} too")
-    return named
+class Outcome(NamedTuple):
+    placed: list[Placed]
+    reasons: dict[str, str]
+    """By name, why each of the other jobs was never placed."""
 
 
-def _request(row: Row) -> Request:
-    devices = _at_most(row, "num_gpu", MOST_GPUS, 0)
-    gpu_milli = _at_most(row, "gpu_milli", DEVICE, None if devices else 0)
-    if bool(devices) != bool(gpu_milli) and (devices or not row.has("num_gpu")):
-        raise row.refusal(f"num_gpu is {devices or 'empty'}, but gpu_milli is {gpu_milli}")
-    models = {_model(each) for each in row.text("gpu_spec", "").split("|")} - {""}
-    return Request(*_cpu_and_memory(row), devices, gpu_milli if devices else 0, tuple(sorted(models)))
+def capacity(nodes: Sequence[Node]) -> dict[str, int]:
+    """In the measures of `Job.amount`."""
+    return {
+        "gpu": sum(node.gpus for node in nodes) * DEVICE,
+        "cpu": sum(node.cpu_milli for node in nodes),
+        "memory": sum(node.memory_bytes for node in nodes),
+    }
 
 
-def _times(row: Row) -> tuple[float, float | None]:
-    created = round(row.number("creation_time"), TIME_DIGITS)
-    if not row.has("deletion_time"):
-        return created, None
-    if (deleted := round(row.number("deletion_time"), TIME_DIGITS)) < created:
-        raise row.refusal(f"deletion_time {deleted:.15g} is before creation_time {created:.15g}")
-    return created, deleted - created
-
-
-def _cpu_and_memory(row: Row) -> tuple[int, int]:
-    return _at_most(row, "cpu_milli", limits.AMOUNT), _at_most(row, "memory_mib", limits.AMOUNT // 1000)
-
-
-def _at_most(row: Row, column: str, most: int, default: int | None = None) -> int:
-    if (value := row.integer(column, default)) > most:
-        raise row.refusal(f"{column} is {value}, and cannot be more than {most}")
-    return value
-
-
-def _model(text: str) -> str:
-    return text.strip().upper()
+@lru_cache(maxsize=4096)
+def pod_for(request: Request) -> Pod:
+    amounts = {
+        "cpus": request.cpu_milli,
+        "mem": request.memory_bytes * UNITS_PER_BYTE,
+        "gpus": request.total_gpu_milli,
+    }
+    resources = Resources.of((Kind(name), units) for name, units in amounts.items())
+    terms = (NodeTerm((Requirement(MODEL, "In", request.models),)),) if request.models else ()
+    parts = request.devices if 0 < request.gpu_milli < DEVICE else 1
+    return Pod("pod", resources, node_affinity=terms, gpu_parts=parts)

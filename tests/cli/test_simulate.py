@@ -1,11 +1,12 @@
 import csv
+import gzip
 import json
 
 import pytest
 
 from apportion.allocator.cli.simulate import simulate
 from apportion.proto.errors import Refusal
-from support.gpu_traces import random_trace, write_trace
+from support.gpu_traces import random_trace, swf_line, write_trace
 from support.processes import run
 
 OWN_POLICY = """
@@ -64,7 +65,7 @@ def test_one_report_compares_policies_and_a_users_own(files, tmp_path, capsys):
     simulate(**files, policy=("defrag", "own.py:first"))
     assert "<b>$first$" in capsys.readouterr().out
     page = (tmp_path / "simulation/report.html").read_text(encoding="utf-8")
-    assert page.count("data:image/png") == 3
+    assert page.count("<img") == 3
     assert "&lt;b&gt;$first$" in page and "<b>" not in page
     rows = list(csv.DictReader((tmp_path / "simulation/pods.csv").read_text().splitlines()))
     assert len(rows) == 800
@@ -87,8 +88,67 @@ def test_a_run_that_places_nothing_is_reported_too(tmp_path, fill):
         ({"fill": float("nan")}, "--fill must be a number above 0"),
         ({"fill": 1, "seeds": 0}, "--seeds must be from 1"),
         ({"seeds": 3}, "--seeds needs --fill"),
+        ({"swf": "log.swf"}, "give --nodes with one of"),
+        ({"processors": 3}, "--processors needs --swf"),
     ],
 )
 def test_bad_options_are_refused(files, options, problem):
     with pytest.raises(Refusal, match=problem):
         simulate(**files, **options)
+
+
+def test_no_input_is_written_over(files, tmp_path):
+    before = files["pods"].read_bytes()
+    with pytest.raises(Refusal, match=r"pods\.csv is an input"):
+        simulate(**files, output=tmp_path)
+    assert files["pods"].read_bytes() == before and len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_run_without_gpus_reports_cpu_and_memory_and_leaves_no_earlier_chart(tmp_path, capsys):
+    (nodes := tmp_path / "nodes.csv").write_text("name,cpus,memory\nn,8,8Gi\n")
+    (pods := tmp_path / "jobs.csv").write_text("name,cpus,memory,submit,duration\na,2,1Gi,0,1h\nb,9,0,0,1h\n")
+    (out := tmp_path / "out").mkdir()
+    for name in ("stranded.svg", "allocation.png", "mine.png"):
+        (out / name).touch()
+    simulate(nodes=nodes, pods=pods, policy=("default", "pack"), output=out, format="svg")
+    text = capsys.readouterr().out
+    assert "CPU mean" in text and "memory peak" in text and "GPU" not in text
+    assert "The policies tie" in text and "never fills: at most 25.0% of its CPU" in text and "--fill" in text
+    kept = {"report.html", "history.csv", "pods.csv", "allocation.svg", "waiting.svg", "mine.png"}
+    assert {path.name for path in out.iterdir()} == kept
+    a, b, *_ = csv.DictReader((out / "pods.csv").read_text().splitlines())
+    assert (a["requested_cpus"], a["requested_memory_mib"], a["wait"], a["reason"]) == (
+        "2.0",
+        "1024.0",
+        "0.0",
+        "",
+    )
+    assert not b["wait"] and "cpu" in b["reason"]
+
+
+def test_a_fill_names_the_best_policy_and_the_nodes_left_out(tmp_path, capsys):
+    nodes, pods = write_trace(tmp_path, *random_trace(0, 60, 100))
+    simulate(nodes=nodes, pods=pods, policy=("random", "defrag"), fill=1.3, output=tmp_path / "out")
+    for text in (capsys.readouterr().out, (tmp_path / "out/report.html").read_text(encoding="utf-8")):
+        assert "The best policy is defrag" in text and "defrag (best)" in text
+        assert "12 of 60 nodes: n4, n9" in text
+
+
+def test_a_job_log_is_played_under_a_quota(tmp_path, capsys):
+    jobs = [swf_line(number, 1000, run=50, asked=4, limit=60, user=number // 3) for number in range(1, 4)]
+    (log := tmp_path / "log.swf.gz").write_bytes(gzip.compress("\n".join(["; MaxProcs: 12", *jobs]).encode()))
+    simulate(swf=log, json=True)
+    assert json.loads(capsys.readouterr().out)["start_times"] == {"1": 1000, "2": 1000, "3": 1000}
+
+    (config := tmp_path / "roles.toml").write_text('roles.user-0.limits = "cpus:4"\nroles.typo.weight = 2\n')
+    simulate(swf=log, role_by="user", config=config, json=True)
+    out, err = capsys.readouterr()
+    result = json.loads(out)
+    assert result["start_times"] == {"1": 1000, "2": 1050, "3": 1000}
+    assert result["mean_bounded_slowdown"] == pytest.approx(4 / 3)
+    assert result["mean_cpu_allocation"] == pytest.approx(0.5)
+    assert {role: its["use"] for role, its in result["by_role"].items()} == pytest.approx(
+        {"user-0": 1 / 3, "user-1": 1 / 6}
+    )
+    assert result["by_size"]["2-4"]["wait_seconds"]["max"] == 50
+    assert "no job is in these roles: typo" in err

@@ -4,16 +4,20 @@ import random
 import pytest
 
 from apportion.proto import Refusal
-from apportion.proto.tables import read_file, read_table
+from apportion.proto.tables.columns import BYTE_UNITS, CPU_UNITS, TIME_UNITS, columns, remap
+from apportion.proto.tables.reading import read_table
+
+LAYOUT = {name: columns(name) for name in ("name", "cpu_milli", "model")}
+AB = {name: columns(name) for name in "ab"}
 
 
 def read(text):
-    rows = read_table(text, "t.csv", required=("name", "cpu_milli"), optional=("model",))
+    rows = read_table(text, "t.csv", LAYOUT, required=("name", "cpu_milli")).rows
     return [(row.text("name"), row.integer("cpu_milli"), row.text("model", "")) for row in rows]
 
 
-def cell(text):
-    return read_table(f"a;b\nx;{text}\n", "t.csv", required=("a", "b"))[0]
+def cell(text, *mappings):
+    return read_table(f"a;b\nx;{text}\n", "t.csv", remap(AB, mappings), required="ab").rows[0]
 
 
 @pytest.mark.parametrize(
@@ -58,29 +62,64 @@ def test_what_is_wrong_or_ambiguous_is_named(text, message):
     ("text", "value"), [("1.234", 1.234), ("0,5", 0.5), ("1.234,5", 1234.5), ("1,234,567.5", 1234567.5)]
 )
 def test_numbers(text, value):
-    assert cell(text).number("b") == value
+    assert cell(text).amount("b", TIME_UNITS) == value
 
 
 def test_one_comma_before_three_digits_is_ambiguous_unless_the_number_is_whole():
     assert cell("1,234").integer("b") == 1234
     with pytest.raises(Refusal, match=r"could be 1234 or 1\.234"):
-        cell("1,234").number("b")
+        cell("1,234").amount("b", TIME_UNITS)
 
 
 @pytest.mark.parametrize("mark", ",.")
 def test_a_longer_number_in_the_file_settles_what_the_mark_means(mark):
     text = "a;b\n64,000;427,061\n1;12,902,960\n".replace(",", mark)
-    row = read_table(text, "t.csv", required=("a", "b"))[0]
-    assert (row.integer("a"), row.number("b")) == (64000, 427061)
+    row = read_table(text, "t.csv", AB, required="ab").rows[0]
+    assert (row.integer("a"), row.amount("b", TIME_UNITS)) == (64000, 427061)
 
 
-def test_files_are_utf8_with_or_without_a_mark(tmp_path):
-    path = tmp_path / "t.csv"
-    path.write_text("name,cpu_milli\né,1\n", encoding="utf-8-sig")
-    assert read(read_file(path)) == [("é", 1, "")]
-    path.write_text("name", encoding="utf-16")
-    with pytest.raises(Refusal, match="save it as UTF-8"):
-        read_file(path)
+@pytest.mark.parametrize(
+    ("text", "units", "value"),
+    [
+        ("500m", CPU_UNITS, 500),
+        ("1,5", CPU_UNITS, 1500),
+        ("1Gi", BYTE_UNITS, 2**30),
+        ("1.5 GiB", BYTE_UNITS, 1.5 * 2**30),
+        ("2G", BYTE_UNITS, 2e9),
+        ("0", BYTE_UNITS, 0),
+    ],
+)
+def test_amounts_with_units(text, units, value):
+    assert cell(text).amount("b", units) == value
+
+
+def test_a_mapping_gives_bare_numbers_their_unit():
+    with pytest.raises(Refusal, match=r"line 2: b '4' has no unit.*b=b:Mi"):
+        cell("4").amount("b", BYTE_UNITS)
+    assert [cell(text, "b=B:Gi").amount("b", BYTE_UNITS) for text in ("4", "1Ki")] == [2**32, 1024]
+    with pytest.raises(Refusal, match="unknown unit, 'zz'"):
+        cell("4", "b=b:zz").amount("b", BYTE_UNITS)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["86460", "1970-01-02T00:01:00Z", "1970-01-02 00:01", "1970/1/2 00:01:00 UTC", "1970-01-02T02:01+02:00"],
+)
+def test_times(text):
+    assert cell(text).time("b") == 86_460
+
+
+@pytest.mark.parametrize("text", ["01/02/2024", "2024-13-01", "10:30", "01.02.2024 10:00"])
+def test_other_dates_are_not_guessed_at(text):
+    with pytest.raises(Refusal, match="is neither seconds nor an ISO time"):
+        cell(text).time("b")
+
+
+@pytest.mark.parametrize(
+    "text", ["91800", "1-01:30:00", "25:30:00", "1 days 01:30:00", "25h30m", "P1DT90M", "25,5 h"]
+)
+def test_durations(text):
+    assert cell(text).duration("b") == 91_800
 
 
 def test_damaged_tables_raise_nothing_but_refusals():

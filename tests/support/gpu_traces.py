@@ -3,6 +3,8 @@
 import csv
 from random import Random
 
+from apportion.bench.simulate.inputs import Inputs
+
 NODE_HEADER = "sn,cpu_milli,memory_mib,gpu,model"
 POD_HEADER = "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,creation_time,deletion_time"
 
@@ -12,6 +14,11 @@ def write_trace(folder, nodes, pods):
     for path, lines in zip(paths, ([NODE_HEADER, *nodes], [POD_HEADER, *pods]), strict=True):
         path.write_text("\n".join(lines) + "\n", encoding="utf-8")
     return paths
+
+
+def read_trace(nodes_path, pods_path, timed=True):
+    trace = Inputs(nodes_path, pods_path).read(timed=timed)
+    return trace.nodes, trace.jobs
 
 
 def random_trace(seed, node_count=8, pod_count=150, parts_of_several=False):
@@ -63,3 +70,7 @@ class Ledger:
     def gpu_allocation(self):
         devices = [free[device] for free in self.free.values() for device in range(len(free) - 2)]
         return 1 - sum(devices) / 1000 / len(devices)
+
+
+def swf_line(number, submit, run=-1, given=-1, asked=-1, limit=-1, status=1, user=-1):
+    return f"{number} {submit} 0 {run} {given} -1 -1 {asked} {limit} -1 {status} {user} 1 -1 -1 -1 -1 -1"
