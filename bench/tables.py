@@ -2,19 +2,14 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from io import StringIO
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rich import box
-from rich.console import Console
-from rich.table import Table as RichTable
-from rich.text import Text
+from rich.cells import cell_len
 
 from apportion.proto.errors import printable
 
-_NEVER_WRAP = 10**6
 _NUMERIC = re.compile(r"[-+~±]?[0-9]\S*( \S+){0,2}$|[-~]$")
 _MARKDOWN = re.compile(r"[\\`*|<>\[\]&]|\b_|_\b")
 
@@ -35,19 +30,26 @@ class Table(NamedTuple):
         return [bool(column) and all(map(_NUMERIC.match, column)) for column in cells]
 
     def text(self) -> str:
-        return self._render(printable, None)
+        return "\n".join("  ".join(row).rstrip() for row in self._aligned(printable))
 
     def markdown(self) -> str:
-        return self._render(markdown_text, box.MARKDOWN)
+        head, *rows = self._aligned(markdown_text)
+        rule = [
+            "-" * max(len(cell) - 1, 1) + (":" if right else "-")
+            for cell, right in zip(head, self.numeric_columns(), strict=True)
+        ]
+        return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
 
-    def _render(self, escape: Callable[[str], str], lines: box.Box | None) -> str:
-        table = RichTable(box=lines, pad_edge=lines is not None)
-        for header, numeric in zip(self.headers, self.numeric_columns(), strict=True):
-            table.add_column(Text(escape(header)), justify="right" if numeric else "left")
-        for row in self.rows:
-            table.add_row(*(Text(escape(cell)) for cell in row))
-        Console(file=(text := StringIO()), width=_NEVER_WRAP, color_system=None).print(table)
-        return "\n".join(map(str.rstrip, text.getvalue().splitlines())).strip("\n")
+    def _aligned(self, escape: Callable[[str], str]) -> Iterator[list[str]]:
+        return align([list(map(escape, row)) for row in (self.headers, *self.rows)], self.numeric_columns())
+
+
+def align(rows: Sequence[Sequence[str]], right: Sequence[bool]) -> Iterator[list[str]]:
+    """Each row's cells, padded to their columns' widths. rich's own `Table` would take 0.6 ms a row."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        yield [gap + cell if flush else cell + gap for cell, gap, flush in zip(row, gaps, right, strict=True)]
 
 
 def write_csv(path: Path, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

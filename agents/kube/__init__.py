@@ -1,0 +1,1 @@
+"""The bridge: it presents a Kubernetes cluster to the daemon, and carries out what that decides."""
