@@ -6,6 +6,7 @@ from itertools import count
 import trio
 
 from apportion.agents.client.client import Client
+from apportion.agents.concurrency import background
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.logs import PIECES_AWAITED, LogPiece, LogPosition, Output, ReadLogs
 
@@ -30,17 +31,16 @@ class LogReader:
     async def read(
         self,
         task_id: str,
+        framework_id: str | None,
         write: Write,
-        *,
-        framework_id: str | None = None,
         position: LogPosition | None = None,
         tail: int | None = None,
+        *,
         follow: bool = False,
     ) -> None:
         """Hand `write` each piece of the task's latest run: those there are or, with `follow`, all.
 
-        The next piece is asked for only when `write` returns. If the connection is lost, this waits to be
-        cancelled, so run it beside something that watches `Client.closed`.
+        The next piece is asked for only when `write` returns.
         """
         request, position = next(self._requests), position or LogPosition()
         self._reading += 1
@@ -68,9 +68,15 @@ class LogReader:
             self._awaited[query.request], answers = trio.open_memory_channel[LogPiece](1)
             try:
                 await self._client.call(query)
-                return await answers.receive()
+                async with background() as nursery:
+                    nursery.start_soon(self._raise_when_closed)
+                    return await answers.receive()
             finally:
                 del self._awaited[query.request]
+
+    async def _raise_when_closed(self) -> None:
+        await self._client.closed.wait()
+        raise Refusal(self._client.why_closed, "unavailable")
 
     def _hear(self, piece: LogPiece) -> None:
         if piece.request in self._awaited:

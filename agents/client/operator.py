@@ -1,12 +1,13 @@
 """What an operator can read and change, as methods of the client."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from apportion.proto.messages import operators, queries
 from apportion.proto.messages.base import Command, Result
 from apportion.proto.messages.clock import Advance, ClockView, GetClock, Settle
+from apportion.proto.messages.offers import Offer
 from apportion.proto.messages.operations import Conversion
 from apportion.proto.messages.why import Explanation, Why
 from apportion.proto.resources import Resources
@@ -31,8 +32,26 @@ class Operator(ABC):
     async def frameworks(self) -> list[queries.FrameworkView]:
         return await self._pages(lambda last: queries.GetFrameworks(last.id if last else "", _PAGE))
 
-    async def agents(self) -> list[queries.AgentView]:
-        return await self._pages(lambda last: queries.GetAgents(last.spec.id if last else "", _PAGE))
+    async def framework_id(self, id_or_name: str) -> str:
+        """The daemon knows which framework a name stands for, and says so when it explains one."""
+        return (await self.why(id_or_name)).framework_id
+
+    async def agents(self, ids: Sequence[str] = ()) -> list[queries.AgentView]:
+        """All of them, or those among `ids`."""
+        some = tuple(ids)
+        return await self._pages(lambda last: queries.GetAgents(last.spec.id if last else "", _PAGE, some))
+
+    async def unreachable_agents(self) -> list[queries.UnreachableAgent]:
+        return await self._pages(
+            lambda last: queries.GetUnreachableAgents(last.spec.id if last else "", _PAGE)
+        )
+
+    async def offers(self, framework_id: str | None = None) -> list[Offer]:
+        return await self._pages(
+            lambda last: queries.GetOffers(
+                (last.framework_id, last.id) if last else ("", 0), _PAGE, framework_id
+            )
+        )
 
     async def agent_loads(self) -> dict[str, int]:
         """By agent id: the percentage in use of its fullest resource, or -1 where it is not active."""
@@ -45,9 +64,21 @@ class Operator(ABC):
                 return loads
             query = queries.GetAgentLoads(page.ids[-1])
 
-    async def tasks(self, *, ended: bool = False) -> list[queries.TaskView]:
-        """The tasks that are underway, or those that ended most recently."""
-        return await self._pages(lambda last: queries.GetTasks(last.serial if last else 0, _PAGE, ended))
+    async def tasks(
+        self,
+        *,
+        ended: bool = False,
+        unreachable: bool = False,
+        agent_id: str | None = None,
+        framework_id: str | None = None,
+        task_id: str | None = None,
+    ) -> list[queries.TaskView]:
+        """The tasks that are underway, those that ended most recently, or those of unreachable agents."""
+        which = ended, unreachable, agent_id, framework_id, task_id
+        return await self._pages(lambda last: queries.GetTasks(last.serial if last else 0, _PAGE, *which))
+
+    async def stop_task(self, task_id: str, framework_id: str | None = None) -> None:
+        await self.call(operators.StopTask(task_id, framework_id))
 
     async def why(self, framework: str) -> Explanation:
         """Why a framework, given by id or name, is getting nothing."""
@@ -95,8 +126,10 @@ class Operator(ABC):
     async def deactivate_agent(self, agent_id: str) -> None:
         await self.call(operators.DeactivateAgent(agent_id))
 
-    async def drain_agent(self, agent_id: str, *, remove: bool = False) -> None:
-        await self.call(operators.DrainAgent(agent_id, remove))
+    async def drain_agent(
+        self, agent_id: str, *, remove: bool = False, max_grace_seconds: float | None = None
+    ) -> None:
+        await self.call(operators.DrainAgent(agent_id, remove, max_grace_seconds))
 
     async def reactivate_agent(self, agent_id: str) -> None:
         await self.call(operators.ReactivateAgent(agent_id))

@@ -5,6 +5,7 @@ import signal
 import ssl
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -12,12 +13,13 @@ import trio
 from cyclopts import Group, Parameter
 
 from apportion.agents import Client, connect
+from apportion.agents.client.reconnecting import Dial
 from apportion.agents.concurrency import background
 from apportion.proto.errors import Refusal
 
 _T = TypeVar("_T")
 WAIT_SECONDS = 3.0
-"""How long simulators wait for a daemon that was started along with them."""
+"""How long workers and simulators wait for a daemon that was started along with them."""
 
 
 @Parameter(name="*", group=Group("Connection", sort_key=1), negative="")
@@ -27,12 +29,16 @@ class Connection:
     """HOST:PORT of the daemon's wire port, or several with commas between."""
     principal: Annotated[str, Parameter(env_var="APPORTION_PRINCIPAL", show_default=False)] = ""
     """Who to sign in as. The secret comes from --secret-file, or else from APPORTION_SECRET."""
-    secret_file: Path | None = None
+    secret_file: Annotated[Path | None, Parameter(env_var="APPORTION_SECRET_FILE")] = None
     """A file that holds the principal's secret."""
     tls: Annotated[bool, Parameter(show_default=False)] = False
     """Use TLS, trusting the system's certificate authorities."""
     ca_file: Annotated[Path | None, Parameter(env_var="APPORTION_CA_FILE")] = None
     """Use TLS, trusting the certificates in this PEM file."""
+
+    def dial(self, wait: float = 0.0) -> Dial:
+        """What makes each connection of a command that outlasts a restart of the daemon."""
+        return partial(connect, self.master, wait=wait, **self.credentials())
 
     def credentials(self) -> dict[str, Any]:
         """The keywords for `connect` and `simulate`."""
@@ -63,7 +69,7 @@ def run(connection: Connection, work: Callable[[Client], Awaitable[_T]]) -> _T:
     """Connect, and return what `work` returns. Ctrl-C and SIGTERM end the program without a traceback."""
 
     async def connected() -> _T:
-        async with connect(connection.master, **connection.credentials()) as client:
+        async with connection.dial()() as client:
             return await work(client)
 
     try:

@@ -1,30 +1,49 @@
 """The `apportion` command. Each subcommand is imported only when it is run."""
 
-import io
-import os
 import sys
-from importlib.metadata import version
 
 from cyclopts import App, Group
 
+from apportion.allocator.cli.streams import outlast_readers
 from apportion.proto.errors import Refusal, lone_error
 
 _COMMANDS = {
-    "Run a cluster": {
-        "demo": ("demo:demo", "Watch shares converge on a simulated cluster."),
+    "Start a cluster": {
+        "demo": ("cluster.demo:demo", "Watch shares converge on a simulated cluster."),
+        "init": ("cluster.init:init", "Make the credentials and the certificate for a real cluster."),
         "serve": ("serve:app", "Run the daemon."),
-        "agents": ("agents:agents", "Connect simulated agents to a daemon."),
-        "framework": ("framework:framework", "Connect a simulated framework to a daemon."),
+        "worker": ("cluster.worker:worker", "Offer this machine to a daemon, and run its tasks."),
+        "agents": ("agents:agents", "Connect simulated agents. To list a cluster's agents, use `nodes`."),
+        "framework": ("framework:framework", "Connect a simulated framework."),
     },
-    "Operate it": {
-        "roles": ("roles:roles", "Show the role tree, with weight, share, quota and use."),
-        "frameworks": ("frameworks:frameworks", "List the frameworks."),
-        "weight": ("weight:weight", "Show or set weights."),
-        "quota": ("quota:quota", "Show, set or remove quota."),
-        "clock": ("clock:clock", "Show, advance or settle the clock."),
-        "why": ("why:why", "Explain why a framework or a pod is getting nothing."),
+    "Run work": {
+        "run": ("jobs.run:run", "Run a command on the cluster, and show its output."),
         "submit": ("submit:submit", "Submit pods from Kubernetes manifests."),
         "pods": ("pods:pods", "List or delete pods."),
+        "logs": ("jobs.logs:logs", "Show the output of a job, a pod or a task."),
+        "kill": ("jobs.kill:kill", "Kill jobs, pods or tasks."),
+        "why": ("why:why", "Explain why a framework or a pod is getting nothing."),
+    },
+    "Share it out": {
+        "roles": ("operate.roles:roles", "Show the role tree, with weight, share, quota and use."),
+        "weight": ("operate.weight:weight", "Show or set weights."),
+        "quota": ("operate.quota:quota", "Show, set or remove quota."),
+        "reserve": ("operate.reservations:reserve", "Reserve part of a node for a role."),
+        "unreserve": ("operate.reservations:unreserve", "Undo a reservation."),
+    },
+    "Operate it": {
+        "nodes": ("operate.nodes:nodes", "List the nodes: workers and other agents."),
+        "describe": ("operate.nodes:describe", "Show a node in full, with what runs on it."),
+        "frameworks": ("operate.frameworks:frameworks", "List the frameworks."),
+        "tasks": ("operate.tasks:tasks", "List the tasks."),
+        "offers": ("operate.offers:offers", "List the outstanding offers."),
+        "teardown": ("operate.frameworks:teardown", "Remove a framework, and kill its tasks."),
+        "cordon": ("operate.draining:cordon", "Keep new work off nodes."),
+        "uncordon": ("operate.draining:uncordon", "Let nodes take work again."),
+        "drain": ("operate.draining:drain", "Cordon nodes, and end what runs on them."),
+        "remove": ("operate.draining:remove", "Take nodes out of the cluster."),
+        "maintenance": ("operate.maintenance:app", "Show or change the maintenance windows."),
+        "clock": ("clock:clock", "Show, advance or settle the clock."),
     },
     "Work offline": {
         "replay": ("replay:replay", "Play a trace through the allocator."),
@@ -39,7 +58,7 @@ _COMMANDS = {
 
 
 def build_app(chosen: list[str]) -> App:
-    app = App(name="apportion", help="A fair-share cluster allocator.", version=lambda: version("apportion"))
+    app = App(name="apportion", help="A fair-share cluster allocator.", version=_version)
     app["--help"].group = app["--version"].group = Group("Options", sort_key=len(_COMMANDS))
     for order, (title, commands) in enumerate(_COMMANDS.items()):
         group = Group(title, sort_key=order)
@@ -50,20 +69,18 @@ def build_app(chosen: list[str]) -> App:
     return app
 
 
-def _flush(_: object) -> None:
-    """Before the exit, where a reader that has gone would be a traceback."""
-    print(end="", flush=True)
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("apportion")
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    outlast_readers()
     try:
         with lone_error():
-            build_app(sys.argv[1:2])(result_action=_flush)
-    except BrokenPipeError:
-        # The reader has gone, as with `| head`. Python would complain again as it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            build_app(sys.argv[1:2])(result_action="return_value")
+        sys.stdout.flush()
     except Refusal as refusal:
         sys.exit(f"apportion: {refusal}")
     except OSError as error:

@@ -28,6 +28,19 @@ def warn(*warnings: str) -> None:
         print(f"warning: {printable(warning)}", file=sys.stderr)
 
 
+def say(text: str) -> None:
+    """A command's own remark, kept apart from what it was asked to print."""
+    print(f"apportion: {printable(text)}", file=sys.stderr)
+
+
+def print_changed(names: Sequence[str], kind: str, change: str, as_json: bool) -> None:
+    """As kubectl does: `node/gpu-1 cordoned`."""
+    if as_json:
+        print_json({change.replace(" ", "_"): list(names)})
+    else:
+        print("\n".join(printable(f"{kind}/{name} {change}") for name in names), flush=True)
+
+
 def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str] = ()
 ) -> None:
@@ -50,13 +63,21 @@ def percent(share: float) -> str:
     return f"{share:.1%}"
 
 
+def span(seconds: float) -> str:
+    """In its largest unit that counts at least two: `45s`, `3h`."""
+    for unit, size in (("d", 86_400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{max(seconds, 0):.0f}s"
+
+
 def amounts(values: Mapping[str, float]) -> str:
     """For people: `cpus 12, mem 1.5 GiB`."""
     names = sorted(values, key=lambda name: (_FIRST_NAMES.get(name, len(_FIRST_NAMES)), name))
-    return ", ".join(f"{name} {_amount(name, values[name])}" for name in names) or "-"
+    return ", ".join(f"{name} {amount(name, values[name])}" for name in names) or "-"
 
 
-def _amount(name: str, value: float) -> str:
+def amount(name: str, value: float) -> str:
     if name not in ("mem", "disk") or not value:
         return number(value)
     power = 0

@@ -71,7 +71,23 @@ async def test_a_quota_on_what_no_agent_has_gets_a_warning(apportion):
     await apportion("quota", "eng", "--limit", "cpus:8;gpus:0")
     assert apportion.warned == ""
     await apportion("quota", "eng", "--limit", "cpu:8")
-    assert apportion.warned == "warning: no agent has cpu; the cluster has cpus, mem\n"
+    assert apportion.warned.splitlines() == [
+        "warning: no agent has cpu; the cluster has cpus, mem",
+        "warning: this drops the limit of eng on cpus, which was 8",
+        "warning: this drops the limit of eng on gpus, which was 0",
+    ]
+
+
+async def test_quota_shows_the_tightest_limits_that_a_role_inherits(apportion):
+    await apportion("quota", "eng", "--limit", "cpus:8;mem:2048")
+    await apportion("quota", "eng/web", "--limit", "cpus:6")
+    assert await apportion("quota", "eng/web/canary") == [
+        "ROLE            GUARANTEE  LIMIT  CONSUMED  INHERITED",
+        "eng/web/canary  -          -      -         cpus 6 (from eng/web), mem 2 GiB (from eng)",
+    ]
+    listed = {each["role"]: each["inherited_limits"] for each in await apportion("quota", "--json")}
+    assert listed["eng"] == {}
+    assert listed["eng/web"]["cpus"] == {"role": "eng", "limit": 8, "consumed": 0}
 
 
 async def test_a_principal_needs_its_secret(apportion, monkeypatch):

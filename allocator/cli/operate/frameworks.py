@@ -1,8 +1,8 @@
-"""`apportion frameworks`."""
+"""`apportion frameworks` and `apportion teardown`."""
 
 from apportion.agents import Client
 from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.output import JsonFlag, amounts, percent, print_json, print_table
+from apportion.allocator.cli.output import JsonFlag, amounts, percent, print_changed, print_json, print_table
 from apportion.proto.messages.queries import FrameworkView
 
 _ROLES_SHOWN = 3
@@ -18,6 +18,21 @@ def frameworks(*, json: JsonFlag = False, connection: Connection = Connection())
         print_table(["id", "name", "roles", "state", *_NUMBERS, "used"], map(_row, views), right=_NUMBERS)
     else:
         print("No framework is subscribed.")
+
+
+def teardown(framework: str, /, *, json: JsonFlag = False, connection: Connection = Connection()) -> None:
+    """Remove a framework for good, and kill its tasks.
+
+    Args:
+        framework: Its id or name.
+    """
+
+    async def work(client: Client) -> str:
+        framework_id = await client.framework_id(framework)
+        await client.remove_framework(framework_id)
+        return framework_id
+
+    print_changed([run(connection, work)], "framework", "torn down", json)
 
 
 def _row(view: FrameworkView) -> list[object]:
