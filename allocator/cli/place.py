@@ -9,9 +9,9 @@ from cyclopts import Parameter
 from apportion.allocator.cli.manifests import read_files
 from apportion.allocator.cli.output import JsonFlag, print_json, print_table, warn
 from apportion.allocator.cli.why_pod import print_explanation
-from apportion.allocator.daemon.plugins import load_policy
 from apportion.allocator.placement import Placer
 from apportion.allocator.placement.offline import Outcome, explain_turn, load_cluster, place_pods
+from apportion.allocator.plugins import load_policy
 from apportion.proto.errors import Refusal
 from apportion.proto.kube import Manifests
 
@@ -41,8 +41,8 @@ def place(
         )
     default = load_policy(policy)
     placer = Placer(default.name, [default])
-    snapshot = read_files(cluster)
-    wanted = read_files(pods, snapshot.priorities)
+    snapshot = read_files(cluster, snapshot=True)
+    wanted = read_files(pods, snapshot.context)
     if not snapshot.nodes:
         warn(*snapshot.warnings[:3])
         raise Refusal(f"{cluster[0]}: there is no Node in it")

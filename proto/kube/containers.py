@@ -1,36 +1,28 @@
-"""What a pod's containers ask for between them."""
+"""A pod's containers: their ports, and the program that the first of them runs."""
 
+import re
 import shlex
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
-from apportion.proto.kube.quantities import Quantity, Thousandths, read_thousandths, to_resources
-from apportion.proto.kube.schema import Loose, Strict
+from apportion.proto import limits
+from apportion.proto.errors import Refusal
+from apportion.proto.kube.quantities import Quantity
+from apportion.proto.kube.schema import Loose, Strict, convert
 from apportion.proto.messages.pods import HostPort
 
 _Port = Annotated[int, Meta(ge=0, le=65535)]
 _SHELLS = frozenset(("sh", "bash", "ash", "dash"))
+_REFERENCE = re.compile(r"\$\$|\$\(([^)$]*)\)")
 
 
 class Requirements(Strict, frozen=True):
     requests: dict[str, Quantity] = {}
     limits: dict[str, Quantity] = {}
     claims: list[Any] = []
-
-    def read(self, field: str) -> tuple[Thousandths, Thousandths]:
-        """The requests and the limits."""
-        return read_amounts(self.requests, f"{field}.requests"), read_amounts(self.limits, f"{field}.limits")
-
-
-def read_amounts(quantities: dict[str, Quantity], field: str) -> Thousandths:
-    amounts = read_thousandths(quantities, field)
-    if amounts:
-        to_resources(amounts, field)  # Refuses a bad name while its place is still known.
-    return amounts
 
 
 class _ContainerPort(Strict, frozen=True):
@@ -41,11 +33,21 @@ class _ContainerPort(Strict, frozen=True):
     name: str = ""
 
 
+class _Variable(Loose, frozen=True):
+    name: str
+    value: str = ""
+    value_from: Any = None
+
+
 class Container(Loose, frozen=True):
+    name: Any = ""
+    image: str = ""
     resources: Requirements = Requirements()
     ports: tuple[_ContainerPort, ...] = ()
     command: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
+    env: Any = None
+    working_dir: str = ""
     restart_policy: str = ""
 
     @property
@@ -53,30 +55,40 @@ class Container(Loose, frozen=True):
         """Whether, as an init container, it is a sidecar."""
         return self.restart_policy == "Always"
 
-    def requests(self, field: str) -> Counter[str]:
-        requests, limits = self.resources.read(f"{field}.resources")
-        return Counter(limits | requests)
-
     def command_line(self) -> str | None:
         words = (*self.command, *self.args)
         if len(words) == 3 and words[0].rpartition("/")[2] in _SHELLS and words[1] == "-c":
             return words[2]
         return shlex.join(words) or None
 
+    def program(self, field: str) -> tuple[tuple[str, ...], dict[str, str]]:
+        """Its arguments, and the variables that are given by value. Only the image knows its entrypoint."""
+        environment = _Environment(field)
+        for each in convert(self.env or (), tuple[_Variable, ...], f"{field}.env"):
+            if not each.value_from:
+                environment.variables[each.name] = environment.expand(each.value)
+        words = (*self.command, *self.args) if self.command else ()
+        return tuple(map(environment.expand, words)), environment.variables
 
-def total_requests(containers: Sequence[Container], initial: Sequence[Container], field: str) -> Counter[str]:
-    """The most that is needed at one time: by an init container and the sidecars before it, or in the end."""
-    running: Counter[str] = Counter()
-    peak: Counter[str] = Counter()
-    for index, container in enumerate(initial):
-        requests = container.requests(f"{field}.initContainers[{index}]")
-        if container.keeps_running:
-            running += requests
-        else:
-            peak |= running + requests
-    for index, container in enumerate(containers):
-        running += container.requests(f"{field}.containers[{index}]")
-    return running | peak
+
+class _Environment:
+    def __init__(self, field: str) -> None:
+        self.variables: dict[str, str] = {}
+        self._field = field
+        self._expanded = 0
+
+    def expand(self, text: str) -> str:
+        """`$(NAME)` is an earlier variable if there is one of that name, and `$$` is `$`."""
+        return _REFERENCE.sub(self._value, text)
+
+    def _value(self, reference: re.Match[str]) -> str:
+        value = "$" if reference[1] is None else self.variables.get(reference[1], reference[0])
+        self._expanded += len(value)
+        if self._expanded > limits.TEXT_LENGTH:
+            raise Refusal(
+                f"{self._field}: variables expand past the limit of {limits.TEXT_LENGTH} bytes", "limit"
+            )
+        return value
 
 
 def host_ports(containers: Sequence[Container], host_network: bool) -> Iterator[HostPort]:

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from fractions import Fraction
 from functools import lru_cache
 
-from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.kube.schema import located
 from apportion.proto.resources import Kind, Resources
-from apportion.proto.resources.amounts import SIZED, UNITS_PER_BYTE, grain
+from apportion.proto.resources.amounts import SIZED, UNITS_PER_BYTE, grain, largest_amount
 
 Quantity = str | int | float
 Thousandths = dict[str, int]
@@ -37,7 +36,7 @@ def parse_quantity(quantity: Quantity) -> Fraction:
     return Fraction(match[1]) * (Fraction(10) ** int(match[2]) if match[2] else _SUFFIXES[match[3]])
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=4096, typed=True)
 def _thousandths(quantity: Quantity) -> int:
     return math.ceil(parse_quantity(quantity) * 1000)
 
@@ -63,7 +62,12 @@ def is_resource(name: str) -> bool:
 
 def to_resources(amounts: Thousandths, field: str) -> Resources:
     with located(field):
-        return Resources.checked(_entry(name, amount) for name, amount in sorted(amounts.items()))
+        return _shared_resources(tuple(amounts.items()))
+
+
+@lru_cache(maxsize=4096)
+def _shared_resources(amounts: tuple[tuple[str, int], ...]) -> Resources:
+    return Resources.checked(_entry(name, amount) for name, amount in sorted(amounts))
 
 
 def read_resources(quantities: Mapping[str, Quantity], field: str = "resources") -> Resources:
@@ -80,8 +84,10 @@ def _entry(name: str, thousandths: int) -> tuple[Kind, int]:
         units = whole * UNITS_PER_BYTE
     elif name.startswith(_HUGE_PAGES):  # Counted in pages, because bytes could pass the limit on amounts.
         units = -(-whole * 1000 // max(1, read_whole(name.removeprefix(_HUGE_PAGES), name)))
-    else:
-        units = thousandths if name in OUR_NAMES else whole * 1000
-    if units > limits.AMOUNT * 1000 * grain(ours):
+    elif name in OUR_NAMES:
+        units = thousandths
+    else:  # Nodes give 2**63 - 1 of an extended resource to mean plenty.
+        units = min(whole, largest_amount(name)) * 1000
+    if units > largest_amount(ours) * 1000 * grain(ours):
         raise Refusal(f"the amount of {quote(name)} is too large", "limit")
     return Kind(ours), units

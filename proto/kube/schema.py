@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
 
-from apportion.proto.errors import Refusal
+from apportion.proto.errors import Refusal, quote
 from apportion.proto.kube.checks import check_requirement
+from apportion.proto.kube.mending import mend
 from apportion.proto.messages.pods import NodeTerm, Requirement, Selector
 
 _T = TypeVar("_T")
+
+Key = tuple[str, str, str]
+"""An object's kind, namespace and name."""
 
 
 class Loose(Struct, frozen=True, rename="camel"):
@@ -31,9 +36,13 @@ def located(place: str) -> Iterator[None]:
         raise Refusal(f"{place}: {refusal}", refusal.code) from None
 
 
-def convert(plain: Any, expected: type[_T], field: str) -> _T:
+def convert(plain: Any, expected: type[_T], field: str, drop_unknown: bool = False) -> _T:
+    """`drop_unknown` is for what an API server wrote, which may be newer than we are but never misspells."""
     try:
-        return msgspec.convert(plain, expected, strict=False)
+        try:
+            return msgspec.convert(plain, expected, strict=False)
+        except msgspec.ValidationError:
+            return msgspec.convert(mend(plain, expected, drop_unknown), expected, strict=False)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$")
         problem = problem.replace("`bool`, got `str`", "true or false")
@@ -43,9 +52,29 @@ def convert(plain: Any, expected: type[_T], field: str) -> _T:
         raise Refusal(f"{field or 'the top level'}: holds text that is not valid Unicode") from None
 
 
+def read_time(text: str, field: str) -> float | None:
+    """In seconds since 1970."""
+    try:
+        time = datetime.fromisoformat(text) if text else None
+    except ValueError:
+        raise Refusal(f"{field}: {quote(text)} is not a time such as 2030-01-31T12:00:00Z") from None
+    return time and time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+
+class Condition(Loose, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+
+    @property
+    def holds(self) -> bool:
+        return self.status.lower() == "true"
+
+
 class _Owner(Loose, frozen=True):
     kind: str = ""
     name: str = ""
+    controller: bool = False
 
 
 class Metadata(Loose, frozen=True):
@@ -54,11 +83,25 @@ class Metadata(Loose, frozen=True):
     namespace: str = ""
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
+    creation_timestamp: str | None = None
     deletion_timestamp: str = ""
     owner_references: tuple[_Owner, ...] = ()
 
-    def key(self, kind: str) -> tuple[str, str, str]:
+    def key(self, kind: str) -> Key:
         return kind, self.namespace or "default", self.name
+
+    def controller(self) -> Key | None:
+        """The owner that is marked as such, or else the first."""
+        owner = max(self.owner_references, key=lambda each: each.controller, default=None)
+        return None if owner is None else (owner.kind, self.namespace or "default", owner.name)
+
+
+class Object(Loose, frozen=True):
+    metadata: Metadata = Metadata()
+
+
+def read_metadata(plain: dict[str, Any]) -> Metadata:
+    return convert(plain, Object, "").metadata
 
 
 class Expression(Strict, frozen=True):

@@ -4,11 +4,18 @@ from typing import Any, Literal
 
 from apportion.proto.errors import Refusal
 from apportion.proto.kube.quantities import Quantity, read_whole
-from apportion.proto.kube.schema import LabelSelector, Loose, Metadata, NodeSelector, Strict, convert
+from apportion.proto.kube.schema import LabelSelector, Loose, NodeSelector, Object, Strict, convert
 from apportion.proto.messages.pods import AccessMode, Claim, NodeTerm, Requirement, StorageClass, Volume
 
 _Mode = Literal["Filesystem", "Block"]
 _OLD_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+_DEFAULT_ANNOTATIONS = [f"storageclass.{beta}kubernetes.io/is-default-class" for beta in ("", "beta.")]
+_MIGRATED_PROVISIONERS = {
+    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
+    "kubernetes.io/azure-disk": "disk.csi.azure.com",
+    "kubernetes.io/cinder": "cinder.csi.openstack.org",
+    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
+}
 
 
 class _TopologyExpression(Strict, frozen=True):
@@ -20,14 +27,15 @@ class _Topology(Strict, frozen=True):
     match_label_expressions: tuple[_TopologyExpression, ...] = ()
 
 
-class _Class(Loose, frozen=True):
+class _Class(Object, frozen=True):
     provisioner: str = ""
     volume_binding_mode: Literal["Immediate", "WaitForFirstConsumer"] = "Immediate"
     allowed_topologies: tuple[_Topology, ...] = ()
 
 
-def read_class(plain: dict[str, Any], metadata: Metadata) -> StorageClass:
+def read_class(plain: dict[str, Any]) -> StorageClass:
     read = convert(plain, _Class, "")
+    metadata = read.metadata
     return StorageClass(
         metadata.name,
         provisions=read.provisioner not in ("", "kubernetes.io/no-provisioner"),
@@ -36,7 +44,8 @@ def read_class(plain: dict[str, Any], metadata: Metadata) -> StorageClass:
             NodeTerm(tuple(Requirement(each.key, "In", each.values) for each in term.match_label_expressions))
             for term in read.allowed_topologies
         ),
-        default=metadata.annotations.get("storageclass.kubernetes.io/is-default-class") == "true",
+        default=any(metadata.annotations.get(key) == "true" for key in _DEFAULT_ANNOTATIONS),
+        driver=_MIGRATED_PROVISIONERS.get(read.provisioner, read.provisioner),
     )
 
 
@@ -46,11 +55,16 @@ class _Status(Loose, frozen=True):
 
 class _Reference(Loose, frozen=True):
     name: str
-    namespace: str = "default"
+    namespace: str = ""
 
 
 class _VolumeAffinity(Strict, frozen=True):
     required: NodeSelector | None = None
+
+
+class _CsiSource(Loose, frozen=True):
+    driver: str = ""
+    volume_handle: str = ""
 
 
 class _VolumeSpec(Loose, frozen=True):
@@ -60,16 +74,17 @@ class _VolumeSpec(Loose, frozen=True):
     volume_mode: _Mode = "Filesystem"
     node_affinity: _VolumeAffinity = _VolumeAffinity()
     claim_ref: _Reference | None = None
+    csi: _CsiSource = _CsiSource()
 
 
-class _Volume(Loose, frozen=True):
+class _Volume(Object, frozen=True, kw_only=True):
     spec: _VolumeSpec
     status: _Status = _Status()
 
 
-def read_volume(plain: dict[str, Any], metadata: Metadata) -> Volume:
+def read_volume(plain: dict[str, Any]) -> Volume:
     read = convert(plain, _Volume, "")
-    spec, phase = read.spec, read.status.phase
+    metadata, spec, phase = read.metadata, read.spec, read.status.phase
     # A released volume still names its old claim, but no new claim of that name may have it.
     reference = None if phase in ("Released", "Failed") else spec.claim_ref
     return Volume(
@@ -80,8 +95,10 @@ def read_volume(plain: dict[str, Any], metadata: Metadata) -> Volume:
         block=spec.volume_mode == "Block",
         labels=metadata.labels,
         node_affinity=spec.node_affinity.required.read() if spec.node_affinity.required else (),
-        claim=f"{reference.namespace}/{reference.name}" if reference else "",
+        claim=f"{reference.namespace or 'default'}/{reference.name}" if reference else "",
         available=phase in ("", "Available") and not metadata.deletion_timestamp,
+        driver=spec.csi.driver or metadata.annotations.get("pv.kubernetes.io/migrated-to", ""),
+        handle=spec.csi.volume_handle,
     )
 
 
@@ -99,13 +116,14 @@ class _ClaimSpec(Loose, frozen=True):
     volume_name: str = ""
 
 
-class _Claim(Loose, frozen=True):
+class _Claim(Object, frozen=True, kw_only=True):
     spec: _ClaimSpec
     status: _Status = _Status()
 
 
-def read_claim(plain: dict[str, Any], metadata: Metadata, field: str = "") -> Claim:
+def read_claim(plain: dict[str, Any], field: str = "") -> Claim:
     read = convert(plain, _Claim, field)
+    metadata = read.metadata
     return Claim(
         metadata.name,
         _size(read.spec.resources.requests, f"{field}.spec.resources.requests".lstrip(".")),
@@ -116,11 +134,12 @@ def read_claim(plain: dict[str, Any], metadata: Metadata, field: str = "") -> Cl
         selector=read.spec.selector.read(),
         volume=read.spec.volume_name,
         node=metadata.annotations.get("volume.kubernetes.io/selected-node", ""),
-        defect=_defect(read, metadata),
+        defect=_defect(read),
     )
 
 
-def _defect(claim: _Claim, metadata: Metadata) -> str:
+def _defect(claim: _Claim) -> str:
+    metadata = claim.metadata
     if metadata.deletion_timestamp:
         return "is being deleted"
     if claim.status.phase == "Lost":

@@ -30,6 +30,7 @@ _FIELDS = {
         """minReadySeconds ordinals persistentVolumeClaimRetentionPolicy podManagementPolicy replicas
         revisionHistoryLimit serviceName updateStrategy volumeClaimTemplates"""
     ),
+    "DaemonSet": _workload("minReadySeconds revisionHistoryLimit updateStrategy"),
     "Job": _workload(
         """activeDeadlineSeconds backoffLimit backoffLimitPerIndex completionMode completions managedBy
         manualSelector maxFailedIndexes parallelism podFailurePolicy podReplacementPolicy successPolicy
@@ -51,10 +52,11 @@ _KNOWN = {
 def strays_in_object(kind: str, plain: Mapping[str, Any]) -> Iterator[str]:
     """Warnings about an object that has been read. Its pod spec is not looked at."""
     for path, known in _KNOWN.get(kind, {}).items():
-        part = plain
+        part: Any = plain
         for key in filter(None, path.split(".")):
-            part = part.get(key, {})
-        yield from strays(part, known, path)
+            part = part.get(key) if isinstance(part, dict) else None
+        if isinstance(part, dict) and not part.keys() <= known:
+            yield from strays(part, known, path)
 
 
 def strays(plain: Mapping[str, Any], known: Collection[str], field: str) -> Iterator[str]:

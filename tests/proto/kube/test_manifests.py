@@ -8,8 +8,9 @@ import yaml
 
 from apportion.proto import Refusal, Resources
 from apportion.proto.kube import read_manifests
-from apportion.proto.kube.manifests import read_pod_spec, read_together
+from apportion.proto.kube.new_pods import read_pod_spec
 from apportion.proto.kube.quantities import parse_quantity
+from apportion.proto.kube.reader import read_together
 from apportion.proto.messages.pods import Requirement
 
 CLUSTERS = Path(__file__).parents[2] / "placement" / "clusters"
@@ -141,7 +142,7 @@ def test_pods_get_the_labels_and_names_that_their_controller_gives():
 
 def test_files_are_read_as_one():
     def together(*objects):
-        return read_together([(json.dumps(each), f"{n}.json") for n, each in enumerate(objects)], {})
+        return read_together([(json.dumps(each), f"{n}.json") for n, each in enumerate(objects)])
 
     high = {"kind": "PriorityClass", "metadata": {"name": "high"}, "value": 7}
     assert together(pod(priorityClassName="high"), high, high).pods[0].priority == 7
@@ -214,15 +215,13 @@ def test_anchors_and_merges_work():
 @pytest.mark.parametrize(
     ("manifest", "warning"),
     [
-        (pod(schedulingGates=[{"name": "g"}]), "spec.schedulingGates"),
         (pod(resourceClaims=[{"name": "g"}]), "spec.resourceClaims"),
         (pod(nodeselector={"a": "b"}), "spec.nodeselector"),
         (pod(containers=[{"resource": {"cpu": 1}}]), "spec.containers[0].resource"),
         (pod(volumes=[{"name": "v", "iscsi": {"lun": 0}}]), "spec.volumes[0].iscsi"),
         (pod(priorityClassName="high"), "spec.priorityClassName"),
         (pod(runtimeClassName="kata"), "spec.runtimeClassName"),
-        (pod(priority=1, preemptionPolicy="PreemptLowerPriority"), "spec.preemptionPolicy"),
-        (pod() | {"kind": "DaemonSet"}, "this kind of object"),
+        ({"kind": "ResourceQuota", "metadata": {"name": "p"}}, "this kind of object"),
     ],
 )
 def test_what_is_not_honoured_is_warned_of(manifest, warning):
