@@ -1,4 +1,4 @@
-"""Two small things that Trio leaves to its users."""
+"""Small things that Trio leaves to its users."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -6,6 +6,14 @@ from contextlib import asynccontextmanager
 import trio
 
 from apportion.proto.errors import lone_error
+
+
+def check_trio(what: str) -> None:
+    if not trio.lowlevel.in_trio_task():
+        raise RuntimeError(
+            f"{what} needs Trio: call it within trio.run, or in a test marked @pytest.mark.trio. To test on "
+            "asyncio, in threads or in a plain function, use apportion.allocator.testing.sync_cluster"
+        )
 
 
 @asynccontextmanager

@@ -1,7 +1,7 @@
 """The rules for role names and ids."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
@@ -50,3 +50,12 @@ def lineage(role: str) -> Iterator[str]:
     while role:
         yield role
         role = role.rpartition("/")[0]
+
+
+def framework_id_of(id_or_name: str, names: Mapping[str, str]) -> str:
+    """Given every framework's name by its id. What is no framework's name is taken for an id."""
+    named = [] if id_or_name in names else [each for each, name in names.items() if name == id_or_name]
+    if len(named) > 1:
+        ids = ", ".join(named[:5])
+        raise Refusal(f"{len(named)} frameworks are named {quote(id_or_name)}; give an id, such as {ids}")
+    return named[0] if named else id_or_name

@@ -10,13 +10,21 @@ import trio
 
 from apportion.agents.client.client import Client
 from apportion.agents.client.socket_link import SocketLink
-from apportion.agents.concurrency import background
+from apportion.agents.concurrency import background, check_trio
 from apportion.proto import limits
 from apportion.proto.addresses import split_address
 from apportion.proto.codec import from_plain
 from apportion.proto.errors import Refusal
 from apportion.proto.frames import pack
-from apportion.proto.messages.session import PROTOCOL_VERSION, Error, Heartbeat, Hello, Reply, Welcome
+from apportion.proto.messages.session import (
+    PROTOCOL_VERSION,
+    REVISION,
+    Error,
+    Heartbeat,
+    Hello,
+    Reply,
+    Welcome,
+)
 
 _ELECTION_SECONDS = 15.0
 _RETRY_SECONDS = 0.1
@@ -41,8 +49,9 @@ async def connect(
     `tls=True` trusts the system's authorities. `wait` is how long to keep trying while no daemon answers.
     With `heartbeat`, the connection vouches for its agents, and is given up if the daemon goes silent.
     """
+    check_trio("connect")
     context = ssl.create_default_context() if tls is True else tls or None
-    search = _Search(_addresses(masters), Hello(PROTOCOL_VERSION, principal, secret), context)
+    search = _Search(_addresses(masters), Hello(PROTOCOL_VERSION, principal, secret, REVISION), context)
     link, welcome = await search.find_leader(wait)
     async with background() as nursery:
         nursery.start_soon(link.write_forever)

@@ -6,16 +6,17 @@ from itertools import islice
 from msgspec.structs import replace
 
 from apportion.agents.client.client import Client
-from apportion.agents.simulators.simulation import warn
+from apportion.agents.client.reconnecting import warn
 from apportion.agents.simulators.workload import Workload
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.agents import (
     AgentEvent,
     AgentRemoved,
     AgentSpec,
+    EndTask,
+    RegisterAgain,
     RegisterAgents,
     Registration,
-    ReportTasks,
     Taint,
     UnregisterAgents,
     UpdateAgent,
@@ -37,15 +38,17 @@ def identical_agents(
     labels: Mapping[str, str] | None = None,
     taints: Iterable[Taint] = (),
     max_pods: int | None = None,
+    hostname: str = "",
+    address: str = "",
 ) -> list[AgentSpec]:
-    """Agents named `agent-00000`, `agent-00001` and so on."""
-    total = Resources.parse(resources)
-    rest = dict(attributes or {}), dict(labels or {}), tuple(taints), False, max_pods
-    return [AgentSpec(f"{prefix}-{number:05d}", total, "", *rest) for number in range(first, first + count)]
+    """Agents named `agent-00000`, `agent-00001` and so on. Without a `hostname`, each one's is its name."""
+    fields = dict(attributes or {}), dict(labels or {}), tuple(taints), False, max_pods
+    model = AgentSpec("", Resources.parse(resources), hostname, *fields, address=address)
+    return [replace(model, id=f"{prefix}-{number:05d}") for number in range(first, first + count)]
 
 
 class SimulatedAgents:
-    """A task whose command is `sleep N` finishes after N seconds. Any other runs until it is killed.
+    """A task whose command is `sleep N` or `exit N` ends as it says. Any other runs until it is killed.
 
     A share of the tasks, `failure_rate`, fails on the way, and each takes up to `start_delay` seconds to
     start. With `rename`, agents whose ids are taken register as ID-2, ID-3 and so on.
@@ -66,13 +69,15 @@ class SimulatedAgents:
         """Those that are registered, by id."""
         self._newcomers = list(agents)
         self._workload = Workload(failure_rate, start_delay, seed)
+        self._recalled: list[str] = []
         self._rename = rename
         self._copy = 1
         self._client: Client | None = None
 
     async def register(self, agents: Iterable[AgentSpec | Registration]) -> None:
         """Add agents while connected. A `Registration` brings tasks that the agent already runs."""
-        registrations = (Registration(each) if isinstance(each, AgentSpec) else each for each in agents)
+        given = (Registration(each) if isinstance(each, AgentSpec) else each for each in agents)
+        registrations = (replace(each, simulated=True, wants_runs=True) for each in given)
         for batch in _batches(registrations):
             await self._introduce(batch)
         await self._connected().ask_to_react()
@@ -91,22 +96,34 @@ class SimulatedAgents:
 
     async def join(self, client: Client) -> None:
         self._client = client
-        client.listen(AgentEvent, self._workload.hear)
+        self._recalled.clear()
+        client.listen(AgentEvent, self._workload.tasks.hear)
         client.listen(AgentRemoved, lambda event: self._drop(event.agent_id))
-        known = list(self.agents.values())
-        for batch in _batches(Registration(spec, self._workload.tasks_on(spec.id), True) for spec in known):
+        client.listen(EndTask, lambda event: self._workload.end(event.ending))
+        client.listen(RegisterAgain, lambda event: self._recalled.append(event.agent_id))
+        for batch in _batches(self._returning(list(self.agents))):
             await self._bring_back(batch)
         newcomers, self._newcomers = self._newcomers, []
         await self.register(newcomers)
 
     async def react(self, now: float) -> float | None:
-        reports = list(self._workload.reports(now))
-        for start in range(0, len(reports), _BATCH):
-            await self._connected().send(ReportTasks(reports[start : start + _BATCH]))
+        client, reports = self._connected(), self._workload.reports(now)
+        if self._recalled:
+            recalled, self._recalled = self._recalled, []
+            for batch in _batches(self._returning(dict.fromkeys(recalled))):
+                await client.send(RegisterAgents(batch))
+        for command in reports:
+            await client.send(command)
         return self._workload.next_deadline()
 
     async def leave(self) -> None:
         await self.unregister(list(self.agents))
+
+    def _returning(self, agent_ids: Iterable[str]) -> Iterator[Registration]:
+        for agent_id in agent_ids:
+            if agent_id in self.agents:
+                tasks = self._workload.tasks.on(agent_id)
+                yield Registration(self.agents[agent_id], tasks, True, simulated=True, wants_runs=True)
 
     async def _introduce(self, batch: list[Registration]) -> None:
         while True:
@@ -142,7 +159,7 @@ class SimulatedAgents:
 
     def _drop(self, agent_id: str) -> None:
         self.agents.pop(agent_id, None)
-        self._workload.drop_agent(agent_id)
+        self._workload.tasks.drop_agent(agent_id)
 
     def _connected(self) -> Client:
         if self._client is None:

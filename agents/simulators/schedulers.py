@@ -53,7 +53,7 @@ class _SimulatedFramework:
             if isinstance(event, Update):
                 self._note(event)
                 await self._framework.acknowledge(event)
-            elif isinstance(event, Unsubscribed):
+            elif isinstance(event, Unsubscribed) and event.reason != "dropped":
                 self.done, self.failure = True, event.message
         return None if self._framework.ended else await self._decide(now)
 

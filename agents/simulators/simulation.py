@@ -2,19 +2,20 @@
 
 import math
 import ssl
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Protocol
 
 import trio
 
 from apportion.agents.client.client import Client
 from apportion.agents.client.connecting import connect
-from apportion.agents.concurrency import background
+from apportion.agents.client.reconnecting import Dial, stay_connected
+from apportion.agents.concurrency import Bell, background, check_trio
 from apportion.proto.durations import to_nanos, to_seconds
 from apportion.proto.errors import Refusal
+from apportion.proto.messages.frameworks import Unsubscribed
 
-_RECONNECT_SECONDS = 0.2
 _LEAVE_SECONDS = 10.0
 # On the real clock, deadlines that are close together share one message.
 _SHORTEST_WAIT_SECONDS = 0.01
@@ -39,26 +40,18 @@ def later(now: float, seconds: float) -> float:
     return to_seconds(to_nanos(now + seconds))
 
 
-def warn(event: str, **fields: object) -> None:
-    """Silent unless the program has configured structlog, which is slow to import."""
-    import structlog
-
-    if structlog.is_configured():
-        structlog.get_logger().warning(event, **fields)
-
-
 class Simulation:
     """Some simulators that share one connection."""
 
-    def __init__(
-        self, dial: Callable[[], AbstractAsyncContextManager[Client]], simulators: Sequence[Simulator]
-    ) -> None:
+    def __init__(self, dial: Dial, simulators: Sequence[Simulator]) -> None:
         self._dial = dial
         self._simulators = simulators
         self._client: Client | None = None
         self._manual = False
         self._clock_offset = 0.0
         self._leaving = False
+        self._dropped = ""
+        self._joined = Bell()
         self._finished = trio.Event()
 
     async def wait(self) -> None:
@@ -67,25 +60,20 @@ class Simulation:
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Counts as started once all have joined. A failure before then is raised, and not retried."""
-        joined = False
-        while not self._done():
-            try:
-                async with self._dial() as client:
-                    await self._join(client)
-                    if joined:
-                        warn("reconnected")
-                    else:
-                        joined = True
-                        task_status.started()
-                    await self._serve(client)
-            except Refusal as refusal:
-                if not joined or refusal.code not in ("unavailable", "not_leader"):
-                    raise
-                if self._client:
-                    warn("disconnected", cause=str(refusal))
-                self._client = None
-                await trio.sleep(_RECONNECT_SECONDS)
+
+        async def join(client: Client) -> None:
+            nonlocal task_status
+            await self._join(client)
+            task_status.started()
+            task_status = trio.TASK_STATUS_IGNORED
+
+        await stay_connected(self._dial, self._serve, join)
         self._finished.set()
+
+    async def rejoined(self) -> None:
+        """Return once it is connected, if it has lost its connection."""
+        while not self._done() and (self._client is None or self._client.why_closed or self._dropped):
+            await self._joined.next_ring().wait()
 
     async def leave(self) -> None:
         self._leaving = True
@@ -99,6 +87,8 @@ class Simulation:
         return all(simulator.done for simulator in self._simulators)
 
     async def _join(self, client: Client) -> None:
+        self._client, self._dropped = None, ""
+        client.listen(Unsubscribed, self._note_end)
         if client.welcome:
             self._manual, now = client.welcome.manual_clock, client.welcome.now
         else:
@@ -110,6 +100,12 @@ class Simulation:
         if self._manual:
             await client.follow_clock(self._react)
         self._client = client
+        self._joined.ring()
+
+    def _note_end(self, event: Unsubscribed) -> None:
+        """A framework whose connection a test dropped comes back on a new one."""
+        if event.reason == "dropped":
+            self._dropped = event.message
 
     async def _serve(self, client: Client) -> None:
         """On the manual clock the client calls `_react` at each step, and this only watches for the end."""
@@ -118,8 +114,8 @@ class Simulation:
             deadline = None if self._manual else await self._react(trio.current_time() + self._clock_offset)
             if self._done():
                 return
-            if client.why_closed:
-                raise Refusal(client.why_closed, "unavailable")
+            if client.why_closed or self._dropped:
+                raise Refusal(client.why_closed or self._dropped, "unavailable")
             wait = math.inf if deadline is None else deadline - self._clock_offset - trio.current_time()
             with trio.move_on_after(max(wait, _SHORTEST_WAIT_SECONDS)):
                 await arrival.wait()
@@ -145,6 +141,7 @@ async def simulate(
     The block starts once all have joined. If it ends normally they leave the cluster. If it is cancelled
     or fails they only disconnect, as in a crash.
     """
+    check_trio("simulate")
     if not simulators:
         raise Refusal("there is nothing to simulate")
     simulation = Simulation(

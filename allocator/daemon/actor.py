@@ -1,23 +1,24 @@
 """The one task that owns the master. It never waits on a peer."""
 
-import time
-from collections.abc import Awaitable, Callable
+import math
+from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import trio
 
 from apportion.allocator.daemon.clocks import Clock
 from apportion.allocator.daemon.collector import not_collecting
-from apportion.allocator.daemon.logs import log, log_notes
-from apportion.allocator.daemon.outgoing import Answers, Outgoing
-from apportion.allocator.daemon.session import Call, ReplyTo, Session
+from apportion.allocator.daemon.logs import log_notes
+from apportion.allocator.daemon.outgoing import Outgoing
+from apportion.allocator.daemon.runner import Action, Runner
+from apportion.allocator.daemon.session import ReplyTo, Session
 from apportion.allocator.daemon.stats import ActorStats
 from apportion.allocator.daemon.storage import Store
 from apportion.allocator.master.master import Master
+from apportion.allocator.master.slices import Slices
 from apportion.proto.errors import Refusal
-from apportion.proto.messages.base import Command, Event
-from apportion.proto.messages.session import Error, Heartbeat, Reply
+from apportion.proto.messages.base import Command
 
 Worker = Callable[[Any], Awaitable[object]]
 """Does one of the master's slow jobs. It must end in bounded time, and not raise."""
@@ -25,27 +26,30 @@ Worker = Callable[[Any], Awaitable[object]]
 
 class Actor:
     def __init__(self, master: Master, clock: Clock, store: Store, worker: Worker, stats: ActorStats) -> None:
-        self.master = master
-        self.sessions: set[Session] = set()
-        self.jobs_running = 0
-        self.may_act = store.may_act
+        self._runner = Runner(master, stats)
+        self.sessions = self._runner.sessions
+        self._store = store
         self._clock = clock
         self._worker = worker
-        self._stats = stats
-        self._inbox: list[Callable[[], None]] = []
+        self._inbox: list[tuple[Hashable, Action]] = []
         self._idle = trio.lowlevel.ParkingLot()
-        self._answers = Answers()
         self._outgoing = Outgoing(store, stats.commit_seconds)
         stats.queue_depths = self._queue_depths
+
+    @property
+    def master(self) -> Master:
+        return self._runner.master
+
+    def may_act(self) -> bool:
+        return self._store.may_act()
 
     def submit(
         self, session: Session, command: Command[Any] | Refusal, reply_to: ReplyTo, weight: int
     ) -> None:
-        self._post(partial(self._receive, session, command, reply_to, weight))
+        self._post(session, partial(self._receive, session, command, reply_to, weight))
 
     def disconnect(self, session: Session, silent: bool) -> None:
-        self.sessions.discard(session)
-        self._post(partial(self._disconnect, session, silent))
+        self._post(session, partial(self._disconnect, session, silent))
 
     async def run(self, after_step: Callable[[], None]) -> None:
         async with trio.open_nursery() as nursery:
@@ -57,75 +61,52 @@ class Actor:
                 await self._wait(wake_at)
             raise Refusal("this daemon is no longer the leader: its lease may have ended", "unavailable")
 
-    def apply(self, session: Session, command: Command[Any], reply_to: ReplyTo) -> None:
-        try:
-            outcome = None if type(command) is Heartbeat else self.master.apply(session, command)
-        except Refusal as refusal:
-            outcome = refusal.with_traceback(None)
-        except Exception as error:
-            # One client's command must not take the cluster down, even where it finds a fault of ours.
-            log("error", "command failed", command=type(command).__name__, peer=session.name, exc_info=True)
-            outcome = Refusal(f"internal error: {type(error).__name__}; see the daemon's log", "unavailable")
-        self.reply(session, reply_to, outcome)
-
-    def reply(self, session: Session, reply_to: ReplyTo, outcome: object) -> None:
-        if isinstance(reply_to, Call):
-            self._answers.calls.append((reply_to, outcome))
-        elif isinstance(outcome, Refusal):
-            self.tell(session, Error(reply_to, outcome.code, str(outcome)))
-        elif reply_to is not None:
-            self.tell(session, Reply(reply_to, outcome))
-
-    def tell(self, session: Session, event: Event) -> None:
-        self.master.cluster.effects.events[session].append(event)
-
-    def allocate(self, waited: float) -> bool:
-        started = time.perf_counter()
-        ran = self.master.allocate()
-        if ran:
-            self._stats.cycle_seconds.add(time.perf_counter() - started)
-            self._stats.cycle_wait_seconds.add(waited)
-        return ran
-
     def _step(self, nursery: trio.Nursery) -> float:
-        """Everything that has piled up, then at most one cycle: that is how triggers merge."""
-        self._clock.catch_up(self)
+        """What has piled up, as far as time allows, then at most one cycle: that is how triggers merge."""
+        runner = self._runner
+        self._clock.catch_up(runner)
         inbox, self._inbox = self._inbox, []
-        for action in inbox:
-            action()
-        wake_at = self._clock.drive(self)
+        runner.run(inbox)
+        runner.take_turns()
+        runner.work()
+        wake_at = self._clock.drive(runner)
 
-        effects, answers, self._answers = self.master.take_effects(), self._answers, Answers()
+        effects = runner.master.take_effects()
         for job in effects.jobs:
-            self.jobs_running += 1
+            runner.jobs_running += 1
             nursery.start_soon(self._work, job)
         if effects.notes:
             log_notes(effects.notes)
-        self._outgoing.add(effects, answers)
-        return wake_at
+        for peer, why in effects.hang_ups.items():
+            cast(Session, peer).close(why)
+        self._outgoing.add(effects, runner.take_answers())
+        return -math.inf if runner.behind or runner.backlog else wake_at
 
     def _receive(
         self, session: Session, command: Command[Any] | Refusal, reply_to: ReplyTo, weight: int
-    ) -> None:
-        self._answers.handled[session] += weight
+    ) -> Slices[None] | None:
+        runner = self._runner
+        runner.answers.handled[session] += weight
         if isinstance(command, Refusal):
-            self.reply(session, reply_to, command)
-        elif not self._clock.takes(self, session, command, reply_to):
-            self.apply(session, command, reply_to)
+            runner.reply(session, reply_to, command)
+        elif not self._clock.takes(runner, session, command, reply_to):
+            return runner.apply(session, command, reply_to)
+        return None
 
-    def _disconnect(self, session: Session, silent: bool) -> None:
-        self._clock.forget(self, session)
-        self.master.disconnect(session, silent=silent)
+    def _disconnect(self, session: Session, silent: bool) -> Slices[None]:
+        yield from self._clock.forget(self._runner, session)
+        yield from self._runner.master.disconnect(session, silent=silent)
+        self.sessions.discard(session)
 
     async def _work(self, job: object) -> None:
-        self._post(partial(self._finish_job, job, await self._worker(job)))
+        self._post(self._worker, partial(self._finish_job, job, await self._worker(job)))
 
     def _finish_job(self, job: object, result: object) -> None:
-        self.jobs_running -= 1
-        self.master.answer(job, result)
+        self._runner.jobs_running -= 1
+        self._runner.master.answer(job, result)
 
-    def _post(self, action: Callable[[], None]) -> None:
-        self._inbox.append(action)
+    def _post(self, sender: Hashable, action: Action) -> None:
+        self._inbox.append((sender, action))
         if self._idle:
             self._idle.unpark_all()
 
@@ -138,4 +119,5 @@ class Actor:
 
     def _queue_depths(self) -> dict[str, int]:
         outboxes = sum(session.backlog for session in self.sessions)
-        return {"inbox": len(self._inbox), "outboxes": outboxes, "uncommitted": len(self._outgoing)}
+        inbox = len(self._inbox) + self._runner.backlog
+        return {"inbox": inbox, "outboxes": outboxes, "uncommitted": len(self._outgoing)}

@@ -3,18 +3,21 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import trio
 
+from apportion.allocator.daemon.runner import Runner
 from apportion.allocator.daemon.session import ReplyTo, Session
+from apportion.allocator.master.slices import Slices
 from apportion.proto.durations import to_nanos, to_seconds
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.base import Command
 from apportion.proto.messages.clock import Advance, ClockView, FollowClock, GetClock, Settle, StepDone
+from apportion.proto.messages.faults import RestartMaster
 
-if TYPE_CHECKING:
-    from apportion.allocator.daemon.actor import Actor
+CLOCK_COMMANDS = frozenset((GetClock, Advance, Settle, FollowClock, StepDone, RestartMaster))
 
 
 class Clock(ABC):
@@ -24,25 +27,27 @@ class Clock(ABC):
         self._interval = allocation_interval
 
     @abstractmethod
-    def now(self) -> int: ...
+    def now(self) -> int | None:
+        """None for the manual clock, whose time is a part of the master's state."""
 
     @abstractmethod
-    def catch_up(self, actor: "Actor") -> None:
+    def catch_up(self, runner: Runner) -> None:
         """Called before a step's commands."""
 
     @abstractmethod
-    def takes(self, actor: "Actor", session: Session, command: Command[Any], reply_to: ReplyTo) -> bool:
+    def takes(self, runner: Runner, session: Session, command: Command[Any], reply_to: ReplyTo) -> bool:
         """Whether the clock deals with this command, now or later, in place of the master."""
 
     @abstractmethod
-    def drive(self, actor: "Actor") -> float:
+    def drive(self, runner: Runner) -> float:
         """Called after a step's commands. Returns when, on Trio's clock, the next step is wanted."""
 
-    @abstractmethod
-    def forget(self, actor: "Actor", session: Session) -> None: ...
+    def forget(self, runner: Runner, session: Session) -> Slices[None]:
+        """Called when a session has closed, before the master hears of it."""
+        yield from ()
 
-    def view(self) -> ClockView:
-        return ClockView(to_seconds(self.now()), self.manual, self._interval)
+    def _view(self, runner: Runner) -> ClockView:
+        return ClockView(to_seconds(runner.master.now), self.manual, self._interval)
 
 
 class RealClock(Clock):
@@ -59,33 +64,33 @@ class RealClock(Clock):
     def now(self) -> int:
         return self._origin + to_nanos(trio.current_time() - self._started)
 
-    def catch_up(self, actor: "Actor") -> None:
-        actor.master.set_time(self.now())
+    def catch_up(self, runner: Runner) -> None:
+        runner.master.set_time(self.now())
+        runner.work()
 
-    def takes(self, actor: "Actor", session: Session, command: Command[Any], reply_to: ReplyTo) -> bool:
+    def takes(self, runner: Runner, session: Session, command: Command[Any], reply_to: ReplyTo) -> bool:
         kind = type(command)
-        if kind is GetClock:
-            actor.reply(session, reply_to, self.view())
-        elif kind is Settle:
-            self._settling.append((session, reply_to))
-        elif kind in (Advance, FollowClock, StepDone):
-            refusal = Refusal(
-                "the clock is real: start the daemon with --manual-clock to move it", "conflict"
-            )
-            actor.reply(session, reply_to, refusal)
-        else:
+        if kind not in CLOCK_COMMANDS:
             return False
+        if kind is GetClock:
+            runner.reply(session, reply_to, self._view(runner))
+        elif kind is Settle:
+            runner.after_backlogs(partial(self._settling.append, (session, reply_to)))
+        else:
+            what = "restart it from within" if kind is RestartMaster else "move it"
+            refusal = Refusal(
+                f"the clock is real: start the daemon with --manual-clock to {what}", "conflict"
+            )
+            runner.reply(session, reply_to, refusal)
         return True
 
-    def drive(self, actor: "Actor") -> float:
-        master = actor.master
+    def drive(self, runner: Runner) -> float:
+        master = runner.master
         due = master.next_deadline()
-        actor.allocate(waited=0.0 if due is None else max(0.0, to_seconds(self.now() - due)))
-        for session, reply_to in self._settling:
-            actor.reply(session, reply_to, self.view())
-        self._settling.clear()
+        runner.allocate(waited=0.0 if due is None else max(0.0, to_seconds(self.now() - due)))
+        if self._settling and not (master.placing or runner.behind):
+            for session, reply_to in self._settling:
+                runner.reply(session, reply_to, self._view(runner))
+            self._settling.clear()
         deadline = master.next_deadline()
         return math.inf if deadline is None else self._started + to_seconds(deadline - self._origin)
-
-    def forget(self, actor: "Actor", session: Session) -> None:
-        pass

@@ -3,40 +3,35 @@
 import math
 from collections import deque
 from dataclasses import dataclass
-from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
 import trio
 
-from apportion.allocator.daemon.actor import Actor
-from apportion.allocator.daemon.clocks import Clock
+from apportion.allocator.daemon.clocks import CLOCK_COMMANDS, Clock
+from apportion.allocator.daemon.followers import Followers
+from apportion.allocator.daemon.runner import Budget, Runner
 from apportion.allocator.daemon.session import ReplyTo, Session
+from apportion.allocator.master.slices import Slices
 from apportion.proto import limits
 from apportion.proto.durations import check_seconds, to_nanos, to_seconds
 from apportion.proto.errors import Refusal
-from apportion.proto.messages.agents import ReportTasks
 from apportion.proto.messages.base import Command
-from apportion.proto.messages.clock import Advance, FollowClock, GetClock, Settle, Step, StepDone
-
-_LONGEST_TURN_SECONDS = 0.02
-_Held = tuple[Session, Command[Any], ReplyTo]
+from apportion.proto.messages.clock import Advance, FollowClock, GetClock, Settle, StepDone
+from apportion.proto.messages.faults import RestartMaster
 
 
 @dataclass(slots=True)
 class _Request:
+    """To settle, after moving the clock or restarting the master."""
+
     session: Session
     reply_to: ReplyTo
+    command: Advance | Settle | RestartMaster
     remaining: int
+    ready: bool = False
+    """Whether all that others sent before it has been applied."""
+    restarted: bool = False
     steps_without_time: int = 0
-
-
-@dataclass(slots=True)
-class _Follower:
-    events_seen: int = -1
-    deadline: int | None = None
-    owes: int | None = None
-    """The step that it has yet to answer."""
 
 
 class ManualClock(Clock):
@@ -44,148 +39,122 @@ class ManualClock(Clock):
 
     def __init__(self, allocation_interval: float, settle_timeout: float) -> None:
         super().__init__(allocation_interval)
-        self._now = 0
         self._timeout = settle_timeout
         self._requests: deque[_Request] = deque()
-        self._followers: dict[Session, _Follower] = {}
-        self._step = 0
+        self._followers = Followers()
         self._give_up_at = math.inf
-        self._held: list[_Held] = []
 
-    def now(self) -> int:
-        return self._now
+    def now(self) -> None:
+        return None
 
-    def catch_up(self, actor: Actor) -> None:
+    def catch_up(self, runner: Runner) -> None:
         pass
 
-    def takes(self, actor: Actor, session: Session, command: Command[Any], reply_to: ReplyTo) -> bool:
-        if type(command) not in (GetClock, Advance, Settle, FollowClock, StepDone):
-            follower = self._followers.get(session)
-            if follower is None or follower.owes is None:
-                return False
-            self._held.append((session, command, reply_to))
-            if len(self._held) > limits.HELD_COMMANDS:
-                session.close(f"more than {limits.HELD_COMMANDS} commands in one step")
-            return True
+    def takes(self, runner: Runner, session: Session, command: Command[Any], reply_to: ReplyTo) -> bool:
+        if type(command) not in CLOCK_COMMANDS:
+            return self._followers.hold(session, command, reply_to)
         try:
-            self._take_own(actor, session, command, reply_to)
+            self._take_own(runner, session, command, reply_to)
         except Refusal as refusal:
-            actor.reply(session, reply_to, refusal)
+            runner.reply(session, reply_to, refusal)
         return True
 
-    def forget(self, actor: Actor, session: Session) -> None:
-        if self._followers.pop(session, None) is not None:
-            own = [held for held in self._held if held[0] is session]
-            self._held = [held for held in self._held if held[0] is not session]
-            _apply_in_order(actor, own)
+    def forget(self, runner: Runner, session: Session) -> Slices[None]:
         self._requests = deque(request for request in self._requests if request.session is not session)
+        return self._followers.forget(runner, session)
 
-    def drive(self, actor: Actor) -> float:
-        turn_ends = trio.current_time() + _LONGEST_TURN_SECONDS
-        while self._requests or self._held:
-            if silent := [session for session, each in self._followers.items() if each.owes is not None]:
-                if trio.current_time() < self._give_up_at:
+    def drive(self, runner: Runner) -> float:
+        budget, followers = Budget(), self._followers
+        while (self._requests or followers.hold_commands) and not runner.is_busy_with(followers):
+            if budget.spent():
+                return -math.inf  # Let the sockets be served during a long advance.
+            if followers.owing:
+                if trio.current_time() < self._give_up_at or any(map(runner.is_busy_with, followers.owing)):
                     return self._give_up_at
-                self._give_up(actor, silent)
-            elif self._held:
-                held, self._held = self._held, []
-                _apply_in_order(actor, held)
-            elif actor.jobs_running or actor.master.cluster.effects.jobs:
+                self._give_up(
+                    runner, list(followers.owing), f"did not answer a step within {self._timeout:g} s"
+                )
+            elif followers.hold_commands:
+                followers.apply_held(runner)
+            elif not self._requests[0].ready or runner.jobs_running or runner.master.has_jobs:
                 break
-            elif not (self._step_followers(actor) or actor.allocate(waited=0.0)):
-                self._move_on(actor, self._requests[0])
-            if self._requests and trio.current_time() > turn_ends:
-                return turn_ends  # Let the sockets be served during a long advance.
+            elif isinstance(self._requests[0].command, RestartMaster) and not self._requests[0].restarted:
+                if not runner.backlog and not runner.work():
+                    self._restart(runner, self._requests[0])
+                return -math.inf
+            elif not (runner.work() or self._step(runner) or runner.allocate(0.0) or runner.master.placing):
+                self._move_on(runner, self._requests[0])
         return math.inf
 
-    def _take_own(self, actor: Actor, session: Session, command: Command[Any], reply_to: ReplyTo) -> None:
-        if isinstance(command, Advance | Settle):
+    def _take_own(self, runner: Runner, session: Session, command: Command[Any], reply_to: ReplyTo) -> None:
+        if isinstance(command, Advance | Settle | RestartMaster):
             seconds = command.seconds if isinstance(command, Advance) else 0.0
             session.principal.check_whole_cluster()
             check_seconds(seconds, "the time to advance by")
             if len(self._requests) >= limits.LIST_ITEMS:
                 raise Refusal(f"{len(self._requests)} requests are waiting for the clock already", "limit")
-            self._requests.append(_Request(session, reply_to, to_nanos(seconds)))
+            request = _Request(session, reply_to, command, to_nanos(seconds))
+            self._requests.append(request)
+            runner.after_backlogs(lambda: setattr(request, "ready", True))
             return
         if isinstance(command, FollowClock):
-            self._followers.setdefault(session, _Follower()).events_seen = -1
+            self._followers.add(session)
         elif isinstance(command, StepDone):
-            self._note_answer(session, command)
-        actor.reply(session, reply_to, self.view() if isinstance(command, GetClock) else None)
+            self._followers.note_answer(session, command)
+        runner.reply(session, reply_to, self._view(runner) if isinstance(command, GetClock) else None)
 
-    def _note_answer(self, session: Session, answer: StepDone) -> None:
-        follower = self._followers.get(session)
-        if follower is None or follower.owes != answer.number:
-            raise Refusal(f"step {answer.number} is not waiting for an answer", "conflict")
-        deadline = answer.next_deadline
-        if deadline is not None and not 0 <= deadline < math.inf:
-            raise Refusal(f"next_deadline cannot be {deadline}")
-        follower.owes = None
-        follower.deadline = None if deadline is None else to_nanos(deadline)
+    def _restart(self, runner: Runner, request: _Request) -> None:
+        try:
+            runner.restart(request.session)
+            request.restarted = True
+        except Refusal as refusal:
+            runner.reply(self._requests.popleft().session, request.reply_to, refusal)
 
-    def _step_followers(self, actor: Actor) -> bool:
-        stirred = [
-            (session, follower)
-            for session, follower in self._followers.items()
-            if follower.events_seen != session.events_sent
-            or (follower.deadline is not None and follower.deadline <= self._now)
-        ]
-        if not stirred:
+    def _step(self, runner: Runner) -> bool:
+        due = self._followers.due(runner.master.now)
+        if not due:
             return False
         request = self._requests[0]
         request.steps_without_time += 1
-        if request.steps_without_time > limits.STEPS_PER_INSTANT:
-            self._fail(actor, f"the simulators are still busy after {limits.STEPS_PER_INSTANT} steps")
-            return True
-        self._step += 1
-        self._give_up_at = trio.current_time() + self._timeout
-        for session, follower in stirred:
-            follower.events_seen, follower.owes = session.events_sent, self._step
-            actor.tell(session, Step(self._step, to_seconds(self._now)))
+        if request.steps_without_time <= limits.STEPS_PER_INSTANT:
+            self._give_up_at = trio.current_time() + self._timeout
+            self._followers.step(runner, due)
+        elif frameworks := list(filter(_is_only_a_framework, due)):
+            request.steps_without_time = 0
+            self._give_up(runner, frameworks, f"is still busy after {limits.STEPS_PER_INSTANT} steps")
+        else:
+            self._fail(runner, f"the simulators are still busy after {limits.STEPS_PER_INSTANT} steps")
         return True
 
-    def _move_on(self, actor: Actor, request: _Request) -> None:
+    def _move_on(self, runner: Runner, request: _Request) -> None:
         """Nothing more can happen at this instant."""
         if not request.remaining:
             self._requests.popleft()
-            actor.reply(request.session, request.reply_to, self.view())
+            runner.reply(request.session, request.reply_to, None if request.restarted else self._view(runner))
             return
-        deadlines = actor.master.next_deadline(), *(each.deadline for each in self._followers.values())
-        waits = (max(0, deadline - self._now) for deadline in deadlines if deadline is not None)
+        now = runner.master.now
+        deadlines = runner.master.next_deadline(), self._followers.next_deadline()
+        waits = (max(0, deadline - now) for deadline in deadlines if deadline is not None)
         jump = min((request.remaining, *waits))
         request.remaining -= jump
         request.steps_without_time = 0
-        self._now += jump
-        actor.master.set_time(self._now)
+        runner.master.set_time(now + jump)
 
-    def _give_up(self, actor: Actor, silent: list[Session]) -> None:
-        problem = f"simulator {silent[0].name} did not answer a step within {self._timeout:g} s"
-        if self._requests:
-            self._fail(actor, problem)
-        for session in silent:
-            del self._followers[session]
-            session.close(problem)
+    def _give_up(self, runner: Runner, sessions: list[Session], problem: str) -> None:
+        """One who may only be a framework cannot make an operator's request fail."""
+        trusted = [session for session in sessions if not _is_only_a_framework(session)]
+        if trusted and self._requests:
+            self._fail(runner, f"simulator {trusted[0].name} {problem}")
+        for session in sessions:
+            self._followers.drop(session, f"simulator {session.name} {problem}")
 
-    def _fail(self, actor: Actor, problem: str) -> None:
+    def _fail(self, runner: Runner, problem: str) -> None:
         request = self._requests.popleft()
-        refusal = Refusal(f"{problem}; the clock stands at {to_seconds(self._now):g} s", "unavailable")
-        actor.reply(request.session, request.reply_to, refusal)
+        refusal = Refusal(
+            f"{problem}; the clock stands at {to_seconds(runner.master.now):g} s", "unavailable"
+        )
+        runner.reply(request.session, request.reply_to, refusal)
 
 
-def _apply_in_order(actor: Actor, held: list[_Held]) -> None:
-    """By framework, then by agent and task, so that the order of arrival makes no difference."""
-    reporting = [entry for entry in held if type(entry[1]) is ReportTasks]
-    others = (entry for entry in held if type(entry[1]) is not ReportTasks)
-    for entry in sorted(others, key=lambda entry: getattr(entry[1], "framework_id", None) or ""):
-        actor.apply(*entry)
-
-    reports = [
-        ((report.agent_id, report.framework_id, report.task_id), session, report)
-        for session, command, _ in reporting
-        if isinstance(command, ReportTasks)
-        for report in command.reports
-    ]
-    for session, run in groupby(sorted(reports, key=itemgetter(0)), key=itemgetter(1)):
-        actor.apply(session, ReportTasks([report for _, _, report in run]), None)
-    for session, _, reply_to in reporting:
-        actor.reply(session, reply_to, None)
+def _is_only_a_framework(session: Session) -> bool:
+    return session.principal.may <= {"framework"}

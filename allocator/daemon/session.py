@@ -1,6 +1,6 @@
 """One client's two queues: commands on their way to the actor, and events on their way back."""
 
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Protocol, Self, cast
 
 import trio
 
@@ -10,9 +10,6 @@ from apportion.proto.errors import Refusal
 from apportion.proto.messages.base import Command, Event, Result
 from apportion.proto.messages.frameworks import Offers, Reconcile
 from apportion.proto.messages.queries import Query
-
-if TYPE_CHECKING:
-    from apportion.allocator.daemon.actor import Actor
 
 # A peer waits once its unanswered commands weigh this much, so that a flood takes only its own turn.
 _MOST_UNANSWERED = 512
@@ -36,8 +33,18 @@ def is_heavy(command: object) -> bool:
     return isinstance(command, Query) or (isinstance(command, Reconcile) and not command.task_ids)
 
 
+class Inbox(Protocol):
+    """Where a session's commands go: the actor."""
+
+    def submit(
+        self, session: "Session", command: Command[Any] | Refusal, reply_to: ReplyTo, weight: int
+    ) -> None: ...
+    def disconnect(self, session: "Session", silent: bool) -> None: ...
+    def may_act(self) -> bool: ...
+
+
 class Session(Peer):
-    def __init__(self, actor: "Actor", name: str, principal: Principal, max_outbox: int) -> None:
+    def __init__(self, actor: Inbox, name: str, principal: Principal, max_outbox: int) -> None:
         super().__init__(name, principal)
         self.closed = trio.Event()
         self.backlog = 0

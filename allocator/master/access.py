@@ -50,7 +50,7 @@ ANYONE = Principal("", frozenset(("framework", "agent", "operator")))
 class Peer:
     """One connection. It may carry any number of frameworks and agents."""
 
-    __slots__ = ("agent_ids", "events_sent", "framework_ids", "name", "principal")
+    __slots__ = ("agent_ids", "events_sent", "framework_ids", "lasting", "name", "principal", "simulates")
 
     def __init__(self, name: str, principal: Principal = ANYONE) -> None:
         self.name = name
@@ -58,3 +58,7 @@ class Peer:
         self.framework_ids: set[str] = set()
         self.agent_ids: set[str] = set()
         self.events_sent = 0
+        self.simulates = False
+        """Whether it has registered simulated agents."""
+        self.lasting = False
+        """Whether it is a test's own, which no scripted fault closes."""

@@ -11,7 +11,7 @@ from apportion.proto.messages.base import Event
 class Effects:
     """The writes must be durable before any of the events is sent."""
 
-    __slots__ = ("events", "jobs", "notes", "writes")
+    __slots__ = ("events", "hang_ups", "jobs", "notes", "writes")
 
     def __init__(self) -> None:
         self.writes: dict[str, Struct | None] = {}
@@ -21,3 +21,5 @@ class Effects:
         """Slow work. Each job's result comes back through `Master.answer`."""
         self.notes: list[tuple[str, dict[str, object]]] = []
         """For the log."""
+        self.hang_ups: dict[Peer, str] = {}
+        """Connections to close, each with why."""

@@ -1,24 +1,18 @@
 """Starting from stored state and the configuration file."""
 
-from functools import partial
-
-from apportion.allocator.master import agents, frameworks, maintenance, roles
-from apportion.allocator.master.access import Peer
 from apportion.allocator.master.cluster import Cluster
+from apportion.allocator.master.commands import agents, frameworks, roles
 from apportion.allocator.master.records import Agent
 from apportion.allocator.master.stored import (
     RoleConfig,
     Stored,
     StoredAgent,
-    StoredAllowList,
     StoredFramework,
-    StoredMaintenance,
-    StoredRemoval,
+    StoredUnreachable,
     StoredWeight,
 )
 from apportion.proto.messages.operators import Quota, SetQuotas, SetWeights
-
-_SHARE_THAT_MAY_BE_MISSING = 0.2
+from apportion.proto.messages.tasks import TaskSpec
 
 
 def restore(cluster: Cluster, stored: Stored) -> None:
@@ -27,50 +21,64 @@ def restore(cluster: Cluster, stored: Stored) -> None:
         allocator.set_weight(role, record.weight)
     if quotas := [quota for _, quota in stored.table("quota", Quota)]:
         allocator.set_quotas(quotas)
-    if allowed := stored.get("allow-list", StoredAllowList):
-        maintenance.allow(cluster, allowed.hostnames)
-    if planned := stored.get("maintenance", StoredMaintenance):
-        cluster.schedule, cluster.down = planned.schedule, set(planned.down)
-        cluster.unavailable = maintenance.by_hostname(planned.schedule)
+    cluster.machines.restore(stored)
+    cluster.absentees.restore(stored)
     _restore_frameworks(cluster, stored)
     _restore_agents(cluster, stored)
-    cluster.pods.restore(stored)
+    _restore_unreachable(cluster, stored)
 
 
-def configure(cluster: Cluster, stored: Stored, config: RoleConfig) -> None:
-    """Apply what is new in the file since the last start, so that a restart undoes no operator's change."""
+def save_all(cluster: Cluster) -> None:
+    """Store all that `restore` reads."""
+    roles.save_all(cluster)
+    for owner in (cluster.machines, cluster.absentees, cluster.frameworks, cluster.agents):
+        owner.save_all()
+
+
+def changes_in(config: RoleConfig, stored: Stored) -> list[SetWeights | SetQuotas]:
+    """What is new in the file since the last start, so that a restart undoes no operator's change."""
     before = stored.get("configured", RoleConfig) or RoleConfig()
-    peer = Peer("configuration")
+    changes: list[SetWeights | SetQuotas] = []
     weights = dict.fromkeys(before.weights.keys() - config.weights.keys(), 1.0)
     weights |= config.weights.items() - before.weights.items()
     if weights:
-        roles.set_weights(cluster, peer, SetWeights(dict(sorted(weights.items()))))
+        changes.append(SetWeights(dict(sorted(weights.items()))))
     old, new = ({quota.role: quota for quota in each.quotas} for each in (before, config))
-    if changed := [new.get(role, Quota(role)) for role in old | new if old.get(role) != new.get(role)]:
-        roles.set_quotas(cluster, peer, SetQuotas(changed, force=True))
-    cluster.store("configured", config)
+    if quotas := [new.get(role, Quota(role)) for role in old | new if old.get(role) != new.get(role)]:
+        changes.append(SetQuotas(quotas, force=True))
+    return changes
 
 
 def _restore_frameworks(cluster: Cluster, stored: Stored) -> None:
-    removals = sorted(stored.table("removed-framework", StoredRemoval), key=lambda item: item[1].order)
-    cluster.removed_frameworks = dict.fromkeys(framework_id for framework_id, _ in removals)
+    cluster.frameworks.removed.restore(stored)
     for framework_id, record in stored.table("framework", StoredFramework):
-        framework = frameworks.add(cluster, framework_id, record.spec, record.principal, active=False)
+        framework = cluster.frameworks.add(framework_id, record.spec, record.principal, None, record.unproven)
         # It was the daemon that went away, so even a framework with no timeout gets as long as an agent.
         frameworks.await_failover(cluster, framework, at_least=cluster.timeouts.agent)
 
 
 def _restore_agents(cluster: Cluster, stored: Stored) -> None:
-    cluster.departed = dict(stored.table("departed-agent", StoredAgent))
     for agent_id, record in stored.table("agent", StoredAgent):
-        agent = Agent(record.spec, agents.describe(cluster, record.spec), record.principal, cluster.now)
-        cluster.allocator.add_agent(agent.info, agents.recall(cluster, agent, record), active=False)
-        cluster.agents[agent_id] = agent
-        cluster.awaited.add(agent_id)
+        spec = record.spec
+        agent = Agent(
+            agent_id, spec, cluster.machines.describe(spec), record.principal, cluster.now, awaited=True
+        )
+        record.apply_to(agent)
+        cluster.agents.add(agent, record.total_with(spec.resources))
         agents.await_return(cluster, agent)
-        cluster.pods.agent_changed(agent)
-    if cluster.awaited:
-        cluster.hold_back_above = int(len(cluster.awaited) * _SHARE_THAT_MAY_BE_MISSING)
-        cluster.allocator.pause()
-        cluster.after(cluster.timeouts.recovery, partial(agents.resume_offers, cluster))
-        cluster.note("holding back offers", agents=len(cluster.awaited), at_most=cluster.timeouts.recovery)
+    cluster.agents.hold_back_offers()
+
+
+def _restore_unreachable(cluster: Cluster, stored: Stored) -> None:
+    for agent_id, record in sorted(
+        stored.table("unreachable-agent", StoredUnreachable), key=lambda item: item[1].since
+    ):
+        info = cluster.machines.describe(record.spec)
+        agent = Agent(agent_id, record.spec, info, "", cluster.now, unreachable_at=record.since, removed=True)
+        for task in record.tasks:
+            if (framework := cluster.frameworks.get(task.framework_id)) is not None:
+                spec = TaskSpec(task.task_id, task.resources, name=task.name)
+                cluster.tasks.track(
+                    framework.id, task.role, agent, spec, "unreachable", framework.principal, None
+                )
+        cluster.absentees.add_unreachable(agent, save=False)

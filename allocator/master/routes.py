@@ -1,26 +1,37 @@
 """Which function serves each command, and who may send it."""
 
 from collections.abc import Callable
+from itertools import islice
+from types import GeneratorType
 from typing import Any
 
-from apportion.allocator.master import (
+from msgspec.structs import asdict
+
+from apportion.allocator.master import offers
+from apportion.allocator.master.access import Part, Peer
+from apportion.allocator.master.cluster import Cluster
+from apportion.allocator.master.commands import (
     accepting,
     agents,
     conversions,
+    faults,
     frameworks,
     maintenance,
-    offers,
     queries,
     registering,
     roles,
     tasks,
 )
-from apportion.allocator.master.access import Part, Peer
-from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.records import Framework
+from apportion.allocator.master.slices import Slices
 from apportion.proto import messages
+from apportion.proto.messages import changes, faults as scripted
+from apportion.proto.messages.base import Command
 
 Handler = Callable[[Cluster, Peer, Any], object]
+"""Returns the command's result, or `Slices` that end in it."""
+
+_LONGEST_FIELD = 500
 
 
 def _for(part: Part, handler: Handler) -> Handler:
@@ -31,19 +42,50 @@ def _for(part: Part, handler: Handler) -> Handler:
     return guarded
 
 
-def _for_subscriber(handler: Callable[[Cluster, Framework, Any], None]) -> Handler:
-    def guarded(cluster: Cluster, peer: Peer, command: Any) -> None:
-        handler(cluster, frameworks.subscribed_on(cluster, peer, command.framework_id), command)
-
-    return guarded
-
-
-def _for_whole_cluster(handler: Handler) -> Handler:
+def _for_subscriber(handler: Callable[[Cluster, Framework, Any], object]) -> Handler:
     def guarded(cluster: Cluster, peer: Peer, command: Any) -> object:
-        peer.principal.check_whole_cluster()
-        return handler(cluster, peer, command)
+        framework = frameworks.subscribed_on(cluster, peer, command.framework_id)
+        return (
+            once_unlocked(cluster, peer, command)
+            if framework.locked
+            else handler(cluster, framework, command)
+        )
+
+    def once_unlocked(cluster: Cluster, peer: Peer, command: Any) -> Slices[object]:
+        while frameworks.subscribed_on(cluster, peer, command.framework_id).locked:
+            yield
+        return (yield from as_slices(guarded(cluster, peer, command)))
 
     return guarded
+
+
+def _change(handler: Handler, *, whole_cluster: bool = True) -> Handler:
+    """An operator's change, which is logged with who made it."""
+
+    def guarded(cluster: Cluster, peer: Peer, command: Any) -> Slices[None]:
+        peer.principal.check_whole_cluster() if whole_cluster else peer.principal.check_part("operator")
+        yield from as_slices(handler(cluster, peer, command))
+        note_change(cluster, peer, command)
+
+    return guarded
+
+
+def as_slices(outcome: object) -> Slices[object]:
+    return (yield from outcome) if isinstance(outcome, GeneratorType) else outcome
+
+
+def note_change(cluster: Cluster, peer: Peer, command: Command[Any]) -> None:
+    fields = {name: _brief(value) for name, value in asdict(command).items() if value not in (None, "")}
+    event = str(command.__struct_config__.tag).replace("_", " ")
+    cluster.note(event, principal=peer.principal.name, peer=peer.name, **fields)
+
+
+def _brief(value: object) -> object:
+    if isinstance(value, int | float):
+        return value
+    if isinstance(value, list | dict):
+        value = dict(islice(value.items(), 10)) if isinstance(value, dict) else value[:10]
+    return str(value)[:_LONGEST_FIELD]
 
 
 ROUTES: dict[type, Handler] = {
@@ -59,31 +101,47 @@ ROUTES: dict[type, Handler] = {
     messages.frameworks.Shutdown: _for_subscriber(tasks.shut_down),
     messages.frameworks.Acknowledge: _for_subscriber(tasks.acknowledge),
     messages.frameworks.Reconcile: _for_subscriber(tasks.reconcile),
+    messages.frameworks.AcknowledgeOperation: _for_subscriber(tasks.acknowledge_operation),
+    messages.frameworks.ReconcileOperations: _for_subscriber(tasks.reconcile_operations),
     messages.frameworks.MessageExecutor: _for_subscriber(tasks.message_executor),
     messages.agents.RegisterAgents: _for("agent", registering.register),
-    messages.agents.UpdateAgent: _for("agent", registering.update),
+    messages.agents.UpdateAgent: _for("agent", agents.update),
     messages.agents.UnregisterAgents: _for("agent", agents.unregister),
     messages.agents.ReportTasks: _for("agent", tasks.report),
-    messages.operators.SetWeights: _for("operator", roles.set_weights),
-    messages.operators.SetQuotas: _for("operator", roles.set_quotas),
-    messages.operators.Operate: _for("operator", conversions.operate),
-    messages.operators.RemoveFramework: _for("operator", frameworks.remove_by_operator),
-    messages.operators.SetAllowList: _for_whole_cluster(maintenance.set_allow_list),
-    messages.operators.SetMaintenance: _for_whole_cluster(maintenance.set_schedule),
-    messages.operators.StartMaintenance: _for_whole_cluster(maintenance.start),
-    messages.operators.StopMaintenance: _for_whole_cluster(maintenance.stop),
-    messages.operators.DeactivateAgent: _for_whole_cluster(agents.deactivate),
-    messages.operators.DrainAgent: _for_whole_cluster(agents.drain),
-    messages.operators.ReactivateAgent: _for_whole_cluster(agents.reactivate),
-    messages.operators.RemoveAgent: _for_whole_cluster(agents.remove_by_operator),
+    messages.operators.SetWeights: _change(roles.set_weights, whole_cluster=False),
+    messages.operators.SetQuotas: _change(roles.set_quotas, whole_cluster=False),
+    messages.operators.Operate: _change(conversions.operate, whole_cluster=False),
+    messages.operators.RemoveFramework: _change(frameworks.remove_by_operator, whole_cluster=False),
+    messages.operators.StopTask: _change(tasks.stop_by_operator, whole_cluster=False),
+    messages.operators.SetAllowList: _change(maintenance.set_allow_list),
+    messages.operators.SetMaintenance: _change(maintenance.set_schedule),
+    messages.operators.StartMaintenance: _change(maintenance.start),
+    messages.operators.StopMaintenance: _change(maintenance.stop),
+    messages.operators.DeactivateAgent: _change(agents.deactivate),
+    messages.operators.DrainAgent: _change(agents.drain),
+    messages.operators.ReactivateAgent: _change(agents.reactivate),
+    messages.operators.RemoveAgent: _change(agents.remove_by_operator),
+    scripted.FinishTask: _change(faults.end_task),
+    scripted.FailTask: _change(faults.end_task),
+    scripted.HoldUpdates: _change(faults.hold_updates),
+    scripted.ReleaseUpdates: _change(faults.release_updates),
+    scripted.RepeatUpdate: _change(faults.repeat_update),
+    scripted.Partition: _change(faults.partition),
+    scripted.Heal: _change(faults.heal),
+    scripted.LoseAgent: _change(faults.lose_agent),
+    scripted.DropFramework: _change(faults.drop_framework),
     messages.queries.GetSummary: _for("operator", queries.summary),
     messages.queries.GetRoles: _for("operator", queries.roles),
     messages.queries.GetWeights: _for("operator", queries.weights),
     messages.queries.GetQuotas: _for("operator", queries.quotas),
     messages.queries.GetFrameworks: _for("operator", queries.frameworks),
     messages.queries.GetAgents: _for("operator", queries.agents),
+    messages.queries.GetUnreachableAgents: _for("operator", queries.unreachable_agents),
     messages.queries.GetAgentLoads: _for("operator", queries.agent_loads),
+    messages.queries.GetOffers: _for("operator", queries.offer_list),
     messages.queries.GetTasks: _for("operator", queries.task_list),
     messages.queries.GetMaintenance: _for("operator", queries.maintenance),
+    messages.queries.Audit: _for("operator", queries.audit),
+    changes.WatchCluster: _for("operator", queries.watch),
     messages.why.Why: queries.why,
 }

@@ -4,11 +4,12 @@ A field may be added if it has a default. Any other change needs a new version a
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import msgpack
 from msgspec import Struct
 
+from apportion.allocator.master.records import Agent, Drain
 from apportion.proto.codec import from_plain, to_plain
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.agents import AgentSpec
@@ -16,7 +17,7 @@ from apportion.proto.messages.frameworks import FrameworkSpec
 from apportion.proto.messages.operators import Maintenance, Quota
 from apportion.proto.resources import NOTHING, Resources
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _Record = TypeVar("_Record", bound=Struct)
 
@@ -26,9 +27,15 @@ class Record(Struct, frozen=True, omit_defaults=True):
 
 
 class StoredEpoch(Record, frozen=True):
-    """Under `epoch`. It goes up at each start."""
+    """Under `epoch`. It goes up at each start, and is part of every id that the master makes."""
 
     epoch: int
+
+
+class StoredClock(Record, frozen=True):
+    """Under `clock`: where the manual clock stands, in nanoseconds."""
+
+    now: int
 
 
 class StoredWeight(Record, frozen=True):
@@ -49,10 +56,11 @@ class StoredFramework(Record, frozen=True):
 
     spec: FrameworkSpec
     principal: str = ""
+    unproven: bool = False
 
 
 class StoredRemoval(Record, frozen=True):
-    """Under `removed-framework/ID`."""
+    """Under `removed-framework/ID` and `gone-agent/ID`."""
 
     order: tuple[int, int]
 
@@ -66,7 +74,39 @@ class StoredAgent(Record, frozen=True):
     consumed: Resources = NOTHING
     converted: Resources = NOTHING
     deactivated: bool = False
-    drain: Literal["", "keep", "remove"] = ""
+    drain: Drain = ""
+    max_grace_seconds: float | None = None
+
+    def apply_to(self, agent: Agent) -> None:
+        """Give an agent that is not registered yet what operators had decided about it."""
+        agent.deactivated, agent.drain = self.deactivated, self.drain
+        agent.max_grace_seconds = self.max_grace_seconds
+
+    def total_with(self, resources: Resources) -> Resources:
+        """The agent's total if it had these resources, keeping its dynamic reservations and volumes."""
+        if self.consumed not in resources:
+            raise Refusal(
+                f"agent {quote(self.spec.id)} no longer has {quote(str(self.consumed))}, which backs its "
+                "reservations and volumes: undo those or remove the agent first",
+                "conflict",
+            )
+        return resources - self.consumed + self.converted if self.consumed else resources
+
+
+class StoredTask(Record, frozen=True, array_like=True):
+    framework_id: str
+    role: str
+    task_id: str
+    name: str
+    resources: Resources
+
+
+class StoredUnreachable(Record, frozen=True):
+    """Under `unreachable-agent/ID`. An empty record under `partition/ID` says that a test cut it off."""
+
+    spec: AgentSpec
+    since: int
+    tasks: list[StoredTask] = []
 
 
 class StoredMaintenance(Record, frozen=True):

@@ -61,6 +61,8 @@ class Registration(Spec, frozen=True):
     """It has registered before, so it takes over from an old connection, where a newcomer is refused."""
     simulated: bool = False
     """It understands `EndTask` and `RegisterAgain`, so a test can script its faults."""
+    wants_runs: bool = False
+    """Put `apportion/run` on every task, and not only where two runs could be confused."""
 
 
 class RegisterAgents(Command[None], frozen=True):

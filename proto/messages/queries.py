@@ -38,6 +38,17 @@ class GetSummary(Query[Summary], frozen=True):
     pass
 
 
+class BindingLimit(View, frozen=True):
+    """A limit, of a role or of an ancestor, that leaves too little for what is wanted."""
+
+    role: str
+    resource: str
+    consumed: float
+    limit: float
+    text: str
+    """As in `eng is at its limit: cpus 2 of 2`."""
+
+
 class RoleView(View, frozen=True):
     """Amounts and shares cover the role's whole subtree."""
 
@@ -57,6 +68,9 @@ class RoleView(View, frozen=True):
     frameworks: list[str]
     """Those in this very role."""
     filters: int
+    deserved_share: float = 0.0
+    """What it would hold if all that is wanted were divided by weight, within quota."""
+    binding: list[BindingLimit] = []
 
 
 class GetRoles(Query[list[RoleView]], frozen=True):
@@ -170,6 +184,8 @@ class TaskView(View, frozen=True):
     signal: int | None = None
     principal: str = ""
     run: str = ""
+    address: str = ""
+    """Its agent's."""
 
 
 class GetTasks(Query[list[TaskView]], frozen=True):
@@ -201,3 +217,7 @@ class MaintenanceView(View, frozen=True):
 
 class GetMaintenance(Query[MaintenanceView], frozen=True):
     pass
+
+
+class Audit(Query[None], frozen=True):
+    """Recount the books, and refuse if they do not add up. It is slow, and only for the manual clock."""

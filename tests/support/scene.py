@@ -111,4 +111,4 @@ async def paused(**settings):
     async with run_daemon(Settings(manual_clock=True, **settings)) as daemon:
         scene = Scene(daemon)
         yield scene
-        daemon.entrance.actor.master.cluster.allocator.audit()
+        await scene.call(queries.Audit())

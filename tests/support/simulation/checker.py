@@ -89,7 +89,7 @@ class Checker:
             assert not effects.writes and not any(effects.events.values()), "a refused command had effects"
             self.tally["refusals"] += 1
         else:
-            master.cluster.allocator.audit()
+            master.apply(_AUDITOR, queries.Audit())
             self._check_agents(before)
             self._check_frameworks()
             self._check_holding_back()

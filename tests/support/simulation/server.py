@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from apportion.allocator.master.access import ANYONE, Peer, Principal
 from apportion.allocator.master.master import Master
+from apportion.allocator.master.slices import finish
 from apportion.allocator.master.stored import encode
 from apportion.proto.codec import read_command, to_plain
 from apportion.proto.errors import Refusal
@@ -55,7 +56,8 @@ class Server:
             connection.cut()
         self.connections.clear()
         self.uncommitted.clear()
-        self.master = Master(*self._options, now=self.now, stored=dict(self.disk))
+        self.master = Master(*self._options, now=None, stored=dict(self.disk))
+        self.master.set_time(self.now)
         self._checker.restarted(self.master, self._promised)
         self._end_step()
 
@@ -75,13 +77,15 @@ class Server:
     def notice_loss(self, connection, silent=False):
         self._story.append(f"the master loses {connection.name}{', silent' * silent}")
         self.connections.remove(connection)
-        self.master.disconnect(connection, silent=silent)
+        finish(self.master.disconnect(connection, silent=silent))
         self._end_step()
 
     def advance(self, seconds):
         self.now += int(seconds * 1e9)
         self._story.append(f"the time is {self.now / 1e9}")
         self.master.set_time(self.now)
+        while self.master.work():
+            pass
         self.master.allocate()
         self._end_step()
 
@@ -97,6 +101,8 @@ class Server:
                 connection.events += events
 
     def _end_step(self, asker=None, answer=None):
+        while self.master.work():
+            pass
         effects = self.master.take_effects()
         self._story += (("   to", peer.name, events) for peer, events in effects.events.items())
         refused = answer is not None and isinstance(answer.outcome, Refusal)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
-from apportion.allocator.master import agents, offers
+from apportion.allocator.master import offers
 from apportion.allocator.master.access import Peer, Principal
 from apportion.allocator.master.cluster import Cluster
+from apportion.allocator.master.commands import agents
 from apportion.allocator.master.records import Agent
+from apportion.allocator.master.slices import Slices
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.operations import Conversion, CreateVolumes, DestroyVolumes, Reserve, Unreserve
 from apportion.proto.messages.operators import Operate
@@ -37,9 +39,9 @@ def check_unused(cluster: Cluster, agent: Agent, volumes: Resources) -> None:
             raise Refusal(f"volume {quote(entry[0].volume_id)} is in use", "conflict")
 
 
-def operate(cluster: Cluster, peer: Peer, command: Operate) -> None:
+def operate(cluster: Cluster, peer: Peer, command: Operate) -> Slices[None]:
     allocator = cluster.allocator
-    agent = cluster.agent(command.agent_id)
+    agent = yield from agents.for_operator(cluster, command.agent_id)
     if agent.peer is None:
         raise Refusal(f"agent {quote(agent.id)} is not connected", "conflict")
     total = allocator.total_of(agent.id)
@@ -60,7 +62,7 @@ def operate(cluster: Cluster, peer: Peer, command: Operate) -> None:
         if in_the_way - offer.resources != in_the_way:
             offers.rescind(cluster, [offer])
     allocator.convert(agent.id, consumed, converted)
-    agents.save(cluster, agent)
+    cluster.agents.save(agent)
 
 
 def _mapped(resources: Resources, change: Callable[[Kind], Kind]) -> Resources:

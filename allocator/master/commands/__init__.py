@@ -1,0 +1,1 @@
+"""What each command does: it checks, and then calls on the owners of the state."""
