@@ -1,12 +1,14 @@
-"""Who is offered what: the role tree, the DRF order, quota, filters and the cycle.
+"""Who is offered what: the role tree, the fair order, quota, filters and the cycle.
 
-`books` holds the state, `quota` the guarantees and limits, `cycle` the deciding, and `trace` record and
-replay. `Allocator` is the one way in.
+`roles` has the tree and its claimants, `sorter` their order, `quota` the ledger, `books` the rest of the
+state, `cycle` the deciding, and `trace` record and replay. `Allocator` is the one way in.
 """
 
 from apportion.allocator.core.allocator import Allocator as Allocator
 from apportion.allocator.core.rules import (
     Cycle as Cycle,
+    FrameworkDemand as FrameworkDemand,
+    Headroom as Headroom,
     Place as Place,
     Placement as Placement,
     Rules as Rules,

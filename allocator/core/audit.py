@@ -5,103 +5,109 @@ from math import isclose
 
 from apportion.allocator.core.books.agent import Agent
 from apportion.allocator.core.books.books import Books
-from apportion.allocator.core.books.nodes import Claimant, Node
-from apportion.allocator.core.books.tally import Tally, add_into
 from apportion.allocator.core.cycle.judge import No, judge
-from apportion.allocator.core.quota.ledger import Ledger, plain_amounts
-from apportion.allocator.core.quota.policy import consumption
-from apportion.proto.messages.agents import PODS
+from apportion.allocator.core.roles.claimant import Claimant
+from apportion.allocator.core.roles.tally import Tally
+from apportion.allocator.core.roles.tree import Holder, Role
+from apportion.allocator.core.sorter.sorter import Sorter
 from apportion.proto.resources import Resources
-from apportion.proto.resources.amounts import Quantities
+from apportion.proto.resources.amounts import Quantities, add_into
 
-_Holding = tuple[Agent, Resources]
+_Holding = tuple[str, Resources]
+"""An agent's id, and something held there."""
 
 
 def audit(books: Books) -> None:
     totals: Quantities = {}
     filters: Counter[Claimant] = Counter()
-    claimants = list(books.tree.root.claimants())
-    for agent in books.agents.values():
+    claimants = books.claimants_under("")
+    contending = [each for each in claimants if each.wanting and not each.set_aside]
+    for agent in books.agents.by_id.values():
         add_into(totals, agent.total.quantities())
-        _audit_agent(books, agent, claimants)
-        for claimant, declined in agent.filters.items():
+        _audit_agent(books, agent, [each for each in contending if not each.is_queue])
+        for claimant, declined in (agent.filters or {}).items():
             filters[claimant] += len(declined) if isinstance(declined, list) else 1
     assert totals == books.tree.totals, "the cluster's totals are off"
-    assert filters.total() == books.filters.count, "the count of filters is off"
-    assert all(claimant.filter_count == filters[claimant] for claimant in claimants), "filters are miscounted"
-    on_agents = sum(len(agent.offers()) for agent in books.agents.values())
-    of_frameworks = sum(len(framework.offers) for framework in books.frameworks.values())
-    assert on_agents == of_frameworks == books.offer_count, "an offer is lost"
-    assert books.wanting + len(books.queues) == sum(claimant.wanting for claimant in claimants)
-    books.tree.rerank()
-    _audit_node(books, books.tree.root)
-    if books.ledger:
-        _audit_ledger(books, books.ledger)
+    assert filters == books.filters.counts and filters.total() == books.filters.count, (
+        "filters are miscounted"
+    )
+    on_agents = sum(len(agent.offers()) for agent in books.agents.by_id.values())
+    of_frameworks = sum(len(framework.offers) for framework in books.frameworks.by_id.values())
+    assert on_agents == of_frameworks == books.holdings.offer_count, "an offer is lost"
+    _audit_holder(books, books.tree.root)
+    _audit_order(books, books.contenders.sorter, contending)
+    waiting = [each for each in claimants if each.is_queue and each.subscribed and not each.wanting]
+    _audit_order(books, books.contenders.queue_sorter, waiting)
+    _audit_ledger(books)
 
 
-def _audit_agent(books: Books, agent: Agent, claimants: list[Claimant]) -> None:
-    name = f"agent {agent.info.id}"
+def _audit_agent(books: Books, agent: Agent, contending: list[Claimant]) -> None:
+    name = f"agent {agent.id}"
     left = agent.total - agent.used()
     for offer in agent.offers():
-        assert books.frameworks[offer.framework_id].offers[offer.id] is offer, f"{name} has a dead offer"
+        assert books.frameworks.get(offer.framework_id).offers[offer.id] is offer, f"{name} has a dead offer"
         left -= offer.resources
-    assert agent.unheld() == left + agent.total.where(lambda kind: kind.shared), f"{name} does not add up"
-    assert all(agent in claimant.agents for claimant in agent.uses), f"{name} has an unknown user"
-    if agent.eligible and agent not in books.pool.open and agent.free():
-        for claimant in claimants:
-            if claimant.contends() and claimant.name != PODS:
-                assert isinstance(judge(claimant, agent, agent.free()), No), f"{name} is overlooked"
+    assert agent.unheld == left + agent.total.where(lambda kind: kind.shared), f"{name} does not add up"
+    assert all(agent.id in claimant.agent_ids for claimant in agent.uses), f"{name} has an unknown user"
+    if agent.eligible and agent not in books.agents.open and agent.free:
+        assert all(isinstance(judge(each, agent, agent.free), No) for each in contending), (
+            f"{name} is overlooked"
+        )
 
 
-def _audit_node(books: Books, node: Node) -> tuple[list[_Holding], list[_Holding]]:
-    """Returns what is used and what is offered beneath it."""
+def _audit_holder(books: Books, holder: Holder) -> tuple[list[_Holding], list[_Holding]]:
+    """Returns what is used beneath it, and what else counts in its share."""
     used: list[_Holding] = []
-    offered: list[_Holding] = []
-    if isinstance(node, Claimant):
-        used = [(agent, agent.uses[node]) for agent in node.agents]
-        offered = [(books.agents[offer.agent.id], offer.resources) for offer in node.offers()]
-        assert len(offered) == node.offer_count, f"the offers of {node.name} are miscounted"
-        assert node.subscribed or used or offered, f"{node.name} lingers in {node.role}"
-    for child in node.children():
-        assert child.parent is node
-        child_used, child_offered = _audit_node(books, child)
+    others: list[_Holding] = []
+    if isinstance(holder, Claimant):
+        used = [(agent_id, books.agents.get(agent_id).uses[holder]) for agent_id in holder.agent_ids]
+        others = [(offer.agent.id, offer.resources) for offer in holder.offers()]
+        assert len(others) == holder.offer_count, f"the offers of {holder.name} are miscounted"
+        assert not holder.is_idle(), f"{holder.name} lingers in {holder.role}"
+        plain = [(agent_id, Resources(each.footprint().plain, {})) for agent_id, each in used + others]
+        assert _agrees(holder.plain, plain), f"the consumption of {holder.name} is off"
+        others.append(("", holder.nominated))
+    for child in holder.children.values() if isinstance(holder, Role) else ():
+        assert child.parent is holder
+        child_used, child_others = _audit_holder(books, child)
         used += child_used
-        offered += child_offered
-    assert _agrees(node, used + offered) and _agrees(node.used, used), f"the share of {node.name!r} is off"
-    expected = sorted(books.tree.rank_of(child) for child in node.children() if child.contends())
-    assert node.ranked == expected, f"the children of {node.name!r} are out of order"
-    return used, offered
+        others += child_others
+    assert _agrees(holder, used + others) and _agrees(holder.used, used), (
+        f"the share of {holder.name!r} is off"
+    )
+    return used, others
 
 
 def _agrees(tally: Tally, holdings: list[_Holding]) -> bool:
-    fresh = Tally()
-    for agent, resources in holdings:
-        for kind, amount in resources.entries():
-            if isinstance(amount, int):
-                fresh.add_entry(agent, kind, amount)
-    kept, expected = tally.thousandths(), fresh.thousandths()
-    return kept.keys() == expected.keys() and all(
-        isclose(kept[name], expected[name], rel_tol=1e-12, abs_tol=0.01) for name in kept
-    )
+    fresh = Holder("", 1.0)
+    for agent_id, resources in holdings:
+        fresh.charge(agent_id, resources, 1, 0)
+    kept, expected = tally.quantities(), fresh.quantities()
+    names = kept.keys() | expected.keys()
+    return all(isclose(kept.get(name, 0), expected.get(name, 0), rel_tol=1e-12) for name in names)
 
 
-def _audit_ledger(books: Books, ledger: Ledger) -> None:
-    free: Quantities = {}
-    for agent in books.agents.values():
-        add_into(free, plain_amounts(agent.unheld()))
-    assert _nonzero(ledger.free) == free, "the free resources are miscounted"
-    for account in (ledger.root, *ledger.accounts.values()):
-        beneath: Quantities = {}
-        for child in account.children.values():
-            add_into(beneath, child.held_back)
-        assert _nonzero(account.beneath) == beneath, f"what is held back beneath {account.role!r} is off"
-    for role, account in ledger.accounts.items():
-        consumed = consumption(books, role)
-        assert _nonzero(account.consumed) == consumed, f"the consumption of {role} is off"
-        for name in {*account.guarantees, *account.beneath}:
-            unmet = account.guarantees.get(name, 0) - consumed.get(name, 0)
-            assert account.held_back[name] == max(unmet, account.beneath.get(name, 0))
+def _audit_order(books: Books, sorter: Sorter, claimants: list[Claimant]) -> None:
+    sorter.refresh()
+    walked = list(iter(sorter.next, None) if (first := sorter.first("", 0)) else ())
+    walked[:0] = [first] if first else []
+    if books.rules.sorter == "drf":
+        assert walked == sorter.ranking(claimants), "claimants are out of order"
+    assert len(walked) == len(claimants) and set(walked) == set(claimants), "a claimant is not in the order"
 
 
-def _nonzero(amounts: Quantities) -> Quantities:
-    return {name: units for name, units in amounts.items() if units}
+def _audit_ledger(books: Books) -> None:
+    ledger = books.ledger
+    consumption, free = books.consumption(with_offers=True), books.free() if ledger.accounts else {}
+    for account in ledger.root.subtree():
+        for name, budget in account.budgets.items():
+            beneath = [child.budgets[name] for child in account.children.values() if name in child.budgets]
+            assert budget.beneath == sum(each.held_back for each in beneath), (
+                f"{account.role!r} holds back wrongly"
+            )
+            if account is ledger.root:
+                assert budget.left() in (None, free.get(name, 0)), f"the free {name} is miscounted"
+                continue
+            consumed = consumption(account.role).get(name, 0)
+            assert budget.consumed == consumed, f"the consumption of {account.role} is off"
+            assert budget.held_back == max(budget.guarantee - consumed, budget.beneath)

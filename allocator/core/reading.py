@@ -1,33 +1,37 @@
 """The half of the allocator that changes nothing, and so is never recorded."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from apportion.allocator.core import rescinding, views
+from apportion.allocator.core import rescinding, views, why
 from apportion.allocator.core.audit import audit
-from apportion.allocator.core.books import offer_moves
 from apportion.allocator.core.books.books import Books
-from apportion.allocator.core.books.framework import check_framework
+from apportion.allocator.core.books.frameworks import check_framework
+from apportion.allocator.core.cycle.judge import judge
 from apportion.allocator.core.cycle.schedule import Schedule
-from apportion.allocator.core.quota import policy
-from apportion.allocator.core.rules import Rules
-from apportion.allocator.core.why import explain
+from apportion.allocator.core.quota import binding, policy
+from apportion.allocator.core.roles.claimant import Claimant
+from apportion.allocator.core.roles.tree import RoleTree
+from apportion.allocator.core.rules import FrameworkDemand, Headroom, Rules
+from apportion.allocator.core.sorter.sorter import Sorter
 from apportion.proto import limits
 from apportion.proto.durations import to_seconds
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.frameworks import FrameworkSpec
 from apportion.proto.messages.offers import InverseOffer, Offer
 from apportion.proto.messages.operators import Quota
-from apportion.proto.messages.queries import Amounts, InverseAnswer, RoleView
-from apportion.proto.messages.why import Explanation
+from apportion.proto.messages.queries import Amounts, BindingLimit, InverseAnswer, RoleView
+from apportion.proto.messages.why import Explanation, RoleStanding
 from apportion.proto.names import check_role
 from apportion.proto.resources import Resources
+from apportion.proto.resources.amounts import Quantities, to_values
 
 
 class Reading:
-    def __init__(self, rules: Rules, now: int, first_offer_id: int) -> None:
+    def __init__(self, rules: Rules, sorter: Callable[[RoleTree], Sorter], now: int, first_offer_id: int):
         self.rules = rules
-        self._books = Books(rules, first_offer_id)
+        self._books = Books(rules, sorter, first_offer_id)
         self._schedule = Schedule(self._books, now)
+        self._agent, self._framework = self._books.agents.get, self._books.frameworks.get
 
     @property
     def now(self) -> int:
@@ -37,6 +41,11 @@ class Reading:
     def triggered(self) -> bool:
         """Whether a triggered cycle or placement pass is pending."""
         return self._schedule.triggered
+
+    @property
+    def cycle_due(self) -> bool:
+        """Whether `allocate` would run a cycle."""
+        return self._schedule.due
 
     def next_cycle(self) -> int | None:
         """The next tick at which a periodic cycle could do something."""
@@ -59,10 +68,10 @@ class Reading:
 
     def offers_of(self, framework_id: str) -> Mapping[int, Offer]:
         """A live view."""
-        return self._books.framework(framework_id).offers
+        return self._framework(framework_id).offers
 
     def offers_on(self, agent_id: str) -> Sequence[Offer]:
-        return self._books.agent(agent_id).offers()
+        return self._agent(agent_id).offers()
 
     def offers_against_quota(self, roles: Iterable[str]) -> list[Offer]:
         """What to rescind after the quota of these roles has changed."""
@@ -73,42 +82,99 @@ class Reading:
         return rescinding.stale_offers(self._books, role, to_seconds(self.now - self._schedule.interval))
 
     def inverse_offers_of(self, framework_id: str) -> Mapping[int, InverseOffer]:
-        return self._books.framework(framework_id).inverse_offers
+        return self._framework(framework_id).inverse_offers
 
     def inverse_offers_on(self, agent_id: str) -> Sequence[InverseOffer]:
-        return self._books.maintenance.outstanding_on(self._books.agent(agent_id))
+        return self._books.maintenance.outstanding_on(self._agent(agent_id))
 
     def inverse_answers(self) -> list[InverseAnswer]:
         return self._books.maintenance.answers()
 
     def total_of(self, agent_id: str) -> Resources:
-        return self._books.agent(agent_id).total
+        return self._agent(agent_id).total
 
     def used_on(self, agent_id: str) -> Resources:
-        return self._books.agent(agent_id).used()
+        return self._agent(agent_id).used()
 
     def free_on(self, agent_id: str) -> Resources:
         """With what is withheld, and odd bytes: pods can use both, but offers have neither."""
-        return self._books.agent(agent_id).unheld()
+        return self._agent(agent_id).unheld
 
     def volume_in_use(self, agent_id: str, volume: Resources) -> bool:
-        return offer_moves.volume_in_use(self._books.agent(agent_id), volume)
-
-    def allowance(self, role: str) -> Mapping[str, int] | None:
-        """The most plain units that quota lets the role take now. None, or an absent name, is unbounded."""
-        return self._books.ledger.allowance(role) if self._books.ledger else None
+        return self._agent(agent_id).uses_volume(volume)
 
     def track_changes(self, on: bool) -> None:
-        self._books.changed = (self._books.changed or set()) if on else None
+        self._books.agents.track_changes(on)
 
     def take_changed(self) -> Iterable[str]:
         """The agents whose free resources have changed since this was last asked, in id order."""
-        changed = self._books.changed
-        if not changed:
-            return ()
-        agent_ids = sorted(changed)
-        changed.clear()
-        return agent_ids
+        return self._books.agents.take_changed()
+
+    # What sharing between pods and frameworks rests on
+
+    def capacity(self) -> Quantities:
+        return self._books.tree.totals
+
+    def weight(self, role: str) -> float:
+        return self._books.tree.weights.get(role, 1.0)
+
+    def share_of(self, amounts: Quantities) -> float:
+        return self._books.tree.scale().share_of(amounts)
+
+    def role_share(self, role: str) -> float:
+        """Of its subtree, with what is nominated there."""
+        tree = self._books.tree
+        return tree.scale().share(tree.roles[role]) if role in tree.roles else 0.0
+
+    def first_queue(self) -> str | None:
+        """The role whose waiting pods come first."""
+        return next(self._queues_in_order(), None)
+
+    def queue_order(self) -> list[str]:
+        return list(self._queues_in_order())
+
+    def _queues_in_order(self) -> Iterator[str]:
+        sorter = self._books.contenders.queue_sorter
+        sorter.refresh()
+        queue = sorter.first("", self._books.tree.root.count)
+        while isinstance(queue, Claimant):
+            yield queue.role
+            queue = sorter.next()
+
+    def pod_use(self) -> dict[str, Quantities]:
+        """What each role's own pods hold."""
+        queues = self._books.frameworks.pods.claimants
+        return {role: queue.used.quantities() for role, queue in queues.items() if queue.agent_ids}
+
+    def framework_demands(self) -> list[FrameworkDemand]:
+        """One for each claimant that wants offers or holds something."""
+        return views.framework_demands(self._books)
+
+    def would_offer(self, framework_id: str, role: str, agent_id: str, amounts: Quantities | None) -> bool:
+        """Quota aside, if these amounts were free on the agent or, with None, all of it."""
+        claimant, agent = self._framework(framework_id).claimants[role], self._agent(agent_id)
+        free = agent.total if amounts is None else Resources(amounts, {})
+        return agent.eligible and isinstance(judge(claimant, agent, free), Resources)
+
+    def guarantees_and_limits(self) -> dict[str, tuple[Quantities, Quantities]]:
+        accounts = self._books.ledger.accounts.items()
+        quotas = {role: (account.guarantees(), account.limits()) for role, account in accounts}
+        return {role: quota for role, quota in quotas.items() if any(quota)}
+
+    def headroom(self, role: str, guarantees: bool = True) -> list[Headroom]:
+        """Each bound that quota sets on the role's pods. Without `guarantees`, only the bare limits."""
+        return binding.headroom(self._books.ledger, role, guarantees) if self._books.ledger.accounts else []
+
+    def binding_limits(self, role: str, wanted: Quantities) -> list[BindingLimit]:
+        """The limits, of the role and its ancestors, that leave less than is wanted."""
+        return binding.binding_limits(self._books.ledger, role, wanted)
+
+    def allowance(self, role: str) -> Mapping[str, int] | None:
+        """The most plain units that quota lets the role be offered. None, or an absent name, is unbounded."""
+        ledger = self._books.ledger
+        return ledger.account_of(role).allowance(True, 0) if ledger.accounts else None
+
+    # Views
 
     def role_in_use(self, role: str) -> bool:
         return role in self._books.tree.roles
@@ -117,30 +183,38 @@ class Reading:
         """The cluster's total, what is used and what is offered."""
         return views.totals(self._books)
 
-    def roles(self) -> list[RoleView]:
-        return views.roles(self._books)
+    def roles(
+        self, after: str = "", limit: int | None = None, deserved: Mapping[str, float] | None = None
+    ) -> list[RoleView]:
+        return views.roles(self._books, after, limit, deserved or {})
 
     def weights(self) -> dict[str, float]:
         return dict(sorted(self._books.tree.weights.items()))
 
     def quotas(self) -> list[Quota]:
-        return policy.quotas_of(self._books)
+        quotas = sorted(self.guarantees_and_limits().items())
+        return [Quota(role, to_values(guarantees), to_values(most)) for role, (guarantees, most) in quotas]
 
     def framework_use(self, framework_id: str) -> tuple[float, Amounts, Amounts, float | None]:
         """Its share, what it uses, what it is offered, and when it last had an offer."""
-        return views.framework_use(self._books, self._books.holder(framework_id))
+        return views.framework_use(self._books, self._books.frameworks.or_pods(framework_id))
 
     def suppressed_roles(self, framework_id: str) -> tuple[str, ...]:
-        return tuple(sorted(self._books.framework(framework_id).suppressed))
+        return tuple(sorted(self._framework(framework_id).suppressed))
 
     def filter_count(self) -> int:
         return self._books.filters.count
 
     def offer_count(self) -> int:
-        return self._books.offer_count
+        return self._books.holdings.offer_count
 
-    def why(self, framework_id: str) -> Explanation:
-        return explain(self._books, self._books.framework(framework_id), self.now, self._schedule.paused)
+    def why(self, framework_id: str, kept_room: why.FindKeptRoom | None = None) -> Explanation:
+        """`kept_room` says which nominations keep room on some agents."""
+        framework = self._framework(framework_id)
+        return why.explain(self._books, framework, self.now, self._schedule.paused, kept_room)
+
+    def why_role(self, role: str, deserved: Mapping[str, float] | None = None) -> RoleStanding:
+        return views.standing(self._books, role, (deserved or {}).get(role, 0.0))
 
     def audit(self) -> None:
         """Expensive. Raises AssertionError if the books do not add up."""

@@ -1,84 +1,71 @@
-"""Which offers to take back: for a new quota, or for a queue of pods that is below its share."""
+"""Which offers to take back after a change of quota."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from apportion.allocator.core.books.books import Books
-from apportion.allocator.core.books.nodes import OWN, Node, Role
-from apportion.allocator.core.quota.ledger import Account, Ledger, plain_amounts
-from apportion.proto.messages.agents import PODS
+from apportion.allocator.core.quota.ledger import Account, Ledger
 from apportion.proto.messages.offers import Offer
+from apportion.proto.resources import NOTHING
 from apportion.proto.resources.amounts import Quantities
 
 
 def offers_against_quota(books: Books, roles: Iterable[str]) -> list[Offer]:
     """The subtrees' offers until their limits hold, then others' until guarantees can be met."""
     ledger = books.ledger
-    if ledger is None or not books.offer_count:
+    if not (ledger.accounts and books.holdings.offer_count):
         return []
     accounts = {account: None for role in roles for account in ledger.account_of(role).lineage()}
     chosen: dict[int, Offer] = {}
     for account in (*sorted(accounts, key=lambda account: account.role, reverse=True), ledger.root):
-        _relieve(books, ledger, account, chosen)
+        _relieve(books, account, chosen)
     for offer in chosen.values():
-        ledger.suppose_returned(offer.role, plain_amounts(offer.resources), -1)
+        _suppose_held(ledger, offer, True)
     return list(chosen.values())
 
 
-def _relieve(books: Books, ledger: Ledger, account: Account, chosen: dict[int, Offer]) -> None:
-    excess = _excess(ledger, account)
+def _relieve(books: Books, account: Account, chosen: dict[int, Offer]) -> None:
+    excess = _excess(account)
     if not excess:
         return
-    offers = [offer for claimant in books.tree.claimants_under(account.role) for offer in claimant.offers()]
+    offers = [offer for claimant in books.claimants_under(account.role) for offer in claimant.offers()]
     for offer in sorted(offers, key=lambda offer: offer.id, reverse=True):
         if offer.id in chosen:
             continue
-        amounts = plain_amounts(offer.resources)
-        ledger.suppose_returned(offer.role, amounts)
-        after = _excess(ledger, account)
+        _suppose_held(books.ledger, offer, False)
+        after = _excess(account)
         if after == excess:
-            ledger.suppose_returned(offer.role, amounts, -1)
+            _suppose_held(books.ledger, offer, True)
             continue
         chosen[offer.id], excess = offer, after
         if not excess:
             return
 
 
-def _excess(ledger: Ledger, account: Account) -> Quantities:
+def _suppose_held(ledger: Ledger, offer: Offer, held: bool) -> None:
+    ledger.consume(offer.role, offer.resources.footprint().plain, 1 if held else -1)
+    ledger.count_free(*((offer.resources, NOTHING) if held else (NOTHING, offer.resources)))
+
+
+def _excess(account: Account) -> Quantities:
     """By how much the account lacks room for what it consumes and what is held back beneath it."""
-    if account is ledger.root:
-        room = {name: ledger.free.get(name, 0) for name in account.beneath}
-    else:
-        room = {name: limit - account.consumed.get(name, 0) for name, limit in account.limits.items()}
-    return {name: over for name, left in room.items() if (over := account.beneath.get(name, 0) - left) > 0}
+    budgets = [(budget, budget.left()) for budget in account.budgets.values()]
+    return {
+        each.name: each.beneath - left for each, left in budgets if left is not None and each.beneath > left
+    }
 
 
 def stale_offers(books: Books, role: str, made_before: float) -> list[Offer]:
     """The old offers of those who are better off than the role's queue, the best off first."""
-    if not books.offer_count:
-        return []
-    return [
-        offer
-        for rival in _better_off(books, role)
-        for claimant in rival.claimants()
-        for offer in claimant.offers()
-        if offer.made_at < made_before
+    scale, parent, rivals = books.tree.scale(), books.tree.root, []
+    for name in (*role.split("/"), ".", ""):
+        if not hasattr(parent, "children"):
+            break
+        shares = {each: scale.share(each) / each.weight for each in parent.children.values()}
+        parent = parent.children.get(name)  # type: ignore[assignment]
+        rivals += sorted(
+            (each for each in shares if shares[each] > shares.get(parent, 0)), key=lambda each: -shares[each]
+        )
+    claimants = [
+        leaf for rival in rivals for leaf in (rival.leaves() if hasattr(rival, "leaves") else [rival])
     ]
-
-
-def _better_off(books: Books, role: str) -> Iterator[Node]:
-    """At each level on the way down to the queue, the siblings with a higher weighted share."""
-    scale = books.tree.scale
-
-    def share(node: Node | None) -> float:
-        return scale.share(node) / node.weight if node else 0.0
-
-    parent: Node | None = books.tree.root
-    for name in (*role.split("/"), OWN, PODS):
-        if not isinstance(parent, Role):
-            return
-        if name == OWN and not parent.subroles:
-            continue
-        ours = parent.members.get(PODS) if name == PODS else parent.subroles.get(name)
-        bar = share(ours)
-        yield from sorted((node for node in parent.children() if share(node) > bar), key=share, reverse=True)
-        parent = ours
+    return [offer for each in claimants for offer in each.offers() if offer.made_at < made_before]  # type: ignore[union-attr]

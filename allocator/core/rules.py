@@ -8,6 +8,7 @@ from apportion.proto import limits
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.offers import InverseOffer, Offer
 from apportion.proto.resources import Resources
+from apportion.proto.resources.amounts import Quantities
 
 _SHORTEST_INTERVAL = 1e-6
 
@@ -36,6 +37,28 @@ class Cycle:
 
     offers: dict[str, list[Offer]] = field(default_factory=dict)
     inverse_offers: dict[str, list[InverseOffer]] = field(default_factory=dict)
+    whole: bool = False
+    """Whether it covered every agent."""
+
+
+class Headroom(NamedTuple):
+    """What one bound of quota leaves of one resource. It may be negative."""
+
+    holder: str
+    """The role whose limit it is. Empty for the cluster, less what is held back for others' guarantees."""
+    name: str
+    left: int
+
+
+class FrameworkDemand(NamedTuple):
+    framework_id: str
+    role: str
+    used: Quantities
+    offered: Quantities
+    wanting: bool
+    """It wants offers, and has not declined one of its size since it last launched or revived."""
+    size: Quantities | None
+    """None stands for a whole agent."""
 
 
 class Placement(NamedTuple):

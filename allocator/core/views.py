@@ -1,115 +1,143 @@
 """The books as operators read them. Nothing here looks at agents or offers."""
 
-from apportion.allocator.core.books.books import Books
-from apportion.allocator.core.books.framework import Framework
-from apportion.allocator.core.books.nodes import Role
-from apportion.allocator.core.books.tally import Tally, add_into
-from apportion.proto.messages.agents import PODS
-from apportion.proto.messages.queries import Amounts, RoleView
-from apportion.proto.names import lineage
-from apportion.proto.resources.amounts import Quantities, to_values
+from bisect import bisect_right
+from collections.abc import Mapping
 
-_ZERO = Tally()
+from apportion.allocator.core.books.books import Books
+from apportion.allocator.core.books.frameworks import Framework
+from apportion.allocator.core.quota.binding import limits_on
+from apportion.allocator.core.roles.claimant import Claimant
+from apportion.allocator.core.roles.tree import OWN, Holder, Role
+from apportion.allocator.core.rules import FrameworkDemand
+from apportion.proto.errors import Refusal, quote
+from apportion.proto.messages.queries import Amounts, RoleView
+from apportion.proto.messages.why import RoleStanding
+from apportion.proto.names import lineage
+from apportion.proto.resources.amounts import Quantities, add_into, grain, to_values
+
+_MOST_NAMED = 5
 
 
 def totals(books: Books) -> tuple[Amounts, Amounts, Amounts]:
-    root = books.tree.root
-    return to_values(books.tree.totals), _amounts(root.used), _amounts(root, less=root.used)
+    root, queues = books.tree.root, books.frameworks.pods.claimants
+    offered = _offered(root, [queues[role] for role in books.ledger.nominated])
+    return to_values(books.tree.totals), _amounts(root.used.quantities()), _amounts(offered)
 
 
 def framework_use(books: Books, framework: Framework) -> tuple[float, Amounts, Amounts, float | None]:
-    held, used = Tally(), Tally()
+    used: Quantities = {}
+    offered: Quantities = {}
     for claimant in framework.claimants.values():
-        held.include(claimant)
-        used.include(claimant.used)
-    return books.tree.scale.share(held), _amounts(used), _amounts(held, less=used), framework.last_offer
+        add_into(used, claimant.used.quantities())
+        add_into(offered, _offered(claimant, [claimant]))
+    held = dict(used)
+    add_into(held, offered)
+    return books.tree.scale().share_of(held), _amounts(used), _amounts(offered), framework.last_offer()
 
 
-def roles(books: Books) -> list[RoleView]:
-    tree, absent = books.tree, Role("", "")
-    accounts = books.ledger.accounts if books.ledger else {}
-    reserved: dict[str, Quantities] = {}
-    for role, amounts in books.reserved.items():
-        for ancestor in lineage(role):
-            add_into(reserved.setdefault(ancestor, {}), amounts)
-    weighted = {ancestor for role in tree.weights for ancestor in lineage(role)}
-    survey = _Survey(tree.root)
+def framework_demands(books: Books) -> list[FrameworkDemand]:
+    demands = []
+    for each in books.claimants_under(""):
+        if not each.is_queue and _is_active(each):
+            size, wanting = each.size(), each.wanting and not each.declined_size
+            amounts = each.used.quantities(), _offered(each, [])
+            plain = (size.footprint().plain or None) if size else None
+            demands.append(FrameworkDemand(each.name, each.role, *amounts, wanting, plain))
+    return demands
 
+
+def roles(books: Books, after: str, limit: int | None, deserved: Mapping[str, float]) -> list[RoleView]:
+    tree, reserved, absent = books.tree, books.reserved_by_subtree(), Role("", "", 1.0)
+    paths = sorted(_known_roles(books), key=_parts)
+    start = bisect_right(paths, _parts(after), key=_parts) if after else 0
+    fair_shares = _fair_shares(books)
     views = []
-    for path in sorted({*tree.roles, *accounts, *reserved, *weighted}, key=lambda path: path.split("/")):
-        node, account = tree.roles.get(path, absent), accounts.get(path)
+    for path in paths[start:][:limit]:
+        role, account = tree.roles.get(path, absent), books.ledger.accounts.get(path)
+        claimants = books.claimants_under(path)
+        consumed = dict(reserved.get(path, {}))
+        for claimant in claimants:
+            add_into(consumed, claimant.plain.quantities())
         views.append(
             RoleView(
                 role=path,
                 weight=tree.weights.get(path, 1.0),
-                share=tree.scale.share(node),
-                fair_share=survey.fair_shares.get(node, 0.0),
-                used=_amounts(node.used),
-                offered=_amounts(node, less=node.used),
-                reserved=to_values(reserved[path]) if path in reserved else {},
-                consumed=_amounts(_with(node, reserved.get(path)), less=node.special),
-                guarantees=to_values(account.guarantees) if account else {},
-                limits=to_values(account.limits) if account else {},
-                frameworks=sorted(node.own_members().keys() - {PODS}),
-                filters=survey.filters.get(node, 0),
+                share=tree.scale().share(role),
+                fair_share=fair_shares.get(path, 0.0),
+                used=_amounts(role.used.quantities()),
+                offered=_amounts(_offered(role, claimants)),
+                reserved=to_values(reserved.get(path, {})),
+                consumed=_amounts(consumed),
+                guarantees=to_values(account.guarantees()) if account else {},
+                limits=to_values(account.limits()) if account else {},
+                frameworks=sorted(each.name for each in claimants if each.role == path and not each.is_queue),
+                filters=sum(books.filters.counts.get(claimant, 0) for claimant in claimants),
+                deserved_share=deserved.get(path, 0.0),
+                binding=limits_on(books.ledger, path, (each for each in claimants if each.wanting)),
             )
         )
     return views
 
 
-class _Survey:
-    """What depends on a role's subtree or on its siblings."""
-
-    def __init__(self, root: Role) -> None:
-        self.filters: dict[Role, int] = {}
-        self.fair_shares: dict[Role, float] = {}
-        self._active: set[Role] = set()
-        """Those that want or hold anything."""
-        self._gather(root)
-        self._divide(root, 1.0)
-
-    def _gather(self, role: Role) -> None:
-        filters = 0
-        for member in role.members.values():
-            filters += member.filter_count
-            if member.wanting or member.agents or member.offer_count:
-                self._active.add(role)
-        for child in role.subroles.values():
-            self._gather(child)
-            filters += self.filters[child]
-            if child in self._active:
-                self._active.add(role)
-        self.filters[role] = filters
-
-    def _divide(self, role: Role, portion: float) -> None:
-        active = [child for child in role.subroles.values() if child in self._active]
-        weights = sum(child.weight for child in active)
-        for child in active:
-            self.fair_shares[child] = portion * child.weight / weights
-            if child.subroles:
-                self._divide(child, self.fair_shares[child])
+def standing(books: Books, role: str, deserved: float) -> RoleStanding:
+    if role not in _known_roles(books):
+        raise Refusal(f"unknown role {quote(role)}", "unknown")
+    subscribed = [each for each in books.claimants_under(role) if each.subscribed and not each.is_queue]
+    wanting = [each for each in subscribed if each.wanting]
+    ids = sorted({each.name for each in wanting})
+    share = books.tree.scale().share(books.tree.roles[role]) if role in books.tree.roles else 0.0
+    suppressed = len({each.name for each in subscribed}) - len(ids)
+    limits = limits_on(books.ledger, role, wanting)
+    return RoleStanding(role, share, deserved, limits, ids[:_MOST_NAMED], len(ids), suppressed)
 
 
-def _with(tally: Tally, amounts: Quantities | None) -> Tally:
-    if not amounts:
-        return tally
-    both = Tally()
-    both.include(tally)
-    for name, units in amounts.items():
-        both.add(name, units)
-    return both
+def _known_roles(books: Books) -> set[str]:
+    mentioned = (*books.tree.weights, *books.ledger.reserved)
+    return {
+        *books.tree.roles,
+        *books.ledger.accounts,
+        *(each for role in mentioned for each in lineage(role)),
+    }
 
 
-def _amounts(tally: Tally, less: Tally = _ZERO) -> Amounts:
+def _fair_shares(books: Books) -> dict[str, float]:
+    """What the weights alone would give each role, among those that want or hold anything."""
+    active: set[Holder] = set()
+    for claimant in filter(_is_active, books.claimants_under("")):
+        holder = claimant.parent
+        while holder is not None and holder not in active:
+            active.add(holder)
+            holder = holder.parent
+    shares, parents = {"": 1.0}, [books.tree.root]
+    for parent in parents:
+        children = [each for each in parent.children.values() if isinstance(each, Role) and each in active]
+        weights = sum(child.weight for child in children)
+        for child in children:
+            if child.name != OWN:
+                shares[child.path] = shares[parent.path] * child.weight / weights
+                parents.append(child)
+    return shares
+
+
+def _is_active(claimant: Claimant) -> bool:
+    waiting = claimant.subscribed if claimant.is_queue else claimant.wanting
+    return bool(waiting or claimant.agent_ids or claimant.offer_count)
+
+
+def _offered(holder: Holder, claimants: list[Claimant]) -> Quantities:
+    """What it holds, less what tasks use and what these claimants beneath it have nominated."""
+    offered = holder.quantities()
+    add_into(offered, holder.used.quantities(), -1)
+    for claimant in claimants:
+        add_into(offered, claimant.nominated.plain, -1)
+    return offered
+
+
+def _parts(path: str) -> list[str]:
+    return path.split("/")
+
+
+def _amounts(quantities: Quantities) -> Amounts:
     """To the nearest thousandth, without zeros."""
-    amounts = {}
-    if (left := tally.cpus - less.cpus) > 0.5:
-        amounts["cpus"] = round(left) / 1000
-    if (left := tally.mem - less.mem) > 0.5:
-        amounts["mem"] = round(left) / 1000
-    if (left := tally.disk - less.disk) > 0.5:
-        amounts["disk"] = round(left) / 1000
-    for name, units in tally.rest.items():
-        if left := units - less.rest.get(name, 0):
-            amounts[name] = left / 1000
-    return amounts
+    thousandths = {name: round(units / grain(name)) for name, units in quantities.items()}
+    return {name: amount / 1000 for name, amount in thousandths.items() if amount > 0}

@@ -77,7 +77,7 @@ def rescind(cluster: Cluster, offers: Iterable[Offer]) -> None:
     for offer in offers:
         by_framework[offer.framework_id].append(offer)
     for framework_id, taken in by_framework.items():
-        cluster.allocator.decline(taken)
+        cluster.allocator.rescind(taken)
         cluster.counters["rescinded"] += len(taken)
         rescinded = Rescinded(framework_id, [offer.id for offer in taken])
         cluster.send(cluster.frameworks[framework_id].peer, rescinded)
@@ -93,7 +93,7 @@ def discard_all(cluster: Cluster, framework: Framework) -> None:
     """Take everything back in silence, from a framework whose stream has ended."""
     allocator = cluster.allocator
     if outstanding := list(allocator.offers_of(framework.id).values()):
-        allocator.decline(outstanding)
+        allocator.rescind(outstanding)
     for offer in list(allocator.inverse_offers_of(framework.id).values()):
         allocator.answer_inverse(offer, None, 0)
 

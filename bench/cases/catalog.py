@@ -74,6 +74,9 @@ FAMILIES = (
     _mesos("SuppressOffers", "suppress:suppress_offers"),
     _mesos("DeclineOffers", "filters:decline_offers"),
     _mesos("NestedRoles", "roles:nested_roles"),
+    _worst("OneQuota", "suppress:one_quota"),
+    _worst("Churn", "churn:churn"),
+    Family("Production", "churn:production", _CLUSTER, (_SMALL, _MEDIUM), quick=(_SMALL,)),
     Family(
         "LargeAndSmallQuota",
         "quota:large_and_small_quota",
@@ -92,6 +95,7 @@ FAMILIES = (
     _worst("RolesAtLimit", "quota:roles_at_limit"),
     _worst("UnusedGuarantees", "quota:unused_guarantees"),
     _worst("DeepRoles", "roles:deep_roles"),
+    _worst("RandomSorter", "roles:random_sorter"),
     _worst("MultiRole", "roles:multi_role"),
     _worst("ManyPortRanges", "awkward_agents:many_port_ranges"),
     _worst("Reserved", "awkward_agents:reserved"),

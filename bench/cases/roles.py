@@ -10,13 +10,15 @@ _LEVELS = 10
 _ROLES, _ROLES_EACH = 500, 20
 
 
-async def nested_roles(meter: Meter, agents: int, frameworks: int) -> Figures:
-    teams = (number // 2 for number in range(frameworks))
-    specs = [in_role(f"org{team % 10}/dept{team // 10 % 10}/team{team}") for team in teams]
-    async with rounds_in_process(meter, agents, frameworks) as rounds:
-        await rounds.add_frameworks(specs)
-        await rounds.add_agents(agents, in_use=_no_two_alike)
+async def nested_roles(meter: Meter, agents: int, frameworks: int, sorter: str = "drf") -> Figures:
+    async with rounds_in_process(meter, agents, frameworks, sorter=sorter) as rounds:
+        await rounds.add_frameworks([in_role(team_of(number)) for number in range(frameworks)])
+        await rounds.add_agents(agents, in_use=no_two_alike)
         return await rounds.play()
+
+
+async def random_sorter(meter: Meter, agents: int, frameworks: int) -> Figures:
+    return await nested_roles(meter, agents, frameworks, sorter="random")
 
 
 async def deep_roles(meter: Meter, agents: int, frameworks: int) -> Figures:
@@ -26,7 +28,7 @@ async def deep_roles(meter: Meter, agents: int, frameworks: int) -> Figures:
     async with rounds_in_process(meter, agents, frameworks) as rounds:
         await rounds.client.set_weights(weights)
         await rounds.add_frameworks(list(map(in_role, roles)))
-        await rounds.add_agents(agents, in_use=_no_two_alike)
+        await rounds.add_agents(agents, in_use=no_two_alike)
         return await rounds.play()
 
 
@@ -37,11 +39,16 @@ async def multi_role(meter: Meter, agents: int, frameworks: int) -> Figures:
     ]
     async with rounds_in_process(meter, agents, frameworks) as rounds:
         await rounds.add_frameworks(specs)
-        await rounds.add_agents(agents, in_use=_no_two_alike)
+        await rounds.add_agents(agents, in_use=no_two_alike)
         return await rounds.play()
 
 
-def _no_two_alike(i: int) -> Resources:
+def team_of(framework: int) -> str:
+    team = framework // 2
+    return f"org{team % 10}/dept{team // 10 % 10}/team{team}"
+
+
+def no_two_alike(i: int) -> Resources:
     scalars = f"cpus:{(1000 + 37 * i % 15000) / 1000};mem:{64 + 101 * i % 3001};disk:{1 + 53 * i % 4001}"
     first_port = 31000 + i % 900
     return Resources.parse(f"{scalars};ports:[{first_port}-{first_port + i % 97}]")

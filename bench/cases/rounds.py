@@ -3,12 +3,13 @@
 import statistics
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
+from typing import Any
 
 from apportion.agents import Client, Framework
 from apportion.allocator.testing import paused_cluster
 from apportion.bench.cases.meter import Figures, Lap, Meter
 from apportion.proto.messages.agents import AgentSpec, AgentTask, Registration
-from apportion.proto.messages.frameworks import FrameworkSpec
+from apportion.proto.messages.frameworks import FrameworkSpec, Offers
 from apportion.proto.messages.tasks import TaskSpec
 from apportion.proto.resources import Resources
 
@@ -46,6 +47,8 @@ class Rounds:
         self._register = register
         self._suppressing = 0
         self._offers_made: list[int] = []
+        self._arrived: list[Offers] = []
+        client.listen(Offers, self._arrived.append)
 
     async def add_frameworks(self, specs: Sequence[FrameworkSpec]) -> None:
         with self._meter.timed("add_frameworks") as lap:
@@ -94,6 +97,20 @@ class Rounds:
             await self.client.settle()
         self._meter.say(f"Recovered {outstanding} offers in {lap}")
 
+    async def churn(self, round_number: int) -> None:
+        """Launch a small task on every agent and give the rest back, so that no agent is as it was."""
+        launched: set[str] = set()
+        with self._meter.timed("recover") as lap:
+            for framework in self.frameworks:
+                for offer in framework.offers:
+                    task = _small_task(int(offer.agent.id.removeprefix("agent-")), round_number)
+                    if offer.agent.id not in launched and task in offer.resources:
+                        launched.add(offer.agent.id)
+                        await framework.launch(offer, task, refuse_seconds=0)
+                await framework.decline(None, 0)
+            await self.client.settle()
+        self._meter.say(f"Launched {len(launched)} tasks, and recovered the rest, in {lap}")
+
     async def allocate(self) -> None:
         lap, made = await self._cycle("allocate")
         self._offers_made.append(made)
@@ -109,6 +126,13 @@ class Rounds:
     async def play(self, rounds: int = 5, refuse_seconds: float = 0) -> Figures:
         for _ in range(rounds):
             await self.recover(refuse_seconds)
+            await self.allocate()
+        await self.idle()
+        return self.figures()
+
+    async def play_with_churn(self, rounds: int = 5) -> Figures:
+        for number in range(1, rounds + 1):
+            await self.churn(number)
             await self.allocate()
         await self.idle()
         return self.figures()
@@ -129,10 +153,15 @@ class Rounds:
         }
 
     async def _cycle(self, phase: str) -> tuple[Lap, int]:
-        before = self._outstanding()
+        before, arrived = self._outstanding(), self._arrived
+        arrived.clear()
         with self._meter.timed(phase) as lap:
             await self.client.advance(INTERVAL)
             await self.client.settle()
+            for event in arrived:
+                for offer in event.offers:
+                    _ = offer.agent, offer.resources
+        arrived.clear()
         check_nothing_refused(self.client)
         return lap, self._outstanding() - before
 
@@ -148,6 +177,12 @@ class Rounds:
         return (AgentTask(framework.id, framework.spec.roles[0], task),)
 
 
+def _small_task(agent: int, round_number: int) -> Resources:
+    return Resources.parse(
+        f"cpus:{(1 + (7 * agent + round_number) % 13) / 100};mem:{1 + (agent + round_number) % 29}"
+    )
+
+
 def check_nothing_refused(client: Client) -> None:
     """Commands are sent without waiting, and a refused one would make the case look fast."""
     if client.errors:
@@ -155,7 +190,9 @@ def check_nothing_refused(client: Client) -> None:
 
 
 @asynccontextmanager
-async def rounds_in_process(meter: Meter, agents: int, frameworks: int) -> AsyncIterator[Rounds]:
+async def rounds_in_process(
+    meter: Meter, agents: int, frameworks: int, **settings: Any
+) -> AsyncIterator[Rounds]:
     meter.say(f"Using {agents} agents and {frameworks} frameworks")
-    async with paused_cluster() as cluster:
+    async with paused_cluster(**settings) as cluster:
         yield Rounds(meter, cluster.client, cluster.register)

@@ -5,12 +5,18 @@ from apportion.bench.cases.rounds import in_role, most_of, rounds_in_process
 from apportion.proto.messages.frameworks import FrameworkSpec
 
 
-async def extreme_suppress_offers(meter: Meter, agents: int, frameworks: int) -> Figures:
+async def extreme_suppress_offers(meter: Meter, agents: int, frameworks: int, limit: str = "") -> Figures:
     async with rounds_in_process(meter, agents, frameworks) as rounds:
+        if limit:
+            await rounds.client.set_quota("unused", limits=limit)
         await rounds.add_frameworks([in_role("*")] * frameworks)
         await rounds.add_agents(agents)
         await rounds.suppress(rounds.frameworks[: most_of(frameworks)])
         return await rounds.play()
+
+
+async def one_quota(meter: Meter, agents: int, frameworks: int) -> Figures:
+    return await extreme_suppress_offers(meter, agents, frameworks, limit="cpus:1")
 
 
 async def suppress_offers(meter: Meter, agents: int, frameworks: int) -> Figures:

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import cycle, islice
 
+import numpy as np
 import trio
 
 from apportion.agents import Client, Framework, SimulatedAgents, connect, simulate
@@ -14,7 +15,6 @@ from apportion.allocator.daemon.collector import collecting_rarely
 from apportion.bench.cases.meter import Figures, Lap, Meter, format_number, format_seconds, peak_mib
 from apportion.bench.cases.rounds import INTERVAL, check_nothing_refused, usual_agent
 from apportion.bench.daemon_process import DaemonProcess, daemon_process
-from apportion.bench.percentiles import percentile
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.frameworks import Offers
 from apportion.proto.resources import Resources
@@ -94,10 +94,10 @@ class _Wire:
                 await scheduler.client.settle()
             if scheduler.offered_at:
                 waits.append(scheduler.offered_at - revived_at)
-        middle, tail = (percentile(sorted(waits), rank) for rank in (50, 99))
+        middle, tail = np.percentile(waits, (50, 99), method="inverted_cdf").tolist()
         times = f"{format_seconds(middle)} at the median and {format_seconds(tail)} at the 99th percentile"
         self._meter.say(f"From revive to offer took {times}, over {len(waits)} revivals")
-        return tail
+        return float(tail)
 
     async def _hold_offers(self) -> None:
         for scheduler in self._schedulers:

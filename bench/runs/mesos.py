@@ -26,7 +26,22 @@ _ROWS = {
     "NestedRoles/10000Agents/1000Frameworks": (1.55, 1.68, 0.549, 13.5, 0.0334, 3050.0),
     "LargeAndSmallQuota/3000Agents/3000Frameworks": (12.6, 14.0),
 }
-RECORDED = {name: dict(zip(_FIELDS, row, strict=False)) for name, row in _ROWS.items()}
+# Each of these ran beside a yardstick of its own: that, allocate, add agents, and peak memory.
+_HARD_ROWS = {
+    "OneQuota/10000Agents/1000Frameworks": (0.184, 0.601, 1.37, 459.0),
+    "Churn/10000Agents/1000Frameworks": (0.154, 0.865, 1.37, 665.0),
+    "Production/10000Agents/1000Frameworks": (0.160, 4.47, 14.3, 3674.0),
+    "Reserved/10000Agents/1000Frameworks": (0.161, 3.03, 30.9, 5910.0),
+    "GpuAgents/10000Agents/1000Frameworks": (0.172, 3.97, 4.6, 572.0),
+}
+RECORDED = {name: dict(zip(_FIELDS, row, strict=False)) for name, row in _ROWS.items()} | {
+    name: {
+        "allocate_s": allocate * YARDSTICK_S / yardstick,
+        "add_agents_s": add_agents * YARDSTICK_S / yardstick,
+        "peak_mib": peak,
+    }
+    for name, (yardstick, allocate, add_agents, peak) in _HARD_ROWS.items()
+}
 
 
 def time_yardstick() -> float:

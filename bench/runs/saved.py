@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from apportion.bench.files import read_file
 from apportion.bench.runs.jobs import Run
+from apportion.proto.build import BUILD
 from apportion.proto.errors import Refusal, quote
 
 FORMAT_VERSION = 1
@@ -24,6 +25,7 @@ class Saved(Struct, frozen=True, kw_only=True):
     label: str
     taken_at: datetime
     apportion: str = ""
+    build: str = "plain Python"
     python: str = ""
     machine: str = ""
     cases: dict[str, list[Run]]
@@ -40,6 +42,7 @@ def save(path: Path, label: str, cases: dict[str, list[Run]]) -> None:
         label=label or path.stem,
         taken_at=datetime.now(UTC),
         apportion=version("apportion"),
+        build=BUILD,
         python=f"{platform.python_implementation()} {platform.python_version()}",
         machine=f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
         cases=cases,

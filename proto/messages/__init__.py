@@ -1,9 +1,13 @@
-"""Every message of the protocol, by who says it. `docs/reference/protocol.md` is the reference."""
+"""Every message of the protocol, by who says it. `docs/reference/messages.md` is the reference."""
 
 from apportion.proto.messages import (
     agents,
+    changes,
     clock,
+    external,
+    faults,
     frameworks,
+    logs,
     offers,
     operations,
     operators,
@@ -16,8 +20,12 @@ from apportion.proto.messages import (
 
 __all__ = [
     "agents",
+    "changes",
     "clock",
+    "external",
+    "faults",
     "frameworks",
+    "logs",
     "offers",
     "operations",
     "operators",

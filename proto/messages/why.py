@@ -1,7 +1,7 @@
 """Why a framework or a role is getting nothing."""
 
 from apportion.proto.messages.base import View
-from apportion.proto.messages.queries import Query
+from apportion.proto.messages.queries import BindingLimit as BindingLimit, Query
 
 
 class Obstacle(View, frozen=True):
@@ -14,17 +14,6 @@ class Obstacle(View, frozen=True):
     """The role, framework or constraint concerned."""
     since: float | None = None
     until: float | None = None
-
-
-class BindingLimit(View, frozen=True):
-    """A limit, of a role or of an ancestor, that leaves too little for what is wanted."""
-
-    role: str
-    resource: str
-    consumed: float
-    limit: float
-    text: str
-    """As in `eng is at its limit: cpus 2 of 2`."""
 
 
 class KeptRoom(View, frozen=True):

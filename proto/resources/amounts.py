@@ -16,7 +16,8 @@ UNITS_PER_BYTE = 125
 DEVICE = 1000
 """One whole GPU."""
 SIZED = frozenset(("mem", "disk"))
-_UNITS_PER_MILLI_MIB = UNITS_PER_BYTE * 2**20 // 1000
+SIZE_GRAIN = UNITS_PER_BYTE * 2**20 // 1000
+"""The units in a thousandth of a MiB."""
 _LARGEST_EXTENDED = 4 * 10**15  # Its thousandths still fit in 62 bits.
 _BYTES = re.compile(r"([0-9]{1,30})(?:\.([0-9]{1,3}))?B")
 _NUMBER = re.compile(
@@ -26,7 +27,7 @@ _NUMBER = re.compile(
 
 def grain(name: str) -> int:
     """The units in one of Mesos' thousandths."""
-    return _UNITS_PER_MILLI_MIB if name in SIZED else 1
+    return SIZE_GRAIN if name in SIZED else 1
 
 
 def largest_amount(name: str) -> int:
@@ -53,6 +54,19 @@ def to_value(name: str, units: int) -> float:
 
 def to_values(quantities: Quantities) -> dict[str, float]:
     return {name: to_value(name, units) for name, units in sorted(quantities.items())}
+
+
+def round_down(name: str, units: int) -> int:
+    """Drop the odd bytes that Mesos' thousandths cannot express."""
+    return units - units % SIZE_GRAIN if name in SIZED else units
+
+
+def add_into(sums: Quantities, amounts: Quantities, sign: int = 1) -> None:
+    for name, units in amounts.items():
+        if total := sums.get(name, 0) + sign * units:
+            sums[name] = total
+        else:
+            sums.pop(name, None)
 
 
 def parse_amount(name: str, text: str) -> int:

@@ -9,21 +9,21 @@ import msgspec
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.names import check_id
-from apportion.proto.resources.amounts import SIZED, Quantities, check_units, grain, to_value
+from apportion.proto.resources.amounts import SIZED, Quantities, check_units, round_down, to_value
 from apportion.proto.resources.entries import Entry
+from apportion.proto.resources.footprint import Footprint
 from apportion.proto.resources.kinds import Kind
 from apportion.proto.resources.objects import read_objects, write_object
 from apportion.proto.resources.ranges import Ranges
 from apportion.proto.resources.text import fits_text, read_text, write_text
 
 _CACHED_TEXT_LENGTH = 1024
-_SIZE_GRAIN = grain("mem")
 
 
 class Resources:
     """Make one with `Resources.parse`. Bundles share their dictionaries, so never change one in place."""
 
-    __slots__ = ("_spelling", "others", "plain")
+    __slots__ = ("_footprint", "_spelling", "others", "plain")
 
     def __init__(self, plain: Quantities, others: dict[Kind, Any]) -> None:
         self.plain = plain
@@ -31,6 +31,7 @@ class Resources:
         self.others = others
         """Everything else. A kind's type says whether its amount is units, `Ranges` or a frozenset."""
         self._spelling: str | None = None
+        self._footprint: Footprint | None = None
 
     @staticmethod
     def parse(spelling: "Resources | str | list[Any]") -> "Resources":
@@ -81,6 +82,11 @@ class Resources:
                 sums[kind.name] = sums.get(kind.name, 0) + amount
         return sums
 
+    def footprint(self) -> Footprint:
+        if self._footprint is None:
+            self._footprint = Footprint(self.plain, self.others)
+        return self._footprint
+
     def amount(self, name: str) -> float:
         """How much of a scalar there is, in CPUs, MiB and so on."""
         return to_value(name, self.quantities().get(name, 0))
@@ -92,10 +98,9 @@ class Resources:
 
     def rounded_down(self) -> "Resources":
         """Without the odd bytes that Mesos' thousandths cannot express."""
-        odd = self.plain.get("mem", 0) % _SIZE_GRAIN or self.plain.get("disk", 0) % _SIZE_GRAIN
-        for kind, amount in self.others.items():
-            odd = odd or (kind.name in SIZED and amount % _SIZE_GRAIN)
-        return Resources.of(_rounded_down(*entry) for entry in self.entries()) if odd else self
+        if self.footprint().whole_thousandths:
+            return self
+        return Resources.of([_rounded_down(kind, amount) for kind, amount in self.entries()])
 
     def fits(self, piece: "Resources") -> int:
         """How many copies of another bundle's plain scalars there is room for."""
@@ -143,7 +148,7 @@ class Resources:
                 left = others[kind] = others[kind] - amount
                 if not left or (kind.type == "SCALAR" and left < 0):
                     del others[kind]
-        return Resources(plain, others) if plain or others else NOTHING
+        return bundle(plain, others)
 
     def __contains__(self, part: "Resources") -> bool:
         """Whether `part` can be taken out. A volume or a mount disk can only be taken whole."""
@@ -168,6 +173,9 @@ class Resources:
     def __hash__(self) -> int:
         return hash((frozenset(self.plain.items()), frozenset(self.others.items())))
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Resources, (self.plain, self.others)
+
     def __str__(self) -> str:
         return self._spelling or write_text(self.entries())
 
@@ -178,6 +186,11 @@ class Resources:
 NOTHING = Resources({}, {})
 
 
+def bundle(plain: Quantities, others: dict[Kind, Any]) -> Resources:
+    """`NOTHING` itself if both are empty."""
+    return Resources(plain, others) if plain or others else NOTHING
+
+
 def _merged(kind: Kind, first: Any, second: Any) -> Any:
     if kind.shared:  # However many hold it, there is one.
         return first
@@ -185,7 +198,7 @@ def _merged(kind: Kind, first: Any, second: Any) -> Any:
 
 
 def _rounded_down(kind: Kind, amount: Any) -> Entry:
-    return kind, amount - amount % _SIZE_GRAIN if kind.name in SIZED else amount
+    return kind, round_down(kind.name, amount) if kind.name in SIZED else amount
 
 
 def _checked(entries: Iterable[Entry]) -> Iterator[Entry]:

@@ -143,7 +143,7 @@ def test_a_configure_line_starts_afresh():
         ('{"op":"dance"}', "Invalid value 'dance'"),
         ('{"op":"advance","second":1}', "unknown field `second`"),
         ('{"op":"advance","seconds":-1}', "seconds must be"),
-        ('{"op":"configure","version":3}', "version 3"),
+        ('{"op":"configure","version":4}', "version 4"),
         ('{"op":"add_agent","agent":"b","resources":"cpus:x"}', "not a number"),
         ('{"op":"set_quota","role":"r","limits":"ports:[1-2]"}', "not a plain amount"),
         ('{"op":"launch","framework":"f","role":"*","agent":"a","resources":"cpus:2"}', "not on offer"),

@@ -1,1 +1,1 @@
-"""The state: agents, frameworks, the role tree, and who holds what. The `*_moves` modules change it."""
+"""The state, in parts that each change only through their own methods. `Books` holds them together."""

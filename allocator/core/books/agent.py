@@ -1,170 +1,187 @@
-"""One agent: its total, and who uses or is offered which part of it."""
+"""One agent: its total, who uses or is offered which part of it, and who has declined what."""
 
 from hashlib import blake2b
 
-from apportion.allocator.core.books.nodes import Claimant
-from apportion.allocator.core.books.wholes import Whole, Wholes
+from apportion.allocator.core.roles.claimant import Claimant
 from apportion.proto.messages.offers import AgentInfo, Offer
-from apportion.proto.resources import NOTHING, Kind, Resources
-from apportion.proto.resources.amounts import Quantities
+from apportion.proto.resources import Kind
+from apportion.proto.resources.resources import NOTHING, Resources
+
+_REMEMBERED = 4096
+_remainders: dict[tuple[int, int], tuple[Resources, Resources, Resources]] = {}
 
 
 class Agent:
-    """What is free is worked out when it is asked for, and kept until something changes."""
+    """What is free is brought up to date at each change."""
 
     __slots__ = (
-        "_free",
-        "_idle",
-        "_offers",
-        "_unheld",
-        "active",
-        "copies",
-        "counted",
-        "eligible",
-        "filters",
-        "filters_from",
-        "has_gpus",
-        "info",
-        "lot",
-        "shared",
-        "sole",
-        "special",
-        "total",
-        "uses",
-        "whole",
-        "withheld",
-    )
+        "_copies", "_earlier", "_idle", "_latest", "_withheld", "active", "eligible", "filters",
+        "filters_from", "free", "has_gpus", "id", "info", "lot", "shared", "total", "unheld", "uses",
+    )  # fmt: skip
 
-    def __init__(self, info: AgentInfo, total: Resources, active: bool) -> None:
+    def __init__(self, info: AgentInfo, active: bool) -> None:
+        self.id = info.id
         self.info = info
-        self.active = active
-        self.eligible = active
-        """Active, and on the allow-list."""
+        self.active = self.eligible = active
+        """Eligible is active, and on the allow-list."""
         self.lot = int.from_bytes(blake2b(info.id.encode(), digest_size=6).digest()) / 2**48
         """A fixed number in [0, 1) that shuffles are derived from."""
+        self.total = self._idle = self._withheld = NOTHING
+        self.unheld = NOTHING
+        """Neither used nor offered. A shared volume always is."""
+        self.free = NOTHING
+        """What can be offered: that, without what is withheld and without odd bytes."""
+        self.has_gpus = False
+        self.shared: Resources | None = None
         self.uses: dict[Claimant, Resources] = {}
-        self.copies: dict[tuple[Claimant, Kind], int] = {}
-        """How many tasks of a claimant use a shared volume."""
-        self.withheld = NOTHING
-        self.whole: Whole | None = None
-        """Set while what is free is known to be ordinary."""
-        self.sole: Offer | None = None
-        """An offer of `whole` since which nothing has changed. Clearing this is all it takes to undo it."""
-        self.filters: dict[Claimant, Resources | list[Resources]] = {}
+        self.filters: dict[Claimant, Resources | list[Resources]] | None = None
         """What each claimant has declined here. A list stands for several filters."""
         self.filters_from = 0
         """Filters with a lower serial number no longer apply here."""
-        self.counted: Quantities | None = None
-        """What the quota ledger last counted as free here."""
-        self._offers: dict[int, Offer] = {}
-        self.set_total(total)
+        self._copies: dict[tuple[Claimant, Kind], int] | None = None
+        """How many tasks of a claimant use a shared volume."""
+        # Most agents have one offer at most, which then needs no container.
+        self._latest: Offer | None = None
+        self._earlier: tuple[Offer, ...] = ()
 
     def set_total(self, total: Resources) -> None:
+        footprint = total.footprint()
         self.total = total
-        self.has_gpus = "gpus" in total.plain
-        self.special = False
-        """Whether it has anything that not every role and framework may use."""
-        shared = False
-        for kind in total.others:
-            if kind.reservations or kind.revocable:
-                self.special = True
-                self.has_gpus |= kind.name == "gpus"
-                shared |= kind.shared
-        self.shared = total.where(lambda kind: kind.shared) if shared else None
-        self._idle: Resources | None = None
-        self.forget()
+        self.has_gpus = footprint.rest is not None and "gpus" in footprint.rest
+        self.shared = total.where(_is_shared) if footprint.shared else None
+        self._recount()
 
-    def forget(self) -> None:
-        """Drop what was worked out from the state before a change."""
-        if sole := self.sole:
-            self._offers[sole.id] = sole
-            self.sole = None
-        self._unheld: Resources | None = None
-        self._free: Resources | None = None
-        self.whole = None
+    def withhold(self, resources: Resources) -> None:
+        self._withheld = resources if resources else NOTHING
+        self._set_unheld(self.unheld)
 
-    def offers(self) -> list[Offer]:
-        return [*self._offers.values(), self.sole] if self.sole else list(self._offers.values())
+    # Offers
 
-    @property
-    def partly_offered(self) -> bool:
-        """Whether it has offers other than `sole`."""
-        return bool(self._offers)
+    def offers(self) -> tuple[Offer, ...]:
+        """Oldest first."""
+        return self._earlier if self._latest is None else (*self._earlier, self._latest)
+
+    def offer_since(self, first_id: int, claimant: Claimant) -> Offer | None:
+        """The claimant's offer here, if it has one with this id or a later one."""
+        if self._latest is not None or self._earlier:
+            for offer in reversed(self.offers()):
+                if offer.id < first_id:
+                    break
+                if offer.framework_id == claimant.name and offer.role == claimant.role:
+                    return offer
+        return None
+
+    def add_offer(self, offer: Offer) -> None:
+        if self._latest is not None:
+            self._earlier += (self._latest,)
+        self._latest = offer
+
+    def lend(self, part: Resources) -> None:
+        """Take from what is free what has been put in one of its offers."""
+        self._set_unheld(NOTHING if part is self.unheld else self.unheld - part)
+
+    def take_back(self, offer: Offer) -> None:
+        if offer is self._latest:
+            self._latest = None
+        else:
+            self._earlier = tuple([each for each in self._earlier if each is not offer])
+        self._subtract_offers()
+
+    # Tasks
 
     def used(self) -> Resources:
         return Resources.total(self.uses.values())
 
-    def unheld(self) -> Resources:
-        """Neither used nor offered. A shared volume always is."""
-        unheld = self._unheld
-        if unheld is None:
-            if self._idle is None:
-                self._idle = self.total - self.used() if self.uses else self.total
-            unheld = self._idle
-            for offer in self._offers.values():
-                unheld -= offer.resources
-            self._unheld = unheld = unheld if self.shared is None else unheld + self.shared
-        if self.sole:
-            return NOTHING if self.sole.resources is unheld else unheld - self.sole.resources
-        return unheld
-
-    def free(self) -> Resources:
-        """What can be offered."""
-        if self.sole:
-            return NOTHING
-        if self._free is None:
-            unheld = self.unheld()
-            self._free = (unheld if self.withheld is NOTHING else unheld - self.withheld).rounded_down()
-        return self._free
-
-    def appraise(self, wholes: Wholes) -> Whole | None:
-        """Set `whole` if what is free is ordinary."""
-        if not self.eligible:
-            return None
-        parts = self.total, *self.uses.values()
-        untouched = not (self.sole or self._offers) and self.withheld is NOTHING
-        if untouched and (whole := wholes.left_of(parts)):
-            self.whole = whole
-            self._idle = self._unheld = self._free = whole[0]
-        elif whole := wholes.of(free := self.free(), self.has_gpus):
-            self.whole, self._free = whole, whole[0]
-            if free is self._idle:
-                self._idle = self._unheld = whole[0]
-                wholes.note_left(parts, whole)
-        return self.whole
-
-    def lend(self, offer: Offer, part: Resources) -> None:
-        """Put `part` on offer: as a new offer, or as an addition that `offer` already includes."""
-        unheld, free = self.unheld(), self._free
-        self.forget()
-        self._offers[offer.id] = offer
-        if self.shared is None:
-            self._unheld = NOTHING if part is unheld else unheld - part
-            self._free = self._unheld if free is unheld else None
-
-    def take_back(self, offer: Offer) -> None:
-        self.forget()
-        del self._offers[offer.id]
-
     def start_using(self, claimant: Claimant, resources: Resources) -> None:
         before = self.uses.get(claimant)
         self.uses[claimant] = resources if before is None else before + resources
-        if self._idle is not None:
-            self._idle -= resources
-        if resources.others:
+        if resources.footprint().shared:
             self._count_copies(claimant, resources, 1)
-        self.forget()
+        self._idle = _remainder(self._idle, resources)
+        self._subtract_offers()
 
     def stop_using(self, claimant: Claimant, resources: Resources) -> None:
-        if self.copies:
-            self._count_copies(claimant, resources, -1)
-            resources = resources.where(lambda kind: (claimant, kind) not in self.copies)
+        if resources.footprint().shared:
+            resources -= self._count_copies(claimant, resources, -1)
         if left := self.uses.pop(claimant) - resources:
             self.uses[claimant] = left
-        self._idle = None
-        self.forget()
+        self._recount()
 
-    def _count_copies(self, claimant: Claimant, resources: Resources, step: int) -> None:
-        for kind in resources.others:
-            if kind.shared and (copies := self.copies.pop((claimant, kind), 0) + step):
-                self.copies[claimant, kind] = copies
+    def uses_volume(self, volume: Resources) -> bool:
+        kinds = [kind for kind in volume.others if kind.volume_id]
+        return any(kind in used.others for used in self.uses.values() for kind in kinds)
+
+    # Offer filters
+
+    def add_filter(self, claimant: Claimant, declined: Resources) -> None:
+        if self.filters is None:
+            self.filters = {}
+        earlier = self.filters.get(claimant)
+        self.filters[claimant] = declined if earlier is None else [*_listed(earlier), declined]
+
+    def remove_filter(self, claimant: Claimant, declined: Resources) -> None:
+        assert self.filters is not None
+        others = _listed(self.filters.pop(claimant))
+        others.remove(declined)
+        if others:
+            self.filters[claimant] = others
+        elif not self.filters:
+            self.filters = None
+
+    def drop_filters(self, serial: int) -> dict[Claimant, int]:
+        """Returns how many each claimant had."""
+        filters, self.filters, self.filters_from = self.filters or {}, None, serial
+        return {claimant: len(_listed(declined)) for claimant, declined in filters.items()}
+
+    def is_filtered(self, claimant: Claimant, offer: Resources) -> bool:
+        declined = None if self.filters is None else self.filters.get(claimant)
+        if declined is None or declined is offer:
+            return declined is offer
+        for each in _listed(declined):
+            if offer in each:
+                return True
+        return False
+
+    def _recount(self) -> None:
+        """From the total, because an overcommitted agent gets back less than a task used."""
+        self._idle = _remainder(self.total, self.used()) if self.uses else self.total
+        self._subtract_offers()
+
+    def _subtract_offers(self) -> None:
+        unheld = self._idle
+        for offer in self.offers():
+            unheld -= offer.resources
+        self._set_unheld(unheld)
+
+    def _set_unheld(self, unheld: Resources) -> None:
+        self.unheld = unheld = unheld if self.shared is None else unheld + self.shared
+        free = unheld if self._withheld is NOTHING else unheld - self._withheld
+        self.free = free if free is NOTHING else free.rounded_down()
+
+    def _count_copies(self, claimant: Claimant, resources: Resources, step: int) -> Resources:
+        """Returns those of the shared volumes that it still uses."""
+        self._copies = copies = self._copies or {}
+        still_used = {}
+        for kind, units in resources.others.items():
+            if kind.shared and (count := copies.pop((claimant, kind), 0) + step) > 0:
+                copies[claimant, kind], still_used[kind] = count, units
+        return Resources({}, still_used)
+
+
+def _remainder(whole: Resources, part: Resources) -> Resources:
+    """The same two bundles leave the same object, which saves memory where agents are alike."""
+    key = id(whole), id(part)
+    known = _remainders.get(key)
+    if known is None:
+        if len(_remainders) == _REMEMBERED:
+            _remainders.clear()
+        known = _remainders[key] = whole - part, whole, part  # Keeping them keeps their ids from reuse.
+    return known[0]
+
+
+def _listed(declined: Resources | list[Resources]) -> list[Resources]:
+    return declined if isinstance(declined, list) else [declined]
+
+
+def _is_shared(kind: Kind) -> bool:
+    return kind.shared

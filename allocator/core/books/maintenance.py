@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from apportion.allocator.core.books.agent import Agent
-from apportion.allocator.core.books.framework import Framework
+from apportion.allocator.core.books.frameworks import Framework
 from apportion.proto.durations import to_seconds
 from apportion.proto.messages.offers import InverseOffer
 from apportion.proto.messages.queries import InverseAnswer

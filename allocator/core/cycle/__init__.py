@@ -1,1 +1,1 @@
-"""The deciding: when a cycle runs, and what it offers to whom."""
+"""Making offers: when a cycle runs, its two passes over the agents, and the judge of each offer."""

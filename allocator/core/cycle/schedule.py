@@ -2,8 +2,9 @@
 
 from apportion.allocator.core.books.agent import Agent
 from apportion.allocator.core.books.books import Books
-from apportion.allocator.core.cycle.passes import run_cycle
-from apportion.allocator.core.rules import Cycle, Place
+from apportion.allocator.core.cycle.passes import ServeQueue
+from apportion.allocator.core.cycle.stages import run_cycle
+from apportion.allocator.core.rules import Cycle
 from apportion.proto.durations import to_nanos
 
 
@@ -23,6 +24,10 @@ class Schedule:
     @property
     def triggered(self) -> bool:
         return not self.paused and (self.everything or self.placing or bool(self.agents))
+
+    @property
+    def due(self) -> bool:
+        return self.triggered or (self.tick_due and not self.paused)
 
     def next_cycle(self) -> int | None:
         if self.paused:
@@ -50,17 +55,15 @@ class Schedule:
         if self._books.filters.lapse(time) | self._books.maintenance.lapse(time):
             self.restless = True
 
-    def run(self, place: Place | None) -> Cycle:
+    def run(self, serve_queue: ServeQueue | None) -> Cycle:
         self.lapse()
         only = None if self.tick_due or self.everything else self.agents
         self.everything = self.placing = self.tick_due = False
         self.agents = {}
         if only is None:
             self.restless = False
-        placing = bool(place and self._books.queues)
-        cycle = run_cycle(self._books, self.now, only, place)
-        # Shared volumes come round again, and pods can change what quota holds back.
-        if cycle.offers or placing:
+        cycle = run_cycle(self._books, self.now, only, serve_queue)
+        if cycle.offers:  # Shared volumes come round again.
             self.restless = True
         self.lapse()
         return cycle

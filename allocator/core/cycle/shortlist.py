@@ -1,100 +1,107 @@
-"""Skipping the claimants who could not use an agent.
+"""Shortlists: the order over only those who could use a certain sort of agent.
 
-Those who refuse every agent stay first in the order, because they never get anything. Asking each of them
-about each agent would cost agents x claimants. So claimants with the same demands are asked once, as a group.
+Claimants that refuse most agents stay first in the order, because they get little. Asking each of them about
+each agent would cost agents x claimants. So agents are sorted by what decides who can use them, and once a
+sort has met with enough refusals to pay for it, it gets a sorter of its own for the rest of the pass.
 """
 
-import heapq
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
 from apportion.allocator.core.books.agent import Agent
-from apportion.allocator.core.books.constraints import attribute_of, first_failed, keys_of
-from apportion.allocator.core.books.minimum import meets
-from apportion.allocator.core.books.nodes import Claimant, Node
-from apportion.allocator.core.books.tree import Tree
-from apportion.allocator.core.cycle.judge import usable_part
-from apportion.allocator.core.cycle.orders import by_rank, place_of
-from apportion.proto.messages.agents import PODS
-from apportion.proto.messages.offers import AgentInfo
-from apportion.proto.resources import Resources
+from apportion.allocator.core.books.contenders import Contenders
+from apportion.allocator.core.cycle.judge import judge_agent, usable_part
+from apportion.allocator.core.roles.claimant import Claimant
+from apportion.allocator.core.roles.constraints import attribute_of
+from apportion.allocator.core.roles.demands import Demands
+from apportion.allocator.core.roles.tree import RoleTree
+from apportion.allocator.core.sorter.sorter import Sorter
+from apportion.proto.resources.resources import Resources
 
-
-class _Group:
-    """Claimants with the same capabilities, minimum and constraints, as a sparse copy of the tree."""
-
-    def __init__(self, sample: Claimant) -> None:
-        self.sample = sample
-        self._children: dict[Node, set[Node]] = {}
-
-    def add(self, node: Node) -> None:
-        while node.parent and node not in self._children.setdefault(node.parent, set()):
-            self._children[node.parent].add(node)
-            node = node.parent
-
-    def by_rank(self, node: Node) -> Iterator[Claimant]:
-        ours = self._children[node]
-        few = len(ours) * 8 < len(node.ranked)
-        for rank in sorted([child.rank for child in ours if child.rank]) if few else node.ranked:
-            if rank[3] in ours:
-                yield from self.by_rank(rank[3]) if rank[3].ranked else (rank[3],)
+_SEATS_PER_REFUSAL = 4
+"""How many claimants may be sorted into a shortlist for each refusal that it could have saved."""
 
 
 class Shortlist:
-    """Holds while no claimant joins the order and the tree keeps its shape."""
+    """For bundles with the same names and reservations, on agents that the same classes admit."""
 
-    def __init__(self, tree: Tree) -> None:
+    __slots__ = ("admitting", "cost", "roles", "satisfied", "sorter")
+
+    def __init__(
+        self, admitting: tuple[Demands, ...], satisfied: tuple[Demands, ...], roles: tuple[str, ...]
+    ):
+        self.admitting = admitting
+        self.satisfied = satisfied
+        """The classes for which the unreserved part is enough."""
+        self.roles = roles
+        self.cost = 0
+        """The seats that refusals have not paid for yet."""
+        self.sorter: Sorter | None = None
+
+
+class Shortlists:
+    """They hold for one pass, in which nobody joins the order and no share falls."""
+
+    def __init__(self, contenders: Contenders, tree: RoleTree) -> None:
+        self._contenders = contenders
         self._tree = tree
-        groups: dict[Hashable, _Group] = {}
-        for claimant in by_rank(tree.root):
-            demands = _demands(claimant)
-            (groups.get(demands) or groups.setdefault(demands, _Group(claimant))).add(claimant)
-        self._queues = [groups.pop(PODS)] if PODS in groups else []
-        self._unkeyed: list[_Group] = []
-        self._keyed: dict[str, dict[str, list[_Group]]] = {}
-        """By attribute and value: the groups whose constraints ask for some such value."""
-        for group in groups.values():
-            keys = keys_of(group.sample.constraints)
+        self._unkeyed: list[Demands] = []
+        self._keyed: dict[str, dict[str, list[Demands]]] = {}
+        """By attribute and value: the classes whose constraints ask for some such value."""
+        attributes: set[str] = set()
+        for demands in contenders.by_demands:
+            keys = [] if demands.constraints is None else demands.constraints.keys
+            attributes.update(() if demands.constraints is None else demands.constraints.attributes)
             for name, value in keys:
-                self._keyed.setdefault(name, {}).setdefault(value, []).append(group)
+                self._keyed.setdefault(name, {}).setdefault(value, []).append(demands)
             if not keys:
-                self._unkeyed.append(group)
-        tests = (test for group in groups.values() for each in group.sample.constraints for test in each)
-        self._attributes = list({test.attribute for test in tests})
-        self._admitting: dict[Hashable, list[_Group]] = {}
+                self._unkeyed.append(demands)
+        self.patience = len(self._unkeyed)
+        """The refusals that cost about as much as finding a shortlist."""
+        self._attributes = list(attributes)
+        self._admitting: dict[Hashable, tuple[Demands, ...]] = {}
+        self._known: dict[Hashable, Shortlist] = {}
 
-    def by_rank(self, agent: Agent, free: Resources) -> Iterator[Claimant]:
-        """In order, perhaps with repeats: the queues, and everyone who could take some of `free`."""
-        root, roles = self._tree.root, self._tree.roles
-        unreserved = free.where(lambda kind: not kind.reservations) if agent.special else free
-        orders = [
-            group.by_rank(root)
-            for group in self._groups_admitting(agent.info)
-            if (group.sample.takes_gpus or not agent.has_gpus)
-            and meets(usable_part(group.sample, unreserved) if agent.special else free, group.sample.minimum)
-        ]
-        orders += [group.by_rank(root) for group in self._queues]
-        if agent.special:
-            orders += [by_rank(roles[path]) for path in {kind.role for kind in free.others} if path in roles]
-        return orders[0] if len(orders) == 1 else heapq.merge(*orders, key=place_of)
+    def find(self, agent: Agent, free: Resources) -> Shortlist:
+        admitting, footprint = self._classes_admitting(agent), free.footprint()
+        satisfied = tuple([each for each in admitting if each.minimum.met_by(usable_part(each, "", free))])
+        key = admitting, satisfied, footprint.roles, tuple(footprint.plain), footprint.revocable
+        shortlist = self._known.get(key)
+        if shortlist is None:
+            shortlist = self._known[key] = Shortlist(admitting, satisfied, footprint.roles)
+            for each in satisfied:
+                shortlist.cost += len(self._contenders.by_demands.get(each, ()))
+            for role in footprint.roles:
+                shortlist.cost += self._contenders.sorter.size_under(self._tree.roles.get(role))
+        return shortlist
 
-    def _groups_admitting(self, agent: AgentInfo) -> list[_Group]:
-        values = tuple([attribute_of(agent, name) for name in self._attributes])
-        if values not in self._admitting:
-            groups = set(self._unkeyed)
+    def pay_for(self, shortlist: Shortlist) -> Sorter | None:
+        """Count a refusal. Returns the shortlist's sorter, once it is worth having."""
+        shortlist.cost -= _SEATS_PER_REFUSAL
+        if shortlist.sorter is None and shortlist.cost <= 0:
+            shortlist.sorter = self._contenders.sorter.narrowed(self._members(shortlist))
+        return shortlist.sorter
+
+    def _members(self, shortlist: Shortlist) -> dict[Claimant, None]:
+        members: dict[Claimant, None] = {}
+        for demands in shortlist.satisfied:
+            members.update(self._contenders.by_demands.get(demands, ()))
+        for role in shortlist.roles:
+            for claimant in self._contenders.sorter.claimants_under(self._tree.roles.get(role)):
+                if isinstance(claimant, Claimant) and claimant.demands in shortlist.admitting:
+                    members[claimant] = None
+        return members
+
+    def _classes_admitting(self, agent: Agent) -> tuple[Demands, ...]:
+        traits = agent.has_gpus, *[attribute_of(agent.info, name) for name in self._attributes]
+        admitting = self._admitting.get(traits)
+        if admitting is None:
+            classes = list(self._unkeyed)
             for name, by_value in self._keyed.items():
-                value = attribute_of(agent, name)
+                value = attribute_of(agent.info, name)
                 if isinstance(value, str):
-                    groups.update(by_value.get(value, ()))
-                elif value is not None:
-                    groups.update(*by_value.values())
-            self._admitting[values] = [
-                each for each in groups if not first_failed(each.sample.constraints, agent)
-            ]
-        return self._admitting[values]
-
-
-def _demands(claimant: Claimant) -> Hashable:
-    if claimant.name == PODS:
-        return PODS
-    constraints = tuple(map(tuple, claimant.constraints))
-    return claimant.takes_gpus, claimant.takes_revocable, claimant.takes_shared, claimant.minimum, constraints
+                    classes += by_value.get(value, ())
+                elif value is not None:  # A number passes every test for equality.
+                    classes += [each for group in by_value.values() for each in group]
+            admitting = tuple([each for each in dict.fromkeys(classes) if judge_agent(each, agent) is None])
+            self._admitting[traits] = admitting
+        return admitting

@@ -1,56 +1,16 @@
-"""Setting quota, and what makes a set of quotas valid."""
+"""What makes a set of quotas valid."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 from apportion.allocator.core.books.books import Books
-from apportion.allocator.core.books.tally import add_into
-from apportion.allocator.core.quota.ledger import Account, Ledger, plain_amounts
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.operators import Quota
-from apportion.proto.names import check_role, is_within, lineage
+from apportion.proto.names import check_role, lineage
 from apportion.proto.resources import Kind
-from apportion.proto.resources.amounts import Quantities, format_amount, to_units, to_values
+from apportion.proto.resources.amounts import Quantities, add_into, format_amount, to_units
 
 _Bounds = tuple[Quantities, Quantities]
 """Guarantees and limits."""
-
-
-def set_quotas(books: Books, quotas: Sequence[Quota]) -> None:
-    changes = check_quotas(books, quotas, force=True)
-    ledger = books.ledger
-    if ledger is None:
-        ledger = Ledger()
-        for agent in books.agents.values():
-            agent.counted = None
-            ledger.recount(agent, plain_amounts(agent.unheld()))
-    for role, (guarantees, limits) in changes.items():
-        books.unbench(ledger.take_benched(role))
-        ledger.set_quota(role, guarantees, limits, partial(consumption, books))
-    books.ledger = ledger if ledger.accounts else None
-
-
-def quotas_of(books: Books) -> list[Quota]:
-    accounts = books.ledger.accounts if books.ledger else {}
-    return [
-        Quota(role, to_values(account.guarantees), to_values(account.limits))
-        for role, account in sorted(accounts.items())
-        if account.guarantees or account.limits
-    ]
-
-
-def consumption(books: Books, role: str, *, offered: bool = True) -> Quantities:
-    """Worked out afresh: the plain resources held in the role's subtree, and all reserved for it."""
-    sums: Quantities = {}
-    for claimant in books.tree.claimants_under(role):
-        for agent in claimant.agents:
-            add_into(sums, plain_amounts(agent.uses[claimant]))
-        for offer in claimant.offers() if offered else ():
-            add_into(sums, plain_amounts(offer.resources))
-    for holder, amounts in books.reserved.items():
-        if is_within(holder, role):
-            add_into(sums, amounts)
-    return sums
 
 
 def check_quotas(books: Books, quotas: Sequence[Quota], force: bool) -> dict[str, _Bounds]:
@@ -60,17 +20,18 @@ def check_quotas(books: Books, quotas: Sequence[Quota], force: bool) -> dict[str
         if quota.role in changes:
             raise Refusal(f"role {quote(quota.role)} is given quota twice")
         changes[quota.role] = _read(quota)
-    tops = books.ledger.root.children if books.ledger else {}
+    tops = books.ledger.root.children
     # Unless the cluster's capacity comes into it, only the top-level roles concerned matter.
     concerned = {role.partition("/")[0] for role in changes} & tops.keys() if force else tops
     standing = {
-        each.role: (each.guarantees, each.limits) for top in concerned for each in _subtree(tops[top])
+        each.role: (each.guarantees(), each.limits()) for top in concerned for each in tops[top].subtree()
     }
     promised = _check_nesting(standing | changes, force)
     if not force:
         _check_capacity(books, promised, standing, changes)
+        consumption = books.consumption(with_offers=False)  # Offers can be rescinded.
         for role, (_, limits) in changes.items():
-            _check_consumption(books, role, limits)
+            _check_consumption(role, limits, consumption(role) if limits else {})
     return changes
 
 
@@ -111,7 +72,7 @@ def _check_capacity(
     books: Books, promised: Quantities, standing: dict[str, _Bounds], changes: dict[str, _Bounds]
 ) -> None:
     capacity = dict(books.tree.totals)
-    for agent in books.agents.values() if books.revocable else ():
+    for agent in books.agents.by_id.values() if books.ledger.revocable else ():
         add_into(capacity, agent.total.where(lambda kind: kind.revocable).quantities(), -1)
     for role, (guarantees, _) in changes.items():
         before = standing.get(role, ({}, {}))[0]
@@ -124,9 +85,7 @@ def _check_capacity(
                 )
 
 
-def _check_consumption(books: Books, role: str, limits: Quantities) -> None:
-    # Offers do not count, because they can be rescinded.
-    consumed = consumption(books, role, offered=False) if limits else {}
+def _check_consumption(role: str, limits: Quantities, consumed: Quantities) -> None:
     for name, limit in limits.items():
         if consumed.get(name, 0) > limit:
             raise Refusal(
@@ -134,12 +93,6 @@ def _check_consumption(books: Books, role: str, limits: Quantities) -> None:
                 f"limit {_spelt(name, limit)}; use force to set it anyway",
                 "conflict",
             )
-
-
-def _subtree(account: Account) -> Iterator[Account]:
-    yield account
-    for child in account.children.values():
-        yield from _subtree(child)
 
 
 def _spelt(name: str, units: int) -> str:

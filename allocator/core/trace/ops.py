@@ -6,15 +6,15 @@ from typing import Annotated, Literal, Self
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from apportion.allocator.core.rules import Placement
+from apportion.allocator.core.rules import Cycle, Placement
 from apportion.proto.messages.base import Spec, snake_case
 from apportion.proto.messages.frameworks import Constraint, FrameworkSpec
 from apportion.proto.messages.offers import AgentInfo, Attributes, InverseOffer, Offer, Window
 from apportion.proto.messages.operators import Quota
 from apportion.proto.resources import Resources
 
-VERSION = 2
-"""In version 1 each op settles by itself. In version 2 cycles are lines of their own."""
+VERSION = 3
+"""In version 1 each op settles by itself. From 2 on, cycles are lines of their own. See also `legacy.py`."""
 
 
 class Offered(Spec, frozen=True):
@@ -28,6 +28,13 @@ class Offered(Spec, frozen=True):
         return cls(offer.framework_id, offer.role, offer.agent.id, offer.resources)
 
 
+class Asked(Spec, frozen=True):
+    """An inverse offer."""
+
+    framework: str
+    agent: str
+
+
 class Op(
     Struct, tag=snake_case, tag_field="op", kw_only=True, omit_defaults=True, forbid_unknown_fields=True
 ):
@@ -35,6 +42,7 @@ class Op(
     """The clock in nanoseconds, where it has moved since the line before."""
     offers: list[Offered] | None = None
     """What came of it. Only checking looks at this."""
+    inverse_offers: list[Asked] | None = None
 
 
 class Configure(Op):
@@ -55,7 +63,7 @@ class Advance(Op):
 class Allocate(Op):
     periodic: bool = False
     placements: list[Sequence[Placement] | None] | None = None
-    """The placer's answers, in the order that it was asked. None if there was no placer."""
+    """In version 2, the placer's answers in the order that it was asked."""
 
 
 class Trigger(Op):
@@ -206,8 +214,20 @@ class SetQuotas(Op):
 
 
 class SetQueue(Op):
+    """Only in version 2."""
+
     role: str
     waiting: bool
+
+
+class SetWaiting(Op):
+    role: str
+    waiting: bool
+
+
+class SetNominated(Op):
+    role: str
+    resources: Resources
 
 
 class OnHolding(OnFramework):
@@ -272,6 +292,12 @@ class AnswerInverse(OnFramework):
     @classmethod
     def of(cls, inverse_offer: InverseOffer, accept: bool | None, refuse_seconds: float) -> Self:
         return cls(inverse_offer.framework_id, inverse_offer.id, accept, _finite(refuse_seconds))
+
+
+def outcome(cycles: Sequence[Cycle]) -> tuple[list[Offered], list[Asked]]:
+    offers = (offer for cycle in cycles for batch in cycle.offers.values() for offer in batch)
+    inverse = (offer for cycle in cycles for batch in cycle.inverse_offers.values() for offer in batch)
+    return list(map(Offered.of, offers)), [Asked(offer.framework_id, offer.agent_id) for offer in inverse]
 
 
 def _finite(seconds: float) -> float:

@@ -1,20 +1,21 @@
 """Applying a trace's ops to an allocator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
 
 import msgspec
 
 from apportion.allocator.core.allocator import Allocator
-from apportion.allocator.core.books import offer_moves
-from apportion.allocator.core.rules import Cycle, Placement, Rules
+from apportion.allocator.core.rules import Cycle, Rules
 from apportion.allocator.core.trace import ops
+from apportion.allocator.core.trace.legacy import SeededLottery
 from apportion.proto.durations import check_seconds, to_nanos
-from apportion.proto.errors import Refusal, quote
+from apportion.proto.errors import Refusal
 from apportion.proto.messages.offers import AgentInfo, Offer
 from apportion.proto.messages.operators import Quota
 from apportion.proto.messages.why import Explanation
+from apportion.proto.names import framework_id_of
 from apportion.proto.resources import Resources
 from apportion.proto.resources.text import read_quota_amounts
 
@@ -31,11 +32,12 @@ class Player(Allocator):
         rules = Rules(header.allocation_interval, header.seed, header.order, header.sorter, excluded)
         if header.min_allocatable is not None:
             rules = replace(rules, min_allocatable=tuple(header.min_allocatable))
-        super().__init__(rules, now=header.at or 0, first_offer_id=header.first_offer_id)
+        sorter = SeededLottery if header.sorter == "random" and header.version <= 2 else None
+        super().__init__(rules, now=header.at or 0, first_offer_id=header.first_offer_id, sorter=sorter)
         self._settles = header.version == 1
 
-    def play(self, op: ops.Op) -> list[ops.Offered]:
-        """Returns the offers that came of it."""
+    def play(self, op: ops.Op) -> tuple[list[ops.Offered], list[ops.Asked]]:
+        """Returns the offers and inverse offers that came of it."""
         if op.at is not None:
             if op.at < self.now:
                 raise Refusal("the clock cannot go back")
@@ -56,18 +58,12 @@ class Player(Allocator):
             self._play_cluster(op)
         if self._settles:
             cycles.append(self.allocate())
-        batches = (batch for cycle in cycles if cycle for batch in cycle.offers.values())
-        return [ops.Offered.of(offer) for batch in batches for offer in batch]
+        return ops.outcome(list(filter(None, cycles)))
 
     def explain(self, id_or_name: str) -> Explanation:
-        frameworks = self._books.frameworks
-        named = [each.id for each in frameworks.values() if each.spec.name == id_or_name]
-        if id_or_name not in frameworks and len(named) > 1:
-            raise Refusal(
-                f"{len(named)} frameworks are named {quote(id_or_name)}; give an id, as in {named[0]}"
-            )
+        names = {each.id: each.spec.name for each in self._books.frameworks.by_id.values()}
         self._schedule.lapse()
-        return self.why(named[0] if named and id_or_name not in frameworks else id_or_name)
+        return self.why(framework_id_of(id_or_name, names))
 
     def _advance(self, seconds: float) -> list[Cycle | None]:
         check_seconds(seconds, "seconds")
@@ -81,12 +77,8 @@ class Player(Allocator):
 
     def _allocate(self, op: ops.Allocate) -> Cycle:
         answers = iter(op.placements or ())
-
-        def place(role: str, allowance: Mapping[str, int] | None) -> Sequence[Placement] | None:
-            return next(answers, None)
-
         self._schedule.tick_due = op.periodic
-        return self._schedule.run(None if op.placements is None else place)
+        return self._run(None if op.placements is None else lambda role, allowance: next(answers, None))
 
     def _play_cluster(self, op: ops.Op) -> None:
         match op:
@@ -106,6 +98,10 @@ class Player(Allocator):
                 self.set_quotas(quotas)
             case ops.SetQueue(role, waiting):
                 self.set_queue(role, waiting)
+            case ops.SetWaiting(role, waiting):
+                self.set_waiting(role, waiting)
+            case ops.SetNominated(role, resources):
+                self.set_nominated(role, resources.plain)
 
     def _play_framework(self, op: ops.OnFramework) -> None:
         name = op.framework
@@ -143,7 +139,7 @@ class Player(Allocator):
             case ops.UpdateAgent():
                 fields = {key: getattr(op, key) for key in ("hostname", "attributes", "unavailability")}
                 given = {key: value for key, value in fields.items() if value is not msgspec.UNSET}
-                info = msgspec.structs.replace(self._books.agent(name).info, **given)
+                info = msgspec.structs.replace(self._books.agents.get(name).info, **given)
                 self.update_agent(name, op.resources, info)
             case ops.RemoveAgent():
                 self.remove_agent(name)
@@ -174,9 +170,9 @@ class Player(Allocator):
 
     def _carve(self, op: ops.OnHolding, consumed: Resources, converted: Resources) -> Offer:
         books = self._books
-        framework, agent = books.framework(op.framework), books.agent(op.agent)
+        framework, agent = books.frameworks.get(op.framework), books.agents.get(op.agent)
         self._schedule.restless = True
-        return offer_moves.carve(books, framework, op.role, agent, (consumed, converted))
+        return books.offers.carve(framework, op.role, agent, (consumed, converted))
 
 
 def _outstanding(live: Mapping[int, _T], ids: list[int]) -> list[_T]:

@@ -1,9 +1,8 @@
 """Writing a trace of a live allocator."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 
-from apportion.allocator.core.cycle.schedule import Schedule
-from apportion.allocator.core.rules import Cycle, Place, Placement, Rules
+from apportion.allocator.core.rules import Cycle, Rules
 from apportion.allocator.core.trace import ops
 from apportion.proto.codec import to_json
 
@@ -32,18 +31,6 @@ class Recorder:
         op.offers = op.offers or []
         self._record(to_json(op) + b"\n")
 
-    def run_cycle(self, schedule: Schedule, place: Place | None) -> Cycle:
-        """Keeps the placer's answers, so that replaying needs no placer."""
-        answers: list[Sequence[Placement] | None] = []
-
-        def place_and_keep(role: str, allowance: Mapping[str, int] | None) -> Sequence[Placement] | None:
-            assert place is not None
-            answer = place(role, allowance)
-            answers.append(list(answer) if answer else None)
-            return answer
-
-        op = ops.Allocate(schedule.tick_due, answers if place else None)
-        cycle = schedule.run(place_and_keep if place else None)
-        op.offers = [ops.Offered.of(offer) for offers in cycle.offers.values() for offer in offers]
-        self.write(op, schedule.now)
-        return cycle
+    def write_cycle(self, op: ops.Allocate, cycle: Cycle, now: int) -> None:
+        op.offers, op.inverse_offers = ops.outcome([cycle])
+        self.write(op, now)

@@ -18,10 +18,27 @@ class Step(NamedTuple):
     line: int
     op: ops.Op
     offers: list[ops.Offered]
+    inverse_offers: list[ops.Asked]
     player: Player
 
     def differences(self) -> list[str]:
-        """How the offers differ from those that the line expects, if it says."""
+        """How the offers and inverse offers differ from those that the line expects, where it says."""
+        return self._offer_differences() + self._inverse_differences()
+
+    def _inverse_differences(self) -> list[str]:
+        made = set(self.inverse_offers)
+        expected = made if self.op.inverse_offers is None else set(self.op.inverse_offers)
+        return sorted(
+            f"{each.framework} on {each.agent}: "
+            + (
+                "expected an inverse offer, but made none"
+                if each in expected
+                else "an unexpected inverse offer"
+            )
+            for each in expected ^ made
+        )
+
+    def _offer_differences(self) -> list[str]:
         if self.op.offers is None or self.op.offers == self.offers:
             return []
         expected, made = _merged(self.op.offers), _merged(self.offers)
@@ -44,7 +61,7 @@ def replay(lines: Iterable[str], source: str, warn: Callable[[str], object]) -> 
             op = _decoder().decode(line)
             if isinstance(op, ops.Configure):
                 player = Player(op)
-            offers = player.play(op)
+            offers, inverse_offers = player.play(op)
         except (Refusal, msgspec.ValidationError, RecursionError) as error:
             raise Refusal(f"{place}: {str(error)[:500]}") from None
         except (msgspec.DecodeError, UnicodeError) as error:
@@ -53,7 +70,7 @@ def replay(lines: Iterable[str], source: str, warn: Callable[[str], object]) -> 
                 return
             cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error
             raise Refusal(f"{place}: expected one JSON object on each line: {cause}") from None
-        yield Step(number, op, offers, player)
+        yield Step(number, op, offers, inverse_offers, player)
 
 
 def _merged(offers: list[ops.Offered]) -> dict[tuple[str, str, str], Resources]:

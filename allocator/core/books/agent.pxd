@@ -1,0 +1,48 @@
+cimport cython
+
+from apportion.allocator.core.roles.claimant cimport Claimant
+from apportion.proto.resources.footprint cimport Footprint
+from apportion.proto.resources.resources cimport Resources
+
+cdef dict _remainders
+
+
+@cython.final
+cdef class Agent:
+    # What a cycle reads comes first, to share a cache line.
+    cdef readonly double lot
+    cdef public bint eligible, active
+    cdef readonly Resources free, unheld, shared
+    cdef Resources _withheld
+    cdef public object info
+    cdef readonly str id
+    cdef readonly dict filters
+    cdef object _latest
+    cdef tuple _earlier
+    cdef readonly bint has_gpus
+    cdef Resources _idle
+    cdef readonly Resources total
+    cdef readonly dict uses
+    cdef dict _copies
+    cdef readonly long long filters_from
+
+    @cython.locals(footprint=Footprint)
+    cpdef void set_total(self, Resources total)
+    cpdef tuple offers(self)
+    cdef offer_since(self, object first_id, Claimant claimant)
+    cdef void add_offer(self, object offer)
+    cdef void lend(self, Resources part)
+    cdef void take_back(self, object offer)
+    cdef void start_using(self, Claimant claimant, Resources resources)
+    cdef void stop_using(self, Claimant claimant, Resources resources)
+    cpdef void add_filter(self, Claimant claimant, Resources declined)
+    cpdef bint is_filtered(self, Claimant claimant, Resources offer)
+    cdef void _recount(self)
+    @cython.locals(unheld=Resources)
+    cdef void _subtract_offers(self)
+    @cython.locals(free=Resources)
+    cdef void _set_unheld(self, Resources unheld)
+
+
+cdef Resources _remainder(Resources whole, Resources part)
+cdef list _listed(object declined)

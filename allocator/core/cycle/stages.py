@@ -1,0 +1,63 @@
+"""One cycle, stage by stage: guarantees, then everyone, then inverse offers."""
+
+from collections.abc import Collection
+from operator import attrgetter
+
+from apportion.allocator.core.books.agent import Agent
+from apportion.allocator.core.books.books import Books
+from apportion.allocator.core.cycle.batch import Batch
+from apportion.allocator.core.cycle.passes import Pass, ServeQueue
+from apportion.allocator.core.cycle.shuffle import shuffled
+from apportion.allocator.core.rules import Cycle
+from apportion.proto.durations import to_seconds
+from apportion.proto.messages.agents import PODS
+from apportion.proto.messages.offers import InverseOffer, Offer
+
+
+def run_cycle(
+    books: Books, now: int, only: Collection[Agent] | None, serve_queue: ServeQueue | None
+) -> Cycle:
+    """Covers `only` those agents, or all of them."""
+    batch, salt = Batch(books.holdings, to_seconds(now)), f"{books.rules.seed}/{now}"
+    if books.contenders.any_framework() and books.agents.open and (only is None or only):
+        if _someone_is_owed(books):
+            agents = _in_order(books, books.agents.open_among(only), f"{salt}/first")
+            Pass(books, batch, True, serve_queue).run(agents, f"{salt}/lottery/True")
+        if books.contenders.sorter.root.size:
+            agents = _in_order(books, books.agents.take_open(only), f"{salt}/second")
+            Pass(books, batch, False, serve_queue).run(agents, f"{salt}/lottery/False")
+    return Cycle(_by_framework(books, batch), _ask_to_leave(books, now, only), whole=only is None)
+
+
+def _someone_is_owed(books: Books) -> bool:
+    if not books.ledger.holds_back(None):
+        return False
+    roles, sorter = books.tree.roles, books.contenders.sorter
+    return any(
+        account.slack() and sorter.size_under(roles.get(role))
+        for role, account in books.ledger.accounts.items()
+    )
+
+
+def _in_order(books: Books, agents: list[Agent], salt: str) -> list[Agent]:
+    return sorted(agents, key=attrgetter("id")) if books.rules.order == "id" else shuffled(agents, salt)
+
+
+def _by_framework(books: Books, batch: Batch) -> dict[str, list[Offer]]:
+    offers: dict[str, list[Offer]] = {}
+    for claimant in batch.served:
+        made = claimant.take_batch()
+        if offers.setdefault(claimant.name, made) is not made:
+            offers[claimant.name] += made
+    return offers
+
+
+def _ask_to_leave(books: Books, now: int, only: Collection[Agent] | None) -> dict[str, list[InverseOffer]]:
+    maintenance = books.maintenance
+    made: dict[str, list[InverseOffer]] = {}
+    for agent in maintenance.scheduled if only is None else filter(maintenance.scheduled.__contains__, only):
+        ids = {claimant.name for claimant in agent.uses} | {offer.framework_id for offer in agent.offers()}
+        for framework in maintenance.to_ask(agent, map(books.frameworks.get, sorted(ids - {PODS}))):
+            inverse_offer = maintenance.ask(agent, framework, books.holdings.new_offer_id(), now)
+            made.setdefault(framework.id, []).append(inverse_offer)
+    return made

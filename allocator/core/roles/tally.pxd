@@ -1,0 +1,20 @@
+cimport cython
+
+from apportion.proto.resources.footprint cimport Footprint
+
+
+cdef class Tally:
+    cdef readonly double cpus, mem, disk
+    cdef readonly dict rest
+    cdef dict _copies
+
+    cpdef void add(self, Footprint footprint, int sign)
+
+
+@cython.final
+cdef class Scale:
+    cdef double _cpus, _mem, _disk
+    cdef dict _rest
+
+    @cython.locals(share=double, other=double)
+    cpdef double share(self, Tally held)

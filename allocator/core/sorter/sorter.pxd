@@ -1,0 +1,63 @@
+cimport cython
+
+from apportion.allocator.core.roles.tally cimport Scale
+from apportion.allocator.core.roles.tree cimport Holder, RoleTree
+
+
+@cython.final
+cdef class Seat:
+    cdef readonly double share
+    cdef readonly long long count
+    cdef readonly Holder holder
+    cdef readonly Seat parent
+    cdef readonly list children
+    cdef readonly Py_ssize_t size, cursor
+    cdef public list odds
+
+    cdef bint precedes(self, Seat other)
+    @cython.locals(high=Py_ssize_t, middle=Py_ssize_t, other=Seat)
+    cdef Py_ssize_t position(self, Seat child, Py_ssize_t low)
+    cdef void seat(self, Seat child)
+    cdef void unseat(self, Seat child)
+
+
+cdef class Sorter:
+    cdef readonly Seat root
+    cdef public bint narrows
+    cdef readonly RoleTree _tree
+    cdef Scale _scale
+    cdef dict _seats, _outdated
+    cdef Seat _current
+
+    @cython.locals(seat=Seat)
+    cpdef void add(self, Holder claimant)
+    @cython.locals(seat=Seat)
+    cpdef void discard(self, Holder claimant)
+    @cython.locals(seat=Seat)
+    cpdef void outdate(self, Holder holder)
+    @cython.locals(seat=Seat)
+    cpdef void refresh(self)
+    cpdef void start(self, str salt)
+    cpdef Holder first(self, str occasion, int turn)
+    @cython.locals(seat=Seat)
+    cpdef Holder next(self)
+    @cython.locals(sorter=Sorter)
+    cpdef Sorter narrowed(self, object claimants)
+    @cython.locals(seat=Seat)
+    cpdef Py_ssize_t size_under(self, Holder role)
+    @cython.locals(seat=Seat, seats=list)
+    cpdef list claimants_under(self, Holder role)
+    cdef Holder _descend(self, Seat seat, Py_ssize_t passed)
+    @cython.locals(seat=Seat)
+    cdef Seat _seat_of(self, Holder holder)
+    @cython.locals(seat=Seat)
+    cdef void _sort(self, Seat parent)
+    cdef void _rank(self, Seat seat)
+    cpdef Seat _choose(self, Seat parent, Py_ssize_t passed)
+    cdef Sorter _empty_copy(self)
+
+
+cdef class DrfSorter(Sorter):
+    cdef void _rank(self, Seat seat)
+    @cython.locals(seat=Seat, other=Seat, last=Py_ssize_t)
+    cpdef Seat _choose(self, Seat parent, Py_ssize_t passed)

@@ -1,0 +1,16 @@
+cimport cython
+
+from apportion.proto.resources.footprint cimport Footprint
+
+
+@cython.no_gc
+cdef class Resources:
+    cdef readonly dict plain, others
+    cdef object _spelling
+    cdef Footprint _footprint
+
+    cpdef Footprint footprint(self)
+    cpdef Resources rounded_down(self)
+
+
+cpdef Resources bundle(dict plain, dict others)
