@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import trio
 from msgspec.structs import replace
@@ -13,25 +13,32 @@ from apportion.proto import limits
 from apportion.proto.codec import from_plain, to_plain
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages import frameworks as said
+from apportion.proto.messages.base import Command
 from apportion.proto.messages.frameworks import DEFAULT_REFUSE_SECONDS, FrameworkEvent, FrameworkSpec
 from apportion.proto.messages.offers import InverseOffer, Offer
 from apportion.proto.messages.operations import Launch, LaunchGroup, Operation
 from apportion.proto.messages.tasks import UNDERWAY, TaskSpec, TaskState
 from apportion.proto.resources import Resources
 
-if TYPE_CHECKING:
-    from apportion.agents.client.client import Client
-
 BACKLOG = 50_000
 _ENDED_TASKS_KEPT = 50_000
 _id_of = attrgetter("id")
+
+
+class Sender(Protocol):
+    """What a handle needs of its client."""
+
+    @property
+    def reacting(self) -> bool: ...
+    async def call(self, command: Command[None]) -> None: ...
+    async def send(self, command: Command[None]) -> None: ...
 
 
 class Framework:
     """Made by `Client.subscribe`. It keeps itself up to date, whether or not anyone reads its events."""
 
     def __init__(
-        self, client: "Client", spec: FrameworkSpec, acknowledge: bool, confirm: bool, backlog: int | None
+        self, client: Sender, spec: FrameworkSpec, acknowledge: bool, confirm: bool, backlog: int | None
     ) -> None:
         self.id = ""
         self.spec = spec
@@ -130,13 +137,14 @@ class Framework:
         *,
         task_id: str | None = None,
         refuse_seconds: float = DEFAULT_REFUSE_SECONDS,
+        **fields: Any,
     ) -> str:
-        """Launch one task, and return its id. To launch several on one offer, use `accept`."""
+        """Launch one task, and return its id. Other keywords are fields of `TaskSpec`."""
         while task_id is None:
             self._tasks_named += 1
             name = f"task-{self._tasks_named}"
             task_id = None if name in self.tasks else name
-        task = TaskSpec(task_id, Resources.parse(resources), command)
+        task = TaskSpec(task_id, Resources.parse(resources), command, **fields)
         await self.accept(offers, [Launch([task])], refuse_seconds)
         return task_id
 
@@ -177,8 +185,8 @@ class Framework:
         await self._say(said.UpdateFramework(self.id, spec))
         self.spec = spec
 
-    async def kill(self, task_id: str) -> None:
-        await self._say(said.Kill(self.id, task_id))
+    async def kill(self, task_id: str, grace_seconds: float | None = None) -> None:
+        await self._say(said.Kill(self.id, task_id, grace_seconds))
 
     async def shutdown(self, agent_id: str, executor_id: str) -> None:
         await self._say(said.Shutdown(self.id, agent_id, executor_id))
@@ -186,10 +194,12 @@ class Framework:
     async def message(self, agent_id: str, executor_id: str, data: bytes) -> None:
         await self._say(said.MessageExecutor(self.id, agent_id, executor_id, data))
 
-    async def acknowledge(self, update: said.Update) -> None:
-        """Only needed after subscribing with `acknowledge=False`."""
-        if update.uuid:
+    async def acknowledge(self, update: said.Update | said.OperationUpdate) -> None:
+        """For a task's update, only needed after subscribing with `acknowledge=False`."""
+        if update.uuid and isinstance(update, said.Update):
             await self._say(said.Acknowledge(self.id, update.task_id, update.uuid))
+        elif update.uuid and isinstance(update, said.OperationUpdate):
+            await self._say(said.AcknowledgeOperation(self.id, update.operation_id, update.uuid))
 
     async def reconcile(self, *task_ids: str) -> None:
         """Ask for an update on these tasks, or on all that the daemon knows."""

@@ -28,6 +28,7 @@ class Workload:
         self._seed = seed
         self._timers = Timers()
         self._untimed: list[LocalTask] = []
+        self._kills: list[tuple[LocalTask, KillTask]] = []
         self.tasks = AgentTasks(self._untimed.append, self._kill, self._cancel_timer)
 
     def adopt(self, agent_id: str, task: AgentTask) -> None:
@@ -45,8 +46,11 @@ class Workload:
         for task in self._untimed:
             self._plan(task, nanos)
         self._untimed.clear()
-        while self._timers.fire_next(nanos):
-            pass
+        self._fire_timers(nanos)  # A task's own end comes before a kill at the same instant.
+        for task, order in self._kills:
+            self._plan_kill(task, order, nanos)
+        self._kills.clear()
+        self._fire_timers(nanos)
         return self.tasks.take_reports()
 
     def next_deadline(self) -> float | None:
@@ -87,8 +91,24 @@ class Workload:
             task.handle = self._timers.set(now + to_nanos(seconds), end)
 
     def _kill(self, task: LocalTask, order: KillTask) -> None:
-        self._cancel_timer(task)
-        self.tasks.change(task, "killed")
+        if task.state == "running":
+            self._kills.append((task, order))
+        else:
+            self._cancel_timer(task)
+            self.tasks.change(task, "killed")
+
+    def _plan_kill(self, task: LocalTask, order: KillTask, now: int) -> None:
+        """Only the victim of a preemption uses up its grace period."""
+        deadline = now + to_nanos(order.grace_seconds or 0) if order.reason == "preempted" else now
+        if task.state == "running" and (
+            task.handle is None or task.handle.action is None or task.handle.deadline > deadline
+        ):
+            self._cancel_timer(task)
+            task.handle = self._timers.set(deadline, partial(self.tasks.change, task, "killed"))
+
+    def _fire_timers(self, now: int) -> None:
+        while self._timers.fire_next(now):
+            pass
 
     def _cancel_timer(self, task: LocalTask) -> None:
         self._timers.cancel(task.handle)

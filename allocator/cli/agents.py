@@ -1,28 +1,25 @@
 """`apportion agents`."""
 
-import math
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Annotated
 
 import trio
-from cyclopts import Parameter
 from msgspec.structs import replace
 
 from apportion.agents import SimulatedAgents, identical_agents, simulate
-from apportion.agents.simulators.inventory import read_inventory
+from apportion.agents.simulators.inventory import read_nodes
 from apportion.allocator.cli.connection import WAIT_SECONDS, Connection, run_interruptibly, until_interrupted
+from apportion.allocator.cli.options import Repeatable, read_attributes, read_labels, read_taints
 from apportion.allocator.cli.output import warn
 from apportion.allocator.daemon.logs import configure_logging, log
-from apportion.proto.codec import from_plain
-from apportion.proto.errors import Refusal, quote
+from apportion.bench.files import read_file
+from apportion.proto.errors import Refusal
 from apportion.proto.messages.agents import AgentSpec, Taint
-from apportion.proto.tables import read_file
+from apportion.proto.messages.offers import Attributes
 
 _RESOURCES = "cpus:8;mem:32768;disk:102400;ports:[31000-32000]"
 _AGENTS_PER_CONNECTION = 10_000
 _MOST_AGENTS = 2_000_000
-_Repeatable = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
 
 
 def agents(
@@ -31,19 +28,21 @@ def agents(
     resources: str | None = None,
     nodes: Path | None = None,
     prefix: str | None = None,
-    attribute: _Repeatable = (),
-    label: _Repeatable = (),
-    taint: _Repeatable = (),
+    hostname: str = "",
+    attribute: Repeatable = (),
+    label: Repeatable = (),
+    taint: Repeatable = (),
     failure_rate: float = 0.0,
     start_delay: float = 0.0,
     seed: int = 0,
     wait: float = WAIT_SECONDS,
     connection: Connection = Connection(),
 ) -> None:
-    """Connect simulated agents to a daemon, until Ctrl-C.
+    """Connect simulated agents to a daemon, until Ctrl-C. To list a cluster's agents, use `apportion nodes`.
 
-    A task whose command is `sleep N` finishes after N seconds of allocator time, and any other runs until
-    it is killed. Nothing is executed. The agents reconnect by themselves, and leave when they are stopped.
+    A task whose command is `sleep N` finishes after N seconds of allocator time, `exit N` ends with that
+    result, and any other runs until it is killed. Nothing is executed. The agents reconnect by themselves,
+    and leave when they are stopped.
 
     Args:
         count: How many agents: 10 unless told.
@@ -51,6 +50,7 @@ def agents(
         nodes: Take the agents from a file instead: Kubernetes nodes (.yaml, .yml, .json), or else CSV with
             the columns sn, cpu_milli, memory_mib and optionally gpu and model.
         prefix: Name them PREFIX-00000 and so on. Without it, names that are taken get a suffix.
+        hostname: One hostname for all, such as `localhost` for a framework that resolves it.
         attribute: NAME=VALUE or NAME:VALUE, which offers carry. Repeatable.
         label: KEY=VALUE, which pods select on. Repeatable.
         taint: KEY=VALUE:EFFECT or KEY:EFFECT, which keeps pods away. Repeatable.
@@ -68,8 +68,10 @@ def agents(
         specs = _listed(nodes)
     else:
         raise Refusal("--nodes gives the agents' names and resources: drop --count, --resources and --prefix")
-    if attribute or label or taint:
-        specs = _decorated(specs, attribute, label, taint)
+    if attribute or label or taint or hostname:
+        specs = _decorated(
+            specs, read_attributes(attribute), read_labels(label), read_taints(taint), hostname
+        )
     fleets = [
         SimulatedAgents(
             specs[start : start + _AGENTS_PER_CONNECTION],
@@ -109,60 +111,25 @@ def _counted(count: int, resources: str, prefix: str | None) -> list[AgentSpec]:
 
 
 def _listed(path: Path) -> list[AgentSpec]:
-    if path.suffix.lower() in (".yaml", ".yml", ".json"):
-        from apportion.proto.kube import read_manifests
-
-        manifests = read_manifests(read_file(path), str(path))
-        warn(*manifests.warnings)
-        specs = manifests.nodes
-    else:
-        specs = read_inventory(read_file(path), str(path))
-    if not specs:
-        raise Refusal(f"{path} lists no nodes")
+    specs, warnings = read_nodes(read_file(path), str(path))
+    warn(*warnings)
     return specs
 
 
 def _decorated(
-    specs: list[AgentSpec], attribute: tuple[str, ...], label: tuple[str, ...], taint: tuple[str, ...]
+    specs: list[AgentSpec],
+    attributes: Attributes,
+    labels: dict[str, str],
+    taints: tuple[Taint, ...],
+    hostname: str,
 ) -> list[AgentSpec]:
-    pairs = (_pair("--attribute", item) for text in attribute for item in text.split(";") if item.strip())
-    attributes = {name: _number_or_text(value) for name, value in pairs}
-    labels = dict(_pair("--label", text) for text in label)
-    taints = tuple(map(_taint, taint))
     return [
         replace(
             spec,
+            hostname=hostname or spec.hostname,
             attributes=spec.attributes | attributes,
             labels=spec.labels | labels,
             taints=spec.taints + taints,
         )
         for spec in specs
     ]
-
-
-def _pair(flag: str, text: str) -> tuple[str, str]:
-    name, separator, value = text.partition("=" if "=" in text.partition(":")[0] else ":")
-    if not (separator and name.strip()):
-        raise Refusal(f"{flag} {quote(text)} is not NAME=VALUE")
-    return name.strip(), value.strip()
-
-
-def _number_or_text(value: str) -> str | float:
-    """As in Mesos, an attribute that reads as a number is one."""
-    try:
-        return number if math.isfinite(number := float(value)) and "_" not in value else value
-    except ValueError:
-        return value
-
-
-def _taint(text: str) -> Taint:
-    pair, _, effect = text.rpartition(":")
-    key, _, value = pair.partition("=")
-    try:
-        if key:
-            return from_plain({"key": key, "value": value, "effect": effect}, Taint)
-    except Refusal:
-        pass
-    raise Refusal(
-        f"--taint {quote(text)} is not KEY=VALUE:EFFECT with NoSchedule, PreferNoSchedule or NoExecute"
-    )

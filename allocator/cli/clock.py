@@ -5,11 +5,10 @@ from typing import Literal
 
 from apportion.agents import Client
 from apportion.allocator.cli.connection import Connection, run
+from apportion.allocator.cli.options import read_duration
 from apportion.allocator.cli.output import JsonFlag, print_json
-from apportion.proto.errors import Refusal, quote
+from apportion.proto.errors import Refusal
 from apportion.proto.messages.clock import ClockView
-
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "y": 365 * 86_400}
 
 
 def clock(
@@ -29,7 +28,7 @@ def clock(
     """
     if duration is not None and action != "advance":
         raise Refusal(f"only advance takes a duration, and {action} does not")
-    seconds = None if duration is None else _seconds(duration)
+    seconds = None if duration is None else read_duration(duration)
 
     async def move(client: Client) -> ClockView:
         if action != "advance":
@@ -46,11 +45,3 @@ def clock(
     else:
         time = f"The clock is real, and says {datetime.fromtimestamp(view.now, UTC):%Y-%m-%d %H:%M:%S} UTC"
     return print(f"{time}. The allocation interval is {view.allocation_interval:g} s.")
-
-
-def _seconds(duration: str) -> float:
-    unit = _UNIT_SECONDS.get(duration[-1:])
-    try:
-        return float(duration[:-1]) * unit if unit else float(duration)
-    except ValueError:
-        raise Refusal(f"{quote(duration)} is not a duration, such as 30, 1.5h or 7d") from None

@@ -1,14 +1,14 @@
 """`apportion framework`."""
 
 import time
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import trio
-from cyclopts import Parameter
 
 from apportion.agents import BatchFramework, HoardingFramework, ServiceFramework, simulate
 from apportion.agents.simulators.simulation import Simulation
 from apportion.allocator.cli.connection import WAIT_SECONDS, Connection, run_interruptibly, until_interrupted
+from apportion.allocator.cli.options import Repeatable
 from apportion.allocator.cli.output import JsonFlag, print_json
 from apportion.allocator.daemon.logs import configure_logging, log
 from apportion.proto.errors import Refusal, printable
@@ -22,7 +22,7 @@ def framework(
     /,
     *,
     name: str | None = None,
-    role: Annotated[tuple[str, ...], Parameter(negative="", show_default=False)] = ("*",),
+    role: Repeatable = ("*",),
     tasks: int = 100,
     resources: str = "cpus:1;mem:128",
     seconds: float | None = None,

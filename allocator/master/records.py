@@ -29,6 +29,7 @@ class Framework(Struct, eq=False):
     operations: dict[str, tuple[OperationUpdate, Timer | None]] = {}
     """Those whose result is not yet acknowledged, each with the timer that sends it again."""
     failover: Timer | None = None
+    from_before: bool = False
     unproven: bool = False
     """It subscribed with an id that the master did not know, and may be another's."""
     removed: bool = False

@@ -101,6 +101,8 @@ class FrameworkView(View, frozen=True):
     tasks: int
     offers: int
     last_offer: float | None
+    from_before: bool = False
+    """It may be older than this start of the master, so `last_offer` tells only of the time since."""
 
 
 class GetFrameworks(Query[list[FrameworkView]], frozen=True):

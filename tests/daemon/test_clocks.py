@@ -1,12 +1,13 @@
 import pytest
 import trio
 
+from apportion.agents import identical_agents
 from apportion.allocator.daemon import Settings, run_daemon
 from apportion.proto import Refusal
-from apportion.proto.messages.agents import ReportTasks, TaskReport
+from apportion.proto.messages.agents import RegisterAgents, Registration, ReportTasks, TaskReport
 from apportion.proto.messages.clock import Advance, FollowClock, GetClock, Step, StepDone
 from apportion.proto.messages.frameworks import Decline, Offers, Revive, Update
-from support.scene import Scene, paused, task
+from support.scene import Party, Scene, paused, task
 
 
 async def next_event(party, kind):
@@ -94,3 +95,25 @@ async def test_a_subscriber_that_falls_behind_is_disconnected():
             await scene.advance(1)
         assert sleeper.link.closed.is_set()
         assert (await scene.summary()).gauges["frameworks"] == 0
+
+
+async def test_a_silent_follower_that_may_only_be_a_framework_is_dropped_instead(tmp_path):
+    path = tmp_path / "credentials.toml"
+    path.write_text('[principals.eve]\nsecret = "secret-of-eve"\nmay = ["framework"]\n')
+    path.chmod(0o600)
+    async with paused(settle_timeout=0.05, credentials=path) as scene:
+        eve = Party(scene.daemon.entrance.open("eve", "eve", "secret-of-eve"))
+        await eve.call(FollowClock())
+        assert (await scene.call(Advance(1))).now == 1
+        assert "did not answer a step" in eve.link.close_reason
+
+
+async def test_a_bystander_is_served_during_a_long_command_and_the_clock_waits_for_it():
+    async with paused() as scene:
+        fleet, count = scene.party(), 20_000
+        await fleet.link.send(
+            RegisterAgents([Registration(spec) for spec in identical_agents(count, "cpus:1")])
+        )
+        assert (await scene.summary()).gauges["agents"] < count
+        await scene.advance(0)
+        assert (await scene.summary()).gauges["agents"] == count

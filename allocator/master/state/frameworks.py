@@ -43,6 +43,7 @@ class Frameworks(Registry[Framework]):
         context = self._context
         context.allocator.add_framework(framework_id, spec, peer is not None)
         framework = Framework(framework_id, spec, principal, context.now, unproven=unproven)
+        framework.from_before = peer is None or unproven
         self.by_id[framework_id] = framework
         if peer is not None:
             self._attach(framework, peer)

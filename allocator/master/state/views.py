@@ -33,6 +33,7 @@ def framework_view(allocator: Allocator, framework: Framework) -> FrameworkView:
         tasks=framework.underway,
         offers=len(allocator.offers_of(framework.id)),
         last_offer=last_offer,
+        from_before=framework.from_before,
     )
 
 
