@@ -1,59 +1,49 @@
-"""A pod on a node, and what it holds there."""
+"""Pods on nodes: those that are there, and those that a plan would put there."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from apportion.allocator.placement.shapes import Shape
-from apportion.allocator.placement.state import State
-from apportion.allocator.placement.state.node import Node
-from apportion.allocator.placement.state.residents import Group
-from apportion.allocator.placement.state.volumes import Plan
-from apportion.proto.resources.amounts import DEVICE
+from apportion.proto.messages.pod_specs import Claim, Volume
+
+Matches = Sequence[tuple[Claim, Volume | None]]
+"""Claims as they were before binding, each with the volume that it takes, or None to have one made."""
 
 
 class Binding:
-    __slots__ = ("gpus", "group", "host", "node", "plan", "shape", "terminating")
-    group: Group
+    """A pod on a node."""
 
-    def __init__(self, shape: Shape, host: Node, gpus: tuple[int, ...], terminating: bool) -> None:
-        self.shape, self.host, self.terminating = shape, host, terminating
-        self.node = host.name
+    __slots__ = ("gpus", "matches", "node", "owner", "row", "shape", "started")
+
+    def __init__(
+        self, shape: Shape, node: str, row: int, gpus: tuple[int, ...], started: float, owner: Any
+    ) -> None:
+        self.shape, self.node, self.row = shape, node, row
         self.gpus = gpus
         """The indices of its devices."""
-        self.plan: Plan | None = None
-        """The claims that were bound for it."""
+        self.started = started
+        """On any clock. Of two victims with one priority, the younger goes first."""
+        self.owner = owner
+        """The caller's own record of the pod."""
+        self.matches: Matches = ()
+
+    @property
+    def volumes(self) -> dict[str, str]:
+        """The claims that were bound for it, each with its volume's name, or "" if one must be made."""
+        return {claim.id: volume.name if volume else "" for claim, volume in self.matches}
 
 
-def occupy(state: State, binding: Binding) -> None:
-    likeness = binding.shape.likeness
-    if binding.terminating:
-        likeness = likeness._replace(terminating=True)
-    binding.group = state.residents.add(likeness, binding.host.row)
-    if ports := binding.shape.spec.host_ports:
-        binding.host.ports += ports
-        state.nodes.note_ports(binding.host)
-    _charge(state, binding, 1)
+class Assignment(NamedTuple):
+    member: int
+    """The pod's index among those that were asked about."""
+    shape: Shape
+    node: str
+    gpus: tuple[int, ...] | None = None
+    """None leaves the choice of devices until the plan is committed."""
 
 
-def vacate(state: State, binding: Binding) -> None:
-    state.residents.remove(binding.group, binding.host.row)
-    for port in binding.shape.spec.host_ports:
-        binding.host.ports.remove(port)
-        state.nodes.note_ports(binding.host)
-    _charge(state, binding, -1)
+class Plan(NamedTuple):
+    """Where some pods would go, in the order in which to bind them, once the victims have gone."""
 
-
-def _charge(state: State, binding: Binding, sign: int) -> None:
-    shape, node = binding.shape, binding.host
-    free = node.free
-    for name, units in shape.requests.items():
-        if name in free:  # A snapshot may hold a pod that asks for what its node no longer lists.
-            free[name] -= sign * units
-    node.pods += sign
-    node.assumed_cpus += sign * shape.assumed_cpus
-    node.assumed_mem += sign * shape.assumed_mem
-    if binding.gpus:
-        node.hold_devices(binding.gpus, sign * min(shape.gpus, DEVICE))
-    for claim_id in shape.claims:
-        users = state.volumes.users
-        users[claim_id] += sign
-        if not users[claim_id]:
-            del users[claim_id]
-    state.nodes.refresh(node)
+    assignments: Sequence[Assignment]
+    victims: Sequence[Binding] = ()

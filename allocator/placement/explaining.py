@@ -1,36 +1,54 @@
-"""Accounting for every node, by asking the very pieces that decide."""
+"""Accounting for every node, by asking the very plugins that decide."""
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
 import numpy as np
 
-from apportion.allocator.placement.pieces import Filter
-from apportion.allocator.placement.ranking import Weighted
+from apportion.allocator.placement.bindings import Binding
 from apportion.allocator.placement.shapes import Shape
-from apportion.allocator.placement.state.node import Node
-from apportion.allocator.placement.state.nodes import Nodes
-from apportion.proto.messages.pods import NodeScores, Rejection
+from apportion.allocator.placement.view import View
+from apportion.proto.messages.pods import NodeScores, PodExplanation, Rejection
 
 _EXAMPLES = 3
-_BEST = 5
+_MOST_REASONS = 20
 
 
-def rejections(
-    nodes: Nodes, pod: Shape, filters: Sequence[Filter], vetoes: Mapping[str, str]
-) -> list[Rejection]:
+def explain(
+    view: View, pod: Shape, own: Binding | None, vetoes: Mapping[str, str], listed: int
+) -> PodExplanation:
+    if own:
+        view = view.overlay()
+        view.state.vacate(own)
+    nodes, refused = len(view.nodes.rows), _rejections(view, pod, vetoes)
+    feasible = nodes - sum(each.nodes for each in refused)
+    return PodExplanation(
+        pod.spec.id,
+        "bound" if own else "pending",
+        pod.policy,
+        own.node if own else None,
+        nodes,
+        feasible,
+        refused,
+        _best_scores(view, pod, own, vetoes, listed),
+        _summary(nodes, feasible, refused),
+    )
+
+
+def _rejections(view: View, pod: Shape, vetoes: Mapping[str, str]) -> list[Rejection]:
     """`vetoes` are the reasons of slow predicates, by node. The most common reason comes first."""
-    rows = np.flatnonzero(nodes.present)
-    filters = [each for each in filters if each.key(pod) is not None]
+    nodes, rows = view.nodes, np.flatnonzero(view.nodes.present)
+    filters = [each for each in view.filters(pod.policy) if each.key(pod) is not None]
     refused: dict[tuple[str, str], list[int]] = {}
     for each in filters:
         left = np.ones(len(rows), np.bool_)
         for reason, clear in each.check(pod, rows) if len(rows) else ():
-            if out := rows[left & ~np.asarray(clear, np.bool_)].tolist():
-                refused.setdefault((each.name, reason), []).extend(out)
-                left[np.isin(rows, out)] = False
+            out = left & ~np.asarray(clear, np.bool_)
+            if out.any():
+                refused.setdefault((each.name, reason), []).extend(rows[out].tolist())
+                left &= ~out
         rows = rows[left]
-    last = [each for each in filters if each.reads == "cluster"]
+    last = [each for each in filters if each.reads == "cluster" and each.may_object(pod)]
     for row in rows.tolist() if last or vetoes else ():
         objections = [(each.name, each.objection(pod, nodes[row])) for each in last]
         for cause, text in (*objections, ("predicate", vetoes.get(nodes[row].name))):
@@ -43,28 +61,31 @@ def rejections(
     ]
 
 
-def summary(nodes: int, refused: Sequence[Rejection]) -> str:
+def _summary(nodes: int, feasible: int, refused: Sequence[Rejection]) -> str:
     if not nodes:
         return "there are no nodes"
-    reasons = [f"{each.text} ({each.nodes})" for each in refused[:20]] + ["..."] * (len(refused) > 20)
-    fit = nodes - sum(each.nodes for each in refused)
-    return f"{fit} of {nodes} nodes fit" + (": " + "; ".join(reasons) if reasons else "")
+    reasons = [f"{each.text} ({each.nodes})" for each in refused[:_MOST_REASONS]]
+    reasons += ["..."] * (len(refused) > _MOST_REASONS)
+    return f"{feasible} of {nodes} nodes fit" + (": " + "; ".join(reasons) if reasons else "")
 
 
-def best_scores(
-    pod: Shape, scores: Weighted, own: Node | None, vetoes: Mapping[str, str]
+def _best_scores(
+    view: View, pod: Shape, own: Binding | None, vetoes: Mapping[str, str], listed: int
 ) -> list[NodeScores]:
-    others = (node for node in pod.search.ranked() if node is not own and node.name not in vetoes)
-    shown = [*([own] if own else []), *islice(others, _BEST - bool(own))]
+    search, shown = view.search(pod), [own.row] if own else []
+    others = (node.row for node in search.ranked() if node.row not in shown and node.name not in vetoes)
+    shown = shown + list(islice(others, max(listed - len(shown), 0)))
     if not shown:
         return []
     # Some scores are scaled over all the nodes that fit. The pod's own may no longer be one of them.
-    rows = np.union1d(pod.search.candidates()[0], [shown[0].row])
-    places = np.searchsorted(rows, [node.row for node in shown])
-    points = {
-        score.name: np.broadcast_to(np.asarray(score.score(pod, rows)) * weight, rows.shape)[places].tolist()
-        for score, weight in scores
-        if score.key(pod) is not None
-    }
+    rows = np.union1d(search.candidates()[0], shown[:1])
+    places, points = np.searchsorted(rows, shown), {}
+    for score, weight in view.scores(pod.policy):
+        column = score.neutral(pod) if score.key(pod) is None else score.score(pod, rows)
+        if column is not None:
+            points[score.name] = np.broadcast_to(np.asarray(column) * weight, rows.shape)[places].tolist()
     parts = [{name: float(column[index]) for name, column in points.items()} for index in range(len(shown))]
-    return [NodeScores(node.name, sum(part.values()), part) for node, part in zip(shown, parts, strict=True)]
+    return [
+        NodeScores(view.nodes[row].name, sum(part.values()), part)
+        for row, part in zip(shown, parts, strict=True)
+    ]

@@ -1,75 +1,100 @@
-"""The one entrance: keep a picture of the cluster, choose nodes, and bind pods to them."""
+"""The one entrance: keep a picture of the cluster, answer questions about it, and bind pods to nodes."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
-from apportion.allocator.placement import explaining, gangs
-from apportion.allocator.placement.bindings import Binding, occupy, vacate
-from apportion.allocator.placement.news import News
-from apportion.allocator.placement.pieces import Score
+from apportion.allocator.placement.bindings import Binding, Plan
+from apportion.allocator.placement.events import ClusterEvents
+from apportion.allocator.placement.hints import QueueingHints
+from apportion.allocator.placement.plugins import Score
 from apportion.allocator.placement.policies import POLICIES, Policy
-from apportion.allocator.placement.search import MOST_CACHED, Searches
+from apportion.allocator.placement.questions import Questions
 from apportion.allocator.placement.shapes import Shape, shape_key
-from apportion.allocator.placement.state import State
-from apportion.allocator.placement.state.node import Node
-from apportion.allocator.placement.waking import Prospects
+from apportion.allocator.placement.state.cluster import State
+from apportion.allocator.placement.view import MOST_CACHED, View
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.agents import AgentSpec
-from apportion.proto.messages.pods import Pod, PodExplanation, Storage
+from apportion.proto.messages.pod_specs import ClusterObjects, Pod, Storage
 from apportion.proto.resources import Resources
-from apportion.proto.resources.amounts import DEVICE
 
 
-class Placer:
+class Placer(Questions):
+    """Its questions are in `Questions`. The methods here change the picture."""
+
+    _events: ClusterEvents
+
     def __init__(self, policy: str = "default", policies: Iterable[Policy] = ()) -> None:
         """`policy` is for the pods that name none. `policies` are added to the built-in ones."""
         self.policies = {**POLICIES, **{each.name: each for each in policies}}
-        self.policy = self._policy(policy).name
-        self.state = State()
-        self.volumes = self.state.volumes
-        self._nodes = self.state.nodes
-        self._searches = Searches(self.state)
+        self.policy = self._known(policy)
         self._shapes: dict[Hashable, Shape] = {}
-        self._news = News()
-        observing = (kind for each in self.policies.values() for kind in each.scores)
-        self._observers = [
-            self._searches.piece(kind)
-            for kind in dict.fromkeys(observing)
-            if kind.submitted is not Score.submitted
-        ]
+        self._look_at(View(State.new(), self.policies))
+        kinds = dict.fromkeys(kind for each in self.policies.values() for kind in each.scores)
+        self._observers = [self._view.plugin(kind) for kind in kinds if kind.submitted is not Score.submitted]
+
+    def overlay(self) -> "Placer":
+        """A placer for "what if?", whose changes leave this one alone. It holds until this one changes."""
+        return self._twin(self._view.overlay())
+
+    def emptied(self) -> "Placer":
+        """An overlay with nothing on any node."""
+        return self._twin(self._view.emptied())
 
     def add_node(self, spec: AgentSpec, active: bool = True) -> None:
         """Also changes a known one."""
-        node = self._nodes.put(spec, active)
-        self._news.nodes_changed = True
-        self._news.roomier[node] = None
+        self._view.specs_changed()
+        self._events.roomier.add(self._nodes.put(spec, active).row)
+        self._events.specs_changed = True
 
     def remove_node(self, name: str) -> None:
-        """Release its pods first."""
-        node = self._nodes.by_name[name]
-        self._nodes.remove(node)
-        self._news.nodes_changed = True
-        self._news.roomier.pop(node, None)
+        """Its pods are released."""
+        for binding in self.bindings_on(name):
+            self.release(binding)
+        self._view.specs_changed()
+        self._nodes.remove(name)
+        self._events.specs_changed = True
 
     def set_free(self, name: str, free: Resources, quietly: bool = False) -> None:
-        """For a caller whose nodes also serve others. A change made `quietly` is no news."""
-        node = self._nodes.by_name[name]
-        ports_changed = node.offerable_ports.edges != () and node.note_ports(free)
-        if not ports_changed and free.plain == node.free:
+        """For a caller whose nodes also serve others."""
+        node, plain = self._nodes.named(name), free.plain
+        taken_ports = node.ports_taken_from(free)
+        same_ports = taken_ports is node.taken_ports or taken_ports == node.taken_ports
+        if same_ports and plain == node.free:
             return
-        before, plain = node.free, free.plain
-        node.free = {name: min(plain.get(name, 0), most) for name, most in node.capacity.items()}
-        if ports_changed:
-            self._nodes.note_ports(node)
-        elif node.free == before:
+        before, now = node.free, {key: min(plain.get(key, 0), most) for key, most in node.capacity.items()}
+        if same_ports and now == before:
             return
-        if not quietly and (ports_changed or any(units > before[name] for name, units in node.free.items())):
-            self._news.roomier[node] = None
+        node = self._nodes.edit(node.row)
+        node.free, node.taken_ports = now, taken_ports
         self._nodes.refresh(node)
+        if not quietly and (not same_ports or any(units > before[key] for key, units in now.items())):
+            self._events.roomier.add(node.row)
+
+    def add_free(self, name: str, amounts: Mapping[str, int]) -> None:
+        """Units that others give back on a node or, if negative, take."""
+        node = self._nodes.edit(self._nodes.rows[name])
+        for key in amounts.keys() & node.free.keys():
+            node.free[key] = min(node.free[key] + amounts[key], node.capacity[key])
+        self._nodes.refresh(node)
+        self._events.roomier.add(node.row)
 
     def add_storage(self, storage: Storage, bind: bool = True) -> None:
         """Without `bind` it is a snapshot, in which unbound claims stay unbound until a pod comes."""
         self.volumes.add(storage, bind)
-        self._news.storage_changed = True
+        self._events.storage_changed = True
+
+    def add_objects(self, objects: ClusterObjects) -> None:
+        self.state.objects.add(objects)
+        if objects.namespaces:
+            self._namespaces_changed()
+
+    def remove_objects(
+        self, namespaces: Sequence[str] = (), services: Sequence[str] = (), budgets: Sequence[str] = ()
+    ) -> None:
+        """Services and budgets go by `namespace/name`."""
+        self.state.objects.remove(namespaces, services, budgets)
+        if namespaces:
+            self._namespaces_changed()
 
     def shape(self, pod: Pod, policy: str = "") -> Shape:
         """What the other methods take in place of a pod. `policy` applies if the pod names none."""
@@ -78,10 +103,8 @@ class Placer:
         shape = self._shapes.get(key)
         if shape is None:
             if len(self._shapes) > MOST_CACHED:
-                self._shapes = {}
-            shape = Shape(pod, policy)
-            shape.search = self._searches.make(shape, self._policy(policy))
-            self._shapes[key] = shape
+                self._shapes.clear()
+            shape = self._shapes[key] = Shape(pod, self._known(policy))
         return shape
 
     def submitted(self, shape: Shape, count: int = 1) -> None:
@@ -89,136 +112,113 @@ class Placer:
         for observer in self._observers:
             observer.submitted(shape, count)
 
-    def best(self, shape: Shape) -> str | None:
-        node = shape.search.best()
-        return None if node is None else node.name
-
-    def ranked(self, shape: Shape) -> list[str]:
-        """Every node that fits, best first."""
-        return [node.name for node in shape.search.ranked()]
-
-    def fits(self, shape: Shape, node: str) -> bool:
-        return shape.search.allows(self._nodes.by_name[node])
-
-    def place(self, shape: Shape) -> Binding | None:
-        node = shape.search.best()
-        return None if node is None else self._bind(shape, node)
+    def place(self, shape: Shape, started: float = 0.0, owner: Any = None) -> Binding | None:
+        """Bind a pod to its best node."""
+        view = self._view
+        node = view.search(shape).best()
+        if node is None:
+            return None
+        self._events.arrived.add(shape.traits)
+        return view.bind(shape, node, None, started, owner)
 
     def place_gang(
         self, shapes: Sequence[Shape], choose: Callable[[int], str | None] | None = None
     ) -> list[Binding] | None:
-        """All or none. `choose` names the node for a member, by its index, in place of `best`."""
-        bindings: dict[int, Binding] = {}
+        """Bind all or none, and return the bindings in the order of the shapes."""
+        if choose:
+            return self._place_chosen(shapes, choose)
+        plan = self.plan(shapes)
+        if plan is None:
+            return None
+        by_member = dict(zip((each.member for each in plan.assignments), self.commit(plan), strict=True))
+        return [by_member[member] for member in range(len(shapes))]
 
-        def bind(index: int) -> bool:
-            name = choose(index) if choose else self.best(shapes[index])
-            if name is not None:
-                bindings[index] = self.bind(shapes[index], name)
-            return name is not None
+    def _place_chosen(
+        self, shapes: Sequence[Shape], choose: Callable[[int], str | None]
+    ) -> list[Binding] | None:
+        bound: dict[int, Binding] = {}
+        earlier = set(self._events.arrived)
+        waiting = sorted(range(len(shapes)), key=lambda i: (-shapes[i].gpus, -shapes[i].cpus, -shapes[i].mem))
+        while waiting:
+            for index in waiting:
+                if name := choose(index):
+                    bound[index] = self.bind(shapes[index], name)
+            if not bound.keys() & waiting:
+                self.undo(bound.values())
+                self._events.arrived = earlier
+                return None
+            waiting = [index for index in waiting if index not in bound]
+        return [bound[index] for index in range(len(shapes))]
 
-        earlier, self._news.arrived = self._news.arrived, set()
-        try:
-            placed = gangs.may_fit(self._nodes, shapes) and gangs.bind_all(shapes, bind)
-            return [bindings[index] for index in range(len(shapes))] if placed else None
-        finally:
-            if len(bindings) < len(shapes):
-                self.undo(bindings.values())
-            else:
-                earlier |= self._news.arrived
-            self._news.arrived = earlier
+    def undo(self, bindings: Iterable[Binding]) -> None:
+        for binding in reversed(list(bindings)):
+            self._view.unbind(binding)
+
+    def commit(self, plan: Plan, started: float = 0.0) -> list[Binding]:
+        """Bind a plan's pods, in its order. Releasing its victims first is up to the caller."""
+        for victim in plan.victims:
+            self.state.objects.count_eviction(victim.shape.spec)
+        return [self.bind(each.shape, each.node, each.gpus, started=started) for each in plan.assignments]
 
     def bind(
-        self, shape: Shape, node: str, gpus: tuple[int, ...] | None = None, terminating: bool = False
+        self,
+        shape: Shape,
+        node: str,
+        gpus: tuple[int, ...] | None = None,
+        terminating: bool = False,
+        started: float = 0.0,
+        owner: Any = None,
     ) -> Binding:
         """Put a pod on a node without asking whether it fits."""
-        return self._bind(shape, self._nodes.by_name[node], gpus, terminating)
+        binding = self._view.bind(shape, self._nodes.named(node), gpus, started, owner)
+        self._events.arrived.add(shape.traits)
+        if terminating:
+            self.terminate(binding)
+        return binding
 
     def terminate(self, binding: Binding) -> None:
         """The pod is being deleted. It holds what it held, but no longer counts in topology spread."""
-        self._news.left.add(binding.group)
-        vacate(self.state, binding)
-        binding.terminating = True
-        occupy(self.state, binding)
+        traits = self.state.vacate(binding)
+        self.state.occupy(binding, traits._replace(terminating=True))
+        self._events.left.add(traits)
 
-    def release(self, binding: Binding) -> None:
-        """The pod has gone. Its claims stay bound."""
-        vacate(self.state, binding)
-        news = self._news
-        news.roomier[binding.host] = None
-        news.left.add(binding.group)
+    def release(self, binding: Binding, unbind: bool = False) -> None:
+        """The pod has gone. The claims that were bound for it stay bound, but for `unbind`."""
+        events = self._events
+        events.left.add(self.state.vacate(binding))
+        events.roomier.add(binding.row)
         if binding.shape.claims:
-            news.storage_changed = True
+            events.storage_changed = True
+            if unbind:
+                self.volumes.unbind(binding.matches)
 
-    def undo(self, bindings: Iterable[Binding]) -> None:
-        """Take back the latest bindings, given in the order made, as if they had never been."""
-        for binding in reversed(list(bindings)):
-            vacate(self.state, binding)
-            if binding.plan:
-                self.volumes.unbind(binding.plan)
-
-    def withheld(self, node: str) -> Resources:
-        return self._nodes.by_name[node].withheld()
-
-    def prospects(self) -> Prospects | None:
-        """What has happened since this was last asked."""
-        if not self._news:
+    def queueing_hints(self) -> QueueingHints | None:
+        """For what has happened since this was last asked."""
+        if not self._events:
             return None
-        news, self._news = self._news, News()
-        return Prospects(self._nodes, news)
+        events, self._events = self._events, ClusterEvents()
+        return QueueingHints(self._view, events)
 
-    def depends_on_others(self, shape: Shape) -> bool:
-        """Whether it may fit after a change that frees nothing, going by its searches so far."""
-        return bool(shape.search.obstacles)
+    prospects = queueing_hints
 
-    def explain(
-        self, shape: Shape, binding: Binding | None = None, vetoes: Mapping[str, str] | None = None
-    ) -> PodExplanation:
-        """A pod that has a `binding` is lifted off its node while it is judged."""
-        filters, scores = self._searches.pieces(self.policies[shape.policy])
-        if binding:
-            vacate(self.state, binding)
-        try:
-            refused = explaining.rejections(self._nodes, shape, filters, vetoes or {})
-            best = explaining.best_scores(shape, scores, binding.host if binding else None, vetoes or {})
-        finally:
-            if binding:
-                occupy(self.state, binding)
-        nodes = len(self._nodes.by_name)
-        return PodExplanation(
-            shape.spec.id,
-            "bound" if binding else "pending",
-            shape.policy,
-            binding.node if binding else None,
-            nodes,
-            nodes - sum(each.nodes for each in refused),
-            refused,
-            best,
-            explaining.summary(nodes, refused),
-        )
+    def _look_at(self, view: View) -> None:
+        Questions.__init__(self, view)
+        self.state, self.volumes = view.state, view.state.volumes
+        self._events = ClusterEvents()
 
-    def _bind(
-        self, shape: Shape, node: Node, gpus: tuple[int, ...] | None = None, terminating: bool = False
-    ) -> Binding:
-        if gpus is None:
-            gpus = self._choose_devices(shape, node) if shape.gpus else ()
-        binding = Binding(shape, node, gpus, terminating)
-        if shape.claims and (plan := self.volumes.plan(shape.claims, node)):
-            self.volumes.bind(plan, node)
-            binding.plan = plan
-        occupy(self.state, binding)
-        self._news.arrived.add(binding.group)
-        return binding
+    def _twin(self, view: View) -> "Placer":
+        twin = Placer.__new__(Placer)
+        vars(twin).update(vars(self))
+        twin._look_at(view)
+        return twin
 
-    def _choose_devices(self, shape: Shape, node: Node) -> tuple[int, ...]:
-        for kind in self.policies[shape.policy].scores if shape.gpus < DEVICE else ():
-            device = self._searches.piece(kind).device(shape, node)
-            if device is not None and device >= 0 and node.devices()[device] >= shape.gpus:
-                return (device,)
-        return node.choose_devices(shape.gpus)
+    def _namespaces_changed(self) -> None:
+        self.state.pods.namespaces_changed()
+        self._events.specs_changed = True
 
-    def _policy(self, name: str) -> Policy:
-        if name not in self.policies:
+    def _known(self, policy: str) -> str:
+        if policy not in self.policies:
             raise Refusal(
-                f"there is no policy {quote(name)}; there are {', '.join(self.policies)}", "unknown"
+                f"there is no policy {quote(policy)}; there are {', '.join(self.policies)}", "unknown"
             )
-        return self.policies[name]
+        return policy

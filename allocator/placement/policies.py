@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from apportion.allocator.placement.pieces import Filter, Score
+from apportion.allocator.placement.plugins import Filter, Score
 from apportion.allocator.placement.scores.allocation import Balanced, Emptiest, LeastAllocated, MostAllocated
 from apportion.allocator.placement.scores.best_fit import LeastSpare
 from apportion.allocator.placement.scores.chance import Chance
 from apportion.allocator.placement.scores.defrag import KeepsGpusUsable
-from apportion.allocator.placement.scores.neighbours import PreferredPods, PreferredSpread
+from apportion.allocator.placement.scores.images import ImageLocality
+from apportion.allocator.placement.scores.neighbours import DefaultSpread, PreferredPods, PreferredSpread
 from apportion.allocator.placement.scores.preferences import FewestTaints, PreferredNodes
 from apportion.proto.errors import Refusal, quote
 
@@ -33,7 +34,16 @@ def _all_subclasses(kinds: Iterable[object], base: type) -> bool:
     return all(isinstance(kind, type) and issubclass(kind, base) for kind in kinds)
 
 
-# kube-scheduler's weights.
+KUBE_SCHEDULER: dict[type[Score], float] = {
+    LeastAllocated: 1,
+    Balanced: 1,
+    FewestTaints: 3,
+    PreferredNodes: 2,
+    DefaultSpread: 2,
+    PreferredPods: 2,
+    ImageLocality: 1,
+}
+# What pods and nodes state themselves, with the same weights.
 PREFERENCES: dict[type[Score], float] = {
     FewestTaints: 3,
     PreferredNodes: 2,
@@ -44,7 +54,7 @@ PREFERENCES: dict[type[Score], float] = {
 POLICIES: Mapping[str, Policy] = {
     policy.name: policy
     for policy in (
-        Policy("default", {LeastAllocated: 1, Balanced: 1, **PREFERENCES}),
+        Policy("default", KUBE_SCHEDULER),
         Policy("fair", {Emptiest: 1}),
         Policy("pack", {MostAllocated: 1, **PREFERENCES}),
         Policy("best-fit", {LeastSpare: 1, **PREFERENCES}),

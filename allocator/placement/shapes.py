@@ -1,14 +1,10 @@
-"""Pods that differ only in name, command, gang or annotations have one shape, and share its caches."""
+"""A shape is an equivalence class: all the pods that are placed alike, and so share cached answers."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
 
-from apportion.allocator.placement.state.residents import Likeness
-from apportion.proto.messages.pods import Pod
+from apportion.allocator.placement.state.terms import Traits
+from apportion.proto.messages.pod_specs import Pod
 from apportion.proto.resources.amounts import to_units
-
-if TYPE_CHECKING:
-    from apportion.allocator.placement.search import Search
 
 # What kube-scheduler's scores count for a pod that asks for none, so that such pods do not pile up.
 _ASSUMED_CPUS = to_units("cpus", 0.1)
@@ -17,10 +13,9 @@ _ASSUMED_MEM = to_units("mem", 200)
 
 class Shape:
     __slots__ = (
-        "assumed_cpus", "assumed_mem", "claims", "cpus", "gpus", "likeness", "mem", "policy", "requests",
-        "search", "spec",
+        "assumed_cpus", "assumed_mem", "claims", "cpus", "dependent", "gpus", "mem", "policy", "requests",
+        "spec", "traits",
     )  # fmt: skip
-    search: "Search"
 
     def __init__(self, pod: Pod, policy: str) -> None:
         self.spec = pod
@@ -28,21 +23,30 @@ class Shape:
         self.policy = policy
         self.requests = requests = pod.resources.plain
         """Units by name, with no zeros."""
-        self.gpus = requests.get("gpus", 0)
-        self.assumed_cpus = 0 if "cpus" in requests else _ASSUMED_CPUS
-        self.assumed_mem = 0 if "mem" in requests else _ASSUMED_MEM
-        self.cpus = float(requests.get("cpus", _ASSUMED_CPUS))
-        self.mem = float(requests.get("mem", _ASSUMED_MEM))
-        """With `cpus`, what it adds to a node's load, in units."""
+        self.gpus = requests.get("gpus", 0) // max(pod.gpu_parts, 1)
+        """Whole devices, or the size of one part of a device."""
+        if pod.scored_resources is None:
+            cpus, mem = requests.get("cpus", _ASSUMED_CPUS), requests.get("mem", _ASSUMED_MEM)
+        else:
+            cpus, mem = pod.scored_resources.plain.get("cpus", 0), pod.scored_resources.plain.get("mem", 0)
+        self.cpus, self.mem = float(cpus), float(mem)
+        """What it adds to a node's load, in units."""
+        self.assumed_cpus, self.assumed_mem = cpus - requests.get("cpus", 0), mem - requests.get("mem", 0)
+        """The part of that which it did not ask for."""
         self.claims = (
             tuple(dict.fromkeys(f"{pod.namespace}/{name}" for name in pod.claims)) if pod.claims else ()
         )
-        self.likeness = Likeness.of(pod)
+        self.traits = Traits.of(pod)
+        self.dependent = False
+        """Whether a filter that reads other pods or storage has ever applied to it."""
 
 
 def shape_key(pod: Pod, policy: str) -> Hashable:
+    scored = pod.scored_resources
     return (
-        policy, pod.namespace, pod.priority, pod.node, *pod.resources.plain.items(),
+        policy, pod.namespace, pod.priority, pod.preemption_policy, pod.node, pod.defect, pod.external,
         tuple(pod.labels.items()), tuple(pod.node_selector.items()), pod.node_affinity, pod.tolerations,
-        pod.affinity, pod.anti_affinity, pod.spread, pod.host_ports, pod.claims,
+        pod.affinity, pod.anti_affinity, pod.spread, pod.controller_selector, pod.host_ports, pod.claims,
+        pod.images, pod.gpu_parts, None if scored is None else tuple(scored.plain.items()),
+        *pod.resources.plain.items(),
     )  # fmt: skip

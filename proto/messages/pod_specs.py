@@ -1,8 +1,9 @@
 """Pods and their storage, as users describe them. Constraints have Kubernetes' meaning."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
+from msgspec import Meta
 from msgspec.structs import replace
 
 from apportion.proto.messages.base import Spec
@@ -12,6 +13,7 @@ HOSTNAME_LABEL = "kubernetes.io/hostname"
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 
 AccessMode = Literal["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"]
+PodCount = int | Annotated[str, Meta(pattern=r"^[0-9]{1,3}%\Z")]
 
 
 def full_id(name: str) -> str:
@@ -236,13 +238,12 @@ class DisruptionBudget(Spec, frozen=True):
     selector: Selector | None = None
     """As in kube-scheduler, None and an empty one both protect no pod."""
     namespace: str = "default"
-    min_available: int | str | None = None
+    min_available: PodCount | None = None
     """A number of pods, or a percentage such as `50%`."""
-    max_unavailable: int | str | None = None
+    max_unavailable: PodCount | None = None
     allowed: int | None = None
     """The evictions allowed now, where Kubernetes has worked that out. It overrides the two above."""
     disrupted: tuple[str, ...] = ()
-    """Names of pods that `allowed` has counted already."""
 
     @property
     def id(self) -> str:

@@ -3,8 +3,9 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from apportion.allocator.placement import Placer, ranking
-from apportion.allocator.placement.state import residents
+from apportion.allocator.placement import Placer
+from apportion.allocator.placement.search import budget
+from apportion.allocator.placement.state import pods as pod_counts
 from apportion.proto import Resources
 from apportion.proto.messages.agents import AgentSpec, Taint
 from apportion.proto.messages.pods import (
@@ -159,7 +160,8 @@ class Twins:
 
     def try_gang(self):
         shapes = [self.placer.shape(pod) for pod in self.dice.choices(self.templates, k=3)]
-        self.placer.undo(self.placer.place_gang(shapes) or ())
+        self.placer.plan(shapes)
+        self.placer.preempt(shapes, may_evict=lambda binding: True)
 
     def place(self):
         index = self.dice.randrange(len(self.templates))
@@ -180,11 +182,11 @@ class Twins:
         self.placed.append((binding, node.pods[-1]))
 
     def check_waking(self):
-        """A pod that the news is said not to help must still fit nowhere."""
-        prospects = self.placer.prospects()
+        """A pod that the events are said not to help must still fit nowhere."""
+        hints = self.placer.queueing_hints()
         for index in list(self.waiting):
             pod = self.templates[index]
-            if prospects and prospects.help(self.placer.shape(pod)):
+            if hints and hints.could_help(self.placer.shape(pod)):
                 self.waiting.remove(index)
             else:
                 assert self.plain.ranked(pod, "fair") == []
@@ -193,8 +195,8 @@ class Twins:
 @pytest.mark.parametrize("seed", range(24))
 def test_the_search_picks_what_a_plain_loop_picks(seed, monkeypatch):
     if seed % 3 == 0:  # So small that entries are evicted all the time.
-        monkeypatch.setattr(ranking, "_MOST_CELLS", 1500)
-        monkeypatch.setattr(residents, "_MOST_CELLS", 2000)
+        monkeypatch.setattr(budget, "_MOST_CELLS", 1500)
+        monkeypatch.setattr(pod_counts, "_MOST_CELLS", 2000)
     twins = Twins(seed)
     for _ in range(8):
         twins.put_node()

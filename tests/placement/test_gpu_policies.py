@@ -83,7 +83,7 @@ def test_what_defrag_keeps_between_pods_never_goes_stale(seed):
         if step < 100 or random.random() < 0.05:
             placer.add_node(AgentSpec(f"n{step}", Resources.parse(random.choice(sizes))))
         elif random.random() < 0.03:
-            idle = sorted(placer.state.nodes.by_name.keys() - {each.node for each in bindings})
+            idle = sorted(placer.state.nodes.rows.keys() - {each.node for each in bindings})
             placer.remove_node(random.choice(idle))
         elif bindings and random.random() < 0.3:
             placer.release(bindings.pop(random.randrange(len(bindings))))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from apportion.proto.messages.agents import Taint
 
-MIB = 125 * 2**20
+ASSUMED = {"cpus": 100, "mem": 200 * 125 * 2**20}
 
 
 @dataclass(eq=False)
@@ -86,12 +86,8 @@ class PlainSearch:
         fitting = [
             node for node in sorted(self.nodes.values(), key=lambda node: node.row) if self.fits(pod, node)
         ]
-        # Scores are scaled before a pod's claims are tried together.
-        totals = {node: self.score(pod, node, policy, fitting) for node in fitting}
         return [
-            node.spec.id
-            for node in sorted(fitting, key=lambda node: -totals[node])
-            if self.plan(pod, node) is not None
+            node.spec.id for node in sorted(fitting, key=lambda node: -self.score(pod, node, policy, fitting))
         ]
 
     def residents(self, near=None, key=None):
@@ -113,7 +109,7 @@ class PlainSearch:
             and self.has_ports(pod, node)
             and self.has_company(pod, node)
             and all(self.is_even(pod, node, spread) for spread in pod.spread if spread.required)
-            and all(self.plan(pod, node, [name]) is not None for name in pod.claims)
+            and self.plan(pod, node) is not None
         )
 
     def devices(self, node):
@@ -188,14 +184,12 @@ class PlainSearch:
         skew = counts.get(domain, 0) + selects(spread.selector, pod.labels) - fewest
         return domain is not None and skew <= spread.max_skew
 
-    def plan(self, pod, node, names=None):
+    def plan(self, pod, node):
         def reaches(volume):
             return not volume.node_affinity or any(in_term(term, node) for term in volume.node_affinity)
 
         plan = {}
-        for claim in sorted(
-            (self.claims[name] for name in names or pod.claims), key=lambda claim: claim.size
-        ):
+        for claim in sorted((self.claims[name] for name in pod.claims), key=lambda claim: claim.size):
             if claim.name in self.bound:
                 if self.bound[claim.name] and not reaches(self.volumes[self.bound[claim.name]]):
                     return None
@@ -214,63 +208,67 @@ class PlainSearch:
         return plan
 
     def score(self, pod, node, policy, fitting):
-        (cpus, more_cpus), (mem, more_mem) = (
-            self.load(pod, node, "cpus", 100),
-            self.load(pod, node, "mem", 200 * MIB),
-        )
+        (cpus, more_cpus), (mem, more_mem) = (self.load(pod, node, *each) for each in ASSUMED.items())
         if policy == "fair":
             return (cpus + mem) * -50.0 + 100.0
-        cpus, mem = cpus + more_cpus, mem + more_mem
 
         def scaled(measure):
-            return measure(node) * 100 / max(1, *map(measure, self.nodes.values()))
+            return measure(node) * 100 // max(1, *map(measure, fitting))
 
-        total = 3 * (
-            100
-            - scaled(
-                lambda each: sum(
-                    t.effect == "PreferNoSchedule" and not tolerated(pod, t) for t in each.spec.taints
-                )
-            )
-        )
+        def soft_taints(each):
+            return sum(t.effect == "PreferNoSchedule" and not tolerated(pod, t) for t in each.spec.taints)
+
+        total = ((cpus + more_cpus) + (mem + more_mem)) * 50.0 if policy == "pack" else self.fit(pod, node)
+        total += 3 * (100 - scaled(soft_taints))
         total += 2 * scaled(
             lambda each: sum(term.weight for term in pod.node_affinity if in_term(term, each))
         )
-        if policy == "pack":
-            total += (cpus + mem) * 50.0
-        else:
-            total += (cpus + mem) * -50.0 + 100.0
-            total += abs(cpus - mem) * -50.0 + 100.0
         total += 2 * self.spread_score(pod, node, fitting)
         pulls = [self.pull(pod, each) for each in fitting]
-        return total + 2 * ((self.pull(pod, node) - min(pulls)) * 100 / max(1, max(pulls) - min(pulls)))
+        return total + 2 * int(100 * ((self.pull(pod, node) - min(pulls)) / max(1, max(pulls) - min(pulls))))
 
     def load(self, pod, node, name, assumed):
         capacity = node.spec.resources.plain[name]
         used = sum(other.resources.plain.get(name, assumed) for other, _, _ in node.pods)
-        return used / capacity, 1 / capacity * pod.resources.plain.get(name, assumed)
+        return used / capacity, pod.resources.plain.get(name, assumed) / capacity
+
+    def fit(self, pod, node):
+        left, shares = 0, []
+        for name, assumed in ASSUMED.items():
+            capacity, pods = node.spec.resources.plain[name], [pod, *(each[0] for each in node.pods)]
+            left += (
+                max(0, capacity - sum(each.resources.plain.get(name, assumed) for each in pods))
+                * 100
+                // capacity
+            )
+            shares.append(min(1, sum(each.resources.plain.get(name, 0) for each in pods) / capacity))
+        balanced = int((1 - abs((shares[0] - shares[1]) / 2)) * 100)
+        return left // 2 + (balanced if ASSUMED.keys() & pod.resources.plain.keys() else 0)
 
     def spread_score(self, pod, node, fitting):
         soft = [(spread, self.census(pod, spread)) for spread in pod.spread if not spread.required]
-        crowding = {
-            each: sum(
-                counts.get(each.label(spread.topology_key), 0) * math.log(len(counts) + 2)
-                + (spread.max_skew - 1)
-                for spread, counts in soft
-            )
-            for each in fitting
-            if all(each.label(spread.topology_key) is not None for spread, _ in soft)
-        }
-        if not soft or node not in crowding:
+        labelled = [each for each in fitting if all(each.label(one.topology_key) for one, _ in soft)]
+        if not soft or node not in labelled:
             return 0
-        return 100 - (crowding[node] - min(crowding.values())) * 100 / (max(crowding.values()) or 1)
+
+        def crowding(each, spread, counts):
+            domains = {other.label(spread.topology_key) for other in labelled}
+            return (
+                counts.get(each.label(spread.topology_key), 0) * math.log(len(domains) + 2)
+                + spread.max_skew
+                - 1
+            )
+
+        sums = {each: int(sum(crowding(each, *one) for one in soft) + 0.5) for each in labelled}
+        least, most = min(sums.values()), max(sums.values())
+        return 100 * (most + least - sums[node]) // most if most else 100
 
     def pull(self, pod, node):
         total = 0
         for other, host, _ in self.residents():
             for owner, target in ((pod, other), (other, pod)):
                 for sign, terms in ((1, owner.affinity), (-1, owner.anti_affinity)):
-                    for term in set(terms):
+                    for term in terms:
                         together = node.label(term.topology_key) == host.label(term.topology_key) is not None
                         weight = term.weight or (owner is other and sign == 1)
                         total += sign * weight * (together and covers(term, owner, target))

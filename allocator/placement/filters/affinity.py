@@ -2,15 +2,15 @@
 
 from collections.abc import Hashable
 
-from apportion.allocator.placement.news import News
-from apportion.allocator.placement.pieces import Filter, Verdicts
+from apportion.allocator.placement.events import ClusterEvents
+from apportion.allocator.placement.plugins import Checks, Filter
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Floats, Rows
 from apportion.allocator.placement.state.nodes import Nodes
-from apportion.allocator.placement.state.residents import Counts, Wish
+from apportion.allocator.placement.state.terms import Term
 
 
-def nearby(nodes: Nodes, counts: Counts, topology_key: str, rows: Rows) -> Floats:
+def nearby(nodes: Nodes, counts: Floats, topology_key: str, rows: Rows) -> Floats:
     """For each row, the sum of `counts` over the nodes that share its value of the label."""
     codes = nodes.labels.codes(topology_key)
     sums: Floats = codes.totals(counts)[codes.column[rows]]
@@ -23,42 +23,31 @@ class PodAffinity(Filter):
     elementwise = True
 
     def key(self, pod: Shape) -> Hashable | None:
-        wishes = pod.likeness.wishes
-        return bool((wishes and any(not wish.weight for wish in wishes)) or self._shunning(pod)) or None
+        terms = pod.traits.terms
+        return bool((terms and any(not term.weight for term in terms)) or self._barring(pod)) or None
 
-    def check(self, pod: Shape, rows: Rows) -> Verdicts:
-        residents = self.state.residents
-        required = [wish for wish in pod.likeness.wishes if not wish.weight]
-        if near := [wish for wish in required if wish.near]:
-            yield from self._check_near(pod, near, rows)
-        for wish in required:
-            if not wish.near:
-                others = nearby(self.nodes, residents.count((wish.match,)), wish.topology_key, rows)
-                yield f"the pod's anti-affinity by {wish.topology_key}", others == 0
-        for wish in self._shunning(pod):
-            others = nearby(self.nodes, residents.count_wishing(wish), wish.topology_key, rows)
-            yield f"a placed pod's anti-affinity by {wish.topology_key}", others == 0
+    def check(self, pod: Shape, rows: Rows) -> Checks:
+        pods = self.state.pods
+        yield from self.despite_pods(pod, rows)
+        for term in pod.traits.terms:
+            if term.bars:
+                others = nearby(self.nodes, pods.count((term.pods,)), term.topology_key, rows)
+                yield f"the pod's anti-affinity by {term.topology_key}", others == 0
+        for term in self._barring(pod):
+            others = nearby(self.nodes, pods.count_with(term), term.topology_key, rows)
+            yield f"a placed pod's anti-affinity by {term.topology_key}", others == 0
 
-    def eased(self, pod: Shape, news: News) -> bool:
-        spec, required = pod.spec, [wish for wish in pod.likeness.wishes if not wish.weight]
-        for group in news.left:
-            shunned = (wish for wish in group.likeness.wishes if not (wish.near or wish.weight))
-            if any(wish.match.covers(spec.namespace, spec.labels) for wish in shunned):
-                return True
-        return any(
-            wish.match.covers(group.likeness.namespace, group.labels)
-            for wish in required
-            for group in (news.arrived | news.left if wish.near else news.left)
-        )
-
-    def _check_near(self, pod: Shape, wishes: list[Wish], rows: Rows) -> Verdicts:
+    def despite_pods(self, pod: Shape, rows: Rows) -> Checks:
+        terms = [term for term in pod.traits.terms if term.ties]
+        if not terms:
+            return
         # One placed pod must match all of the terms.
-        partners = self.state.residents.count(tuple(wish.match for wish in wishes))
-        topologies = {wish.topology_key: self.nodes.labels.codes(wish.topology_key) for wish in wishes}
+        partners = self.state.pods.count(tuple(term.pods for term in terms))
+        topologies = {term.topology_key: self.nodes.labels.codes(term.topology_key) for term in terms}
         totals = {key: codes.totals(partners) for key, codes in topologies.items()}
         # The first of a group that wants to be near its own kind may go anywhere.
         first = not any(sums.any() for sums in totals.values()) and all(
-            wish.match.covers(pod.spec.namespace, pod.spec.labels) for wish in wishes
+            self.state.covers(term.pods, pod.traits) for term in terms
         )
         for key, codes in topologies.items():
             domains = codes.column[rows]
@@ -66,7 +55,17 @@ class PodAffinity(Filter):
             if not first:
                 yield f"the pod's affinity by {key}", totals[key][domains] > 0
 
-    def _shunning(self, pod: Shape) -> list[Wish]:
-        return [
-            wish for wish in self.state.residents.wishes_about(pod.spec) if not (wish.near or wish.weight)
-        ]
+    def eased(self, pod: Shape, events: ClusterEvents) -> bool:
+        covers = self.state.covers
+        if any(covers(term.pods, pod.traits) for left in events.left for term in left.terms if term.bars):
+            return True
+        return any(
+            covers(term.pods, traits)
+            for term in pod.traits.terms
+            if not term.weight
+            for traits in (events.arrived | events.left if term.attracts else events.left)
+        )
+
+    def _barring(self, pod: Shape) -> list[Term]:
+        """The placed pods' terms that keep this pod away."""
+        return [term for term in self.state.pods.terms_about(pod.spec) if term.bars]

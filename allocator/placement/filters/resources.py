@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from apportion.allocator.placement.pieces import Filter, Verdicts
+from apportion.allocator.placement.plugins import Checks, Filter
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Rows
 
@@ -14,10 +14,23 @@ class Room(Filter):
     def key(self, pod: Shape) -> Hashable:
         return tuple(pod.requests.items())
 
-    def check(self, pod: Shape, rows: Rows) -> Verdicts:
+    def check(self, pod: Shape, rows: Rows) -> Checks:
         nodes = self.nodes
         yield "too many pods", nodes.pod_room[rows] > 0
         for name, units in pod.requests.items():
             yield "insufficient " + name, nodes.free(name)[rows] >= units
         if pod.gpus:
             yield "free gpus are split across devices", nodes.gpu_room[rows] >= pod.gpus
+
+
+class GpuParts(Filter):
+    name = "resources"
+
+    def key(self, pod: Shape) -> Hashable | None:
+        return (pod.gpus, pod.spec.gpu_parts) if pod.gpus and pod.spec.gpu_parts > 1 else None
+
+    def check(self, pod: Shape, rows: Rows) -> Checks:
+        nodes, clear = self.nodes, self.nodes.gpu_room[rows] >= pod.gpus
+        found = [len(nodes[row].choose_devices(pod)) for row in rows[clear].tolist()]
+        clear[clear] = [devices >= pod.spec.gpu_parts for devices in found]
+        yield "too few gpus have room for a part", clear

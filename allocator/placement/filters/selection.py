@@ -1,12 +1,35 @@
-"""Nodes that take pods at all, and those that a pod picks by name or label."""
+"""Pods that can go anywhere at all, nodes that take them, and those that a pod picks by name or label."""
 
 from collections.abc import Hashable, Iterator
 
-from apportion.allocator.placement.pieces import Filter, Verdicts
+from apportion.allocator.placement.plugins import Checks, Filter
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Mask, Rows
 from apportion.allocator.placement.state.nodes import Nodes
-from apportion.proto.messages.pods import NodeTerm, Pod, Requirement
+from apportion.proto.messages.pod_specs import NodeTerm, Pod, Requirement
+
+
+class Schedulable(Filter):
+    name = "unschedulable"
+    reads = "spec"
+
+    def key(self, pod: Shape) -> Hashable | None:
+        return pod.spec.defect or None
+
+    def check(self, pod: Shape, rows: Rows) -> Checks:
+        yield f"the pod {pod.spec.defect}", False
+
+
+class SameCluster(Filter):
+    name = "external"
+    reads = "spec"
+
+    def key(self, pod: Shape) -> Hashable:
+        return pod.spec.external
+
+    def check(self, pod: Shape, rows: Rows) -> Checks:
+        reason = "is no Kubernetes node" if pod.spec.external else "belongs to Kubernetes"
+        yield reason, self.nodes.external[rows] == pod.spec.external
 
 
 class Active(Filter):
@@ -16,7 +39,7 @@ class Active(Filter):
     def key(self, pod: Shape) -> Hashable:
         return ()
 
-    def check(self, pod: Shape, rows: Rows) -> Verdicts:
+    def check(self, pod: Shape, rows: Rows) -> Checks:
         yield "disconnected, deactivated or not on the allow list", self.nodes.active[rows]
 
 
@@ -30,7 +53,7 @@ class NodeSelection(Filter):
             return spec.node, tuple(spec.node_selector.items()), spec.node_affinity
         return None
 
-    def check(self, pod: Shape, rows: Rows) -> Verdicts:
+    def check(self, pod: Shape, rows: Rows) -> Checks:
         if pod.spec.node:
             named = NodeTerm(fields=(Requirement("metadata.name", "In", (pod.spec.node,)),))
             yield "not the node that the pod names", self.nodes.labels.matching([named])[rows]

@@ -4,13 +4,13 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from apportion.allocator.placement.pieces import Filter, Verdicts
+from apportion.allocator.placement.plugins import Checks, Filter
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Mask, Rows
 from apportion.allocator.placement.state.nodes import Nodes
-from apportion.allocator.placement.state.selectors import untolerated
 from apportion.proto.messages.agents import Taint
-from apportion.proto.messages.pods import Pod
+from apportion.proto.messages.pod_specs import Pod
+from apportion.proto.selectors import untolerated
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _MOST_NAMED = 16
@@ -23,7 +23,7 @@ class Taints(Filter):
     def key(self, pod: Shape) -> Hashable:
         return pod.spec.tolerations
 
-    def check(self, pod: Shape, rows: Rows) -> Verdicts:
+    def check(self, pod: Shape, rows: Rows) -> Checks:
         if untolerated([_CORDON], pod.spec.tolerations):
             yield "cordoned", ~self.nodes.cordoned[rows]
         for reason, clear in tolerations(self.nodes, pod.spec):

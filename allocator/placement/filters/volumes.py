@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable
 
-from apportion.allocator.placement.news import News
-from apportion.allocator.placement.pieces import Filter, Verdicts
+from apportion.allocator.placement.events import ClusterEvents
+from apportion.allocator.placement.plugins import Checks, Filter
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Mask, Rows
 from apportion.allocator.placement.state.node import Node
-from apportion.allocator.placement.state.shelves import usable_from
-from apportion.proto.messages.pods import Claim, NodeTerm, Requirement, Volume
+from apportion.allocator.placement.state.volume_index import usable_from
+from apportion.proto.messages.pod_specs import Claim, NodeTerm, Requirement, Volume
 
 # Before volumes had node affinity, these labels said where they were. Each maps to its newer name.
 _ZONE_LABELS = {
@@ -26,7 +26,15 @@ class VolumeBinding(Filter):
     def key(self, pod: Shape) -> Hashable | None:
         return pod.claims or None
 
-    def check(self, pod: Shape, rows: Rows) -> Verdicts:
+    def check(self, pod: Shape, rows: Rows) -> Checks:
+        store = self.state.volumes
+        for claim_id in pod.claims:
+            claim = store.claims.get(claim_id)
+            if claim and "ReadWriteOncePod" in claim.access_modes and store.in_use(claim_id):
+                yield f"claim {claim_id} is ReadWriteOncePod, and another pod uses it", False
+        yield from self.despite_pods(pod, rows)
+
+    def despite_pods(self, pod: Shape, rows: Rows) -> Checks:
         store = self.state.volumes
         for claim_id in pod.claims:
             if defect := self._defect(claim_id):
@@ -37,13 +45,17 @@ class VolumeBinding(Filter):
             else:
                 yield f"no volume for claim {claim_id}", self._can_bind(claim)[rows]
 
+    def may_object(self, pod: Shape) -> bool:
+        """`check` takes each claim alone, but two may want the same volume."""
+        return len(pod.claims) > 1
+
     def objection(self, pod: Shape, node: Node) -> str | None:
-        if len(pod.claims) > 1 and self.state.volumes.plan(pod.claims, node) is None:
+        if self.state.volumes.match(pod.claims, node) is None:
             return "too few volumes for all of the pod's claims"
         return None
 
-    def eased(self, pod: Shape, news: News) -> bool:
-        return news.storage_changed
+    def eased(self, pod: Shape, events: ClusterEvents) -> bool:
+        return events.storage_changed and bool(pod.claims)
 
     def _defect(self, claim_id: str) -> str:
         store = self.state.volumes
@@ -52,8 +64,6 @@ class VolumeBinding(Filter):
             return "does not exist"
         if claim.defect:
             return claim.defect
-        if "ReadWriteOncePod" in claim.access_modes and store.users[claim_id]:
-            return "is ReadWriteOncePod, and another pod uses it"
         if claim.volume:
             return (
                 "" if claim.volume in store.volumes else f"names volume {claim.volume}, which does not exist"
@@ -89,5 +99,5 @@ class VolumeBinding(Filter):
             named = NodeTerm(fields=(Requirement("metadata.name", "In", (claim.node,)),))
             return labels.matching([named] if maker.provisions else []) & can_make
         kept = store.kept_for(claim)
-        found = labels.matching(usable_from(kept)) if kept else store.shelf(claim).largest >= claim.size
+        found = labels.matching(usable_from(kept)) if kept else store.index(claim).largest >= claim.size
         return found | can_make if maker.provisions else found

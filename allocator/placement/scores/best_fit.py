@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 from typing import Any
 
-from apportion.allocator.placement.pieces import Score
+from apportion.allocator.placement.plugins import Score
 from apportion.allocator.placement.shapes import Shape
-from apportion.allocator.placement.state import State
+from apportion.allocator.placement.state.cluster import State
 from apportion.allocator.placement.state.columns import Rows
 
 
@@ -31,4 +31,4 @@ class LeastSpare(Score):
         return nodes.free("cpus")[rows] * self._per_cpu + nodes.free("gpus")[rows] * self._per_gpu + 100.0
 
     def _largest(self, name: str) -> int:
-        return max([1, *(node.capacity.get(name, 0) for node in self.nodes.by_name.values())])
+        return max([1, *(node.capacity.get(name, 0) for node in self.nodes.by_row if node)])

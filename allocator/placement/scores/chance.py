@@ -4,9 +4,9 @@ from random import Random
 
 import numpy as np
 
-from apportion.allocator.placement.pieces import Score
+from apportion.allocator.placement.plugins import Score
 from apportion.allocator.placement.shapes import Shape
-from apportion.allocator.placement.state import State
+from apportion.allocator.placement.state.cluster import State
 from apportion.allocator.placement.state.columns import Floats, Rows
 from apportion.allocator.placement.state.node import Node
 

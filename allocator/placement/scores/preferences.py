@@ -1,46 +1,53 @@
-"""Scores by a node's labels and taints. They are scaled over all nodes, so that they can be kept."""
+"""Scores by a node's labels and taints, as whole percentages of the highest among the nodes that fit."""
 
 from collections.abc import Hashable
 
 import numpy as np
 
-from apportion.allocator.placement.pieces import Score
+from apportion.allocator.placement.scores.kept import KeptColumns
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Floats, Rows
-from apportion.allocator.placement.state.selectors import untolerated
+from apportion.proto.selectors import untolerated
 
 
-class PreferredNodes(Score):
+class PreferredNodes(KeptColumns):
     name = "node_affinity"
-    reads = "spec"
 
     def key(self, pod: Shape) -> Hashable | None:
         terms = pod.spec.node_affinity
-        return (terms and tuple(term for term in terms if term.weight)) or None
+        return (terms and any(term.weight for term in terms)) or None
 
     def score(self, pod: Shape, rows: Rows) -> Floats:
+        return _percentages(self.column(pod, pod.spec.node_affinity)[rows])
+
+    def measure(self, pod: Shape) -> Floats:
         weights = np.zeros(len(self.nodes.by_row))
         for term in pod.spec.node_affinity:
-            weights += term.weight * (self.nodes.labels.matching([term]) & self.nodes.present)
-        return _out_of_100(weights, rows)
+            weights += term.weight * self.nodes.labels.matching([term])
+        return weights
 
 
-class FewestTaints(Score):
+class FewestTaints(KeptColumns):
     name = "taints"
-    reads = "spec"
 
-    def key(self, pod: Shape) -> Hashable:
-        return pod.spec.tolerations
+    def key(self, pod: Shape) -> Hashable | None:
+        return (self.nodes.with_soft_taints and self.column(pod, pod.spec.tolerations).any()) or None
+
+    def neutral(self, pod: Shape) -> float:
+        return 100
 
     def score(self, pod: Shape, rows: Rows) -> Floats:
+        return 100 - _percentages(self.column(pod, pod.spec.tolerations)[rows])
+
+    def measure(self, pod: Shape) -> Floats:
         column, taints_by_code = self.nodes.labels.taints()
         counts = [
             sum(taint.effect == "PreferNoSchedule" for taint in untolerated(taints, pod.spec.tolerations))
             for taints in taints_by_code
         ]
-        return 100 - _out_of_100(np.array(counts, np.float64)[column], rows)
+        return np.array(counts, np.float64)[column]
 
 
-def _out_of_100(column: Floats, rows: Rows) -> Floats:
-    scaled: Floats = column[rows] * 100 / column.max(initial=1)
+def _percentages(measures: Floats) -> Floats:
+    scaled: Floats = np.floor(measures * 100 / measures.max(initial=1))
     return scaled

@@ -11,4 +11,4 @@ Mask = NDArray[np.bool_]
 RowArray = NDArray[np.intp]
 
 Rows = Any
-"""Whatever indexes a column: an array of rows or, for an `elementwise` piece, also a slice or one row."""
+"""Whatever indexes a column: an array of rows or, for an `elementwise` plugin, also a slice or one row."""

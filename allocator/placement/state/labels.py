@@ -9,9 +9,9 @@ import numpy as np
 
 from apportion.allocator.placement.state.columns import Floats, Mask, RowArray
 from apportion.allocator.placement.state.node import Node
-from apportion.allocator.placement.state.selectors import holds, matches
 from apportion.proto.messages.agents import Taint
-from apportion.proto.messages.pods import NodeTerm, Requirement
+from apportion.proto.messages.pod_specs import NodeTerm, Requirement
+from apportion.proto.selectors import holds, matches
 
 _MOST_COLUMNS = 256
 
@@ -45,6 +45,12 @@ class Codes:
         sums[0] = 0
         return sums
 
+    def numbers(self, missing: float) -> Floats:
+        """The values themselves by row, for a property that is a number."""
+        return np.array([missing if value is None else value for value in self.values], np.float64)[
+            self.column
+        ]
+
     def where(self, requirement: Requirement) -> Mask:
         if requirement.operator in ("Gt", "Lt"):
             return np.array([holds(requirement, value) for value in self.values])[self.column]
@@ -75,11 +81,20 @@ class Labels:
                 codes.update(row, self._nodes[row])
 
     def codes(self, key: str) -> Codes:
-        return self._columns.get(key) or self._build(key, lambda node: node.spec.labels.get(key))
+        return self._columns.get(key) or self.codes_by(key, lambda node: node.spec.labels.get(key))
+
+    def codes_by(self, key: Hashable, read: Callable[[Node], Hashable]) -> Codes:
+        """Any property of nodes' specs, kept under a key that is no string."""
+        codes = self._columns.get(key)
+        if codes is None:
+            if len(self._columns) >= _MOST_COLUMNS:
+                del self._columns[next(iter(self._columns))]
+            codes = self._columns[key] = Codes(self._nodes, read)
+        return codes
 
     def taints(self) -> tuple[RowArray, list[tuple[Taint, ...]]]:
         """Each node's code, and the taints that each code stands for."""
-        codes = self._columns.get(Taint) or self._build(Taint, lambda node: node.spec.taints)
+        codes = self.codes_by(Taint, lambda node: node.spec.taints)
         return codes.column, [taints or () for taints in codes.values]
 
     def matching(self, terms: Iterable[NodeTerm]) -> Mask:
@@ -105,10 +120,4 @@ class Labels:
         return rows
 
     def _names(self) -> Codes:
-        return self._columns.get(Node) or self._build(Node, lambda node: node.name)
-
-    def _build(self, key: Hashable, read: Callable[[Node], Hashable]) -> Codes:
-        if len(self._columns) >= _MOST_COLUMNS:
-            del self._columns[next(iter(self._columns))]
-        codes = self._columns[key] = Codes(self._nodes, read)
-        return codes
+        return self.codes_by(Node, lambda node: node.name)

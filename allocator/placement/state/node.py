@@ -1,7 +1,10 @@
-"""One node: what it has, what is free, and who holds its GPUs and ports."""
+"""One node: what it has, what is free, and the pods that hold the rest."""
 
+from apportion.allocator.placement.bindings import Binding
+from apportion.allocator.placement.shapes import Shape
+from apportion.allocator.placement.state.terms import Traits
 from apportion.proto.messages.agents import AgentSpec
-from apportion.proto.messages.pods import HostPort
+from apportion.proto.messages.pod_specs import HostPort
 from apportion.proto.resources import NOTHING, Kind, Ranges, Resources
 from apportion.proto.resources.amounts import DEVICE, Quantities
 
@@ -12,25 +15,53 @@ _NO_PORTS = Ranges()
 
 class Node:
     __slots__ = (
-        "active", "assumed_cpus", "assumed_mem", "capacity", "free", "held", "name", "offerable_ports",
-        "pods", "ports", "row", "spec", "taken_ports",
+        "assumed_cpus", "assumed_mem", "bindings", "capacity", "free", "held", "layer", "name",
+        "offerable_ports", "ports", "row", "spec", "taken_ports", "weakest",
     )  # fmt: skip
 
-    def __init__(self, row: int, spec: AgentSpec) -> None:
+    def __init__(self, row: int, spec: AgentSpec, layer: object) -> None:
         self.row, self.name, self.spec = row, spec.id, spec
-        self.active = True
+        self.layer = layer
+        """Who may change it. An overlay shares the nodes below it, and copies one to change it."""
         self.capacity: Quantities = {}
         self.free: Quantities = {}
         """Has every name of `capacity`. Negative where the node is overcommitted."""
-        self.pods = 0
+        self.bindings: dict[Binding, Traits] = {}
+        self.weakest: tuple[int, float] | None = None
+        """Caches the priority and negated start of the pod that preemption would take first."""
         self.assumed_cpus = self.assumed_mem = 0
-        """What scores count for the pods here that ask for none."""
+        """What scores count for the pods here, beyond their requests."""
         self.held: dict[int, int] = {}
         """The thousandths that pods hold, by GPU. Frameworks hold whole GPUs, and name none."""
         self.ports: list[HostPort] = []
         self.offerable_ports = _NO_PORTS
         self.taken_ports = _NO_PORTS
         """Reserved, offered to a framework, or used by one."""
+
+    def copy(self, layer: object) -> "Node":
+        twin = self.emptied(layer)
+        twin.free, twin.bindings, twin.held = self.free.copy(), self.bindings.copy(), self.held.copy()
+        twin.assumed_cpus, twin.assumed_mem = self.assumed_cpus, self.assumed_mem
+        twin.ports, twin.taken_ports = self.ports.copy(), self.taken_ports
+        return twin
+
+    def emptied(self, layer: object) -> "Node":
+        twin = Node(self.row, self.spec, layer)
+        twin.capacity, twin.free = self.capacity, self.capacity.copy()
+        twin.offerable_ports = self.offerable_ports
+        return twin
+
+    def add(self, binding: Binding, traits: Traits) -> None:
+        self.bindings[binding] = traits
+        self.ports += binding.shape.spec.host_ports
+        self._charge(binding, 1)
+
+    def remove(self, binding: Binding) -> Traits:
+        traits = self.bindings.pop(binding)
+        for port in binding.shape.spec.host_ports:
+            self.ports.remove(port)
+        self._charge(binding, -1)
+        return traits
 
     def devices(self) -> list[int]:
         """The free thousandths of each GPU. Frameworks are taken to hold the last of the untouched ones."""
@@ -46,34 +77,37 @@ class Node:
                 whole -= 1
         return free
 
-    def choose_devices(self, wanted: int) -> tuple[int, ...]:
-        """The first whole GPUs, or for a part of one the fullest that has room."""
-        devices = list(enumerate(self.devices()))
-        if wanted >= DEVICE:
-            return tuple(device for device, free in devices if free == DEVICE)[: wanted // DEVICE]
-        roomy = [(free, device) for device, free in devices if free >= wanted]
-        return (min(roomy)[1],) if roomy else ()
+    def choose_devices(self, pod: Shape) -> tuple[int, ...]:
+        """The first whole GPUs, or for parts the fullest that have room."""
+        part = min(pod.gpus, DEVICE)
+        roomy = sorted([(free, device) for device, free in enumerate(self.devices()) if free >= part])
+        return tuple([device for _, device in roomy[: pod.requests["gpus"] // part]])
 
-    def hold_devices(self, devices: tuple[int, ...], thousandths: int) -> None:
-        """Negative to let go."""
-        for device in devices:
-            self.held[device] = self.held.get(device, 0) + thousandths
-            if not self.held[device]:
-                del self.held[device]
-
-    def note_ports(self, free: Resources) -> bool:
-        """Returns whether the ports that frameworks have taken changed."""
-        before = self.taken_ports
+    def ports_taken_from(self, free: Resources) -> Ranges:
+        """What `taken_ports` should be, given all that is free."""
+        if not self.offerable_ports.edges:
+            return _NO_PORTS
         free_ports: Ranges = free.others.get(_PORTS, _NO_PORTS)
-        self.taken_ports = self.offerable_ports - free_ports
-        return before != self.taken_ports
+        return self.offerable_ports - free_ports
 
     def withheld(self) -> Resources:
-        """What must stay out of offers: pods' host ports, and the rest of each shared GPU."""
         if not (self.held or self.ports):
             return NOTHING
         ports = Ranges.of((each.port, each.port) for each in self.ports)
         return Resources.of([(Kind("gpus"), self._shared_rest()), (_PORTS, ports)])
+
+    def _charge(self, binding: Binding, sign: int) -> None:
+        shape, free = binding.shape, self.free
+        for name, units in shape.requests.items():
+            if name in free:  # A snapshot may hold a pod that asks for what its node no longer lists.
+                free[name] -= sign * units
+        self.assumed_cpus += sign * shape.assumed_cpus
+        self.assumed_mem += sign * shape.assumed_mem
+        self.weakest = None
+        for device in binding.gpus:
+            self.held[device] = self.held.get(device, 0) + sign * min(shape.gpus, DEVICE)
+            if not self.held[device]:
+                del self.held[device]
 
     def _shared_rest(self) -> int:
         return sum([DEVICE - held for held in self.held.values() if held < DEVICE])

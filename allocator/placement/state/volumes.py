@@ -1,22 +1,20 @@
 """Storage classes, volumes and claims, and binding the one to the other."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 from sortedcontainers import SortedList
 
+from apportion.allocator.placement.bindings import Matches
+from apportion.allocator.placement.state.attachments import Attachments, Disk
 from apportion.allocator.placement.state.node import Node
 from apportion.allocator.placement.state.nodes import Nodes
-from apportion.allocator.placement.state.selectors import matches
-from apportion.allocator.placement.state.shelves import Need, Shelf, usable_from
-from apportion.proto.messages.pods import Claim, NodeTerm, Requirement, Storage, StorageClass, Volume
-
-Plan = list[tuple[Claim, Volume | None]]
-"""Claims as they were before binding, each with the volume that it takes, or None to have one made."""
+from apportion.allocator.placement.state.volume_index import Need, VolumeIndex, usable_from
+from apportion.proto.messages.pod_specs import Claim, NodeTerm, Requirement, Storage, StorageClass, Volume
+from apportion.proto.selectors import matches
 
 _MADE = "made-for/"
-_MOST_SHELVES = 64
+_MOST_INDEXES = 64
 _UNBOUND = Volume("", 0)
 
 
@@ -25,8 +23,7 @@ class Volumes:
         self.classes: dict[str, StorageClass] = {}
         self.volumes: dict[str, Volume] = {}
         self.claims: dict[str, Claim] = {}
-        self.users: Counter[str] = Counter()
-        """How many placed pods use each claim."""
+        self.attachments = Attachments()
         self.changed: dict[tuple[str, str], None] = {}
         """Kinds and names, for whoever stores them to take."""
         self._nodes = nodes
@@ -34,11 +31,25 @@ class Volumes:
         """The names of volumes, by the claim that each names."""
         self._unbound: dict[str, None] = {}
         """New claims that do not wait for a pod, and have found no volume yet."""
-        self._shelves: dict[Need, Shelf] = {}
-        self._shelved_at = nodes.version
+        self._indexes: dict[Need, VolumeIndex] = {}
+        self._indexed_at = nodes.version
+        self._shared = False
+
+    def overlay(self, nodes: Nodes) -> "Volumes":
+        """It shares everything until it is first changed."""
+        twin = Volumes.__new__(Volumes)
+        vars(twin).update(vars(self), _nodes=nodes, _shared=True, changed={})
+        return twin
+
+    def emptied(self, nodes: Nodes) -> "Volumes":
+        """An overlay in which no pod uses a claim."""
+        twin = self.overlay(nodes)
+        twin.attachments = Attachments()
+        return twin
 
     def add(self, storage: Storage, bind: bool = True) -> None:
         """With `bind`, claims that do not wait for a pod get a volume at once, as a controller has it."""
+        self._own()
         for storage_class in storage.classes:
             self.classes[storage_class.name] = storage_class
             self.changed["class", storage_class.name] = None
@@ -56,19 +67,29 @@ class Volumes:
                 self._unbound[claim.id] = None
         if bind and self._unbound:
             self._bind_at_once()
+        for claim_id in self.attachments.without_disk() if storage.classes else ():
+            self.attachments.identify(claim_id, self.disk(claim_id))
 
     def remove(self, classes: Iterable[str], volumes: Iterable[str], claims: Iterable[str]) -> None:
         """A volume that was made for a claim goes with it. Any other holds its data, so is not used again."""
+        self._own()
+        claims = list(claims)
         for claim_id in claims:
-            volume = self.volumes.get(self.claims.pop(claim_id).volume)
+            volume = self.volumes.get(self.claims[claim_id].volume)
+            if volume and volume.claim == claim_id:
+                self._put_volume(volume.name, replace(volume, claim="", available=False))
+        self.drop(classes, volumes, claims)
+
+    def drop(self, classes: Iterable[str], volumes: Iterable[str], claims: Iterable[str]) -> None:
+        """Forget those that are known, and the volumes that were made for the claims, but no others."""
+        self._own()
+        claims = [claim_id for claim_id in claims if self.claims.pop(claim_id, None)]
+        for claim_id in claims:
             self._unbound.pop(claim_id, None)
             self.changed["claim", claim_id] = None
-            if volume and volume.claim == claim_id:
-                made = volume.name.startswith(_MADE)
-                self._put_volume(volume.name, None if made else replace(volume, claim="", available=False))
-        for name in volumes:
+        for name in filter(self.volumes.__contains__, (*volumes, *(_MADE + each for each in claims))):
             self._put_volume(name, None)
-        for name in classes:
+        for name in filter(self.classes.__contains__, classes):
             del self.classes[name]
             self.changed["class", name] = None
 
@@ -82,7 +103,23 @@ class Volumes:
         )
 
     def in_use(self, claim_id: str) -> bool:
-        return claim_id in self.users
+        return claim_id in self.attachments.users
+
+    def use(self, claim_ids: Iterable[str], row: int, pods: int) -> None:
+        """Note that pods on a node have begun to use some claims or, if negative, have ceased to."""
+        self._own()
+        for claim_id in claim_ids:
+            self.attachments.use(claim_id, self.disk(claim_id), row, pods)
+
+    def disk(self, claim_id: str) -> Disk | None:
+        """What a claim attaches to a node, if it has a CSI driver."""
+        claim = self.claims.get(claim_id)
+        if claim is None:
+            return None
+        if volume := self.volumes.get(claim.volume):
+            return (volume.driver, volume.handle or volume.name) if volume.driver else None
+        maker = self.classes.get(claim.storage_class or "")
+        return (maker.driver, _MADE + claim_id) if maker and maker.driver else None
 
     def waits_for_pod(self, claim: Claim) -> bool:
         storage_class = self.classes.get(claim.storage_class or "")
@@ -96,41 +133,65 @@ class Volumes:
         alike = (volume.storage_class, volume.block) == (claim.storage_class or "", claim.block)
         return volume if alike else None
 
-    def shelf(self, claim: Claim) -> Shelf:
+    def index(self, claim: Claim) -> VolumeIndex:
+        """The unbound volumes that would serve a claim, but for their size."""
         need = Need.of(claim)
-        self._drop_stale_shelves()
-        if need not in self._shelves:
-            if len(self._shelves) == _MOST_SHELVES:
-                del self._shelves[next(iter(self._shelves))]
-            self._shelves[need] = Shelf(self._nodes, need, self.volumes.values())
-        return self._shelves[need]
+        self._drop_stale_indexes()
+        if need not in self._indexes:
+            if len(self._indexes) == _MOST_INDEXES:
+                del self._indexes[next(iter(self._indexes))]
+            self._indexes[need] = VolumeIndex(self._nodes, need, self.volumes.values())
+        return self._indexes[need]
 
-    def plan(self, claim_ids: Iterable[str], node: Node) -> Plan | None:
+    def match(self, claim_ids: Iterable[str], node: Node) -> Matches | None:
         """How the unbound ones among these claims would bind on a node: the smallest choose first."""
         claims = [claim for each in claim_ids if (claim := self.claims.get(each)) and not claim.volume]
-        plan: Plan = []
+        found: list[tuple[Claim, Volume | None]] = []
         for claim in sorted(filter(self.waits_for_pod, claims), key=lambda claim: claim.size):
-            volume = self._find(claim, node, [taken.name for _, taken in plan if taken])
+            volume = self._find(claim, node, [taken.name for _, taken in found if taken])
             if volume is None and not self._can_make(claim, node):
                 return None
-            plan.append((claim, volume))
-        return plan
+            found.append((claim, volume))
+        return found
 
-    def bind(self, plan: Plan, node: Node) -> None:
-        for claim, volume in plan:
+    def bind(self, claim_ids: Iterable[str], node: Node) -> Matches:
+        """Bind the unbound ones among these claims for a pod on the node, if all of them can be."""
+        self._own()
+        found = self.match(claim_ids, node) or []
+        for claim, volume in found:
             self._bind(claim, volume or self._make(claim, node))
+        return found
 
-    def unbind(self, plan: Plan) -> None:
-        for claim, volume in plan:
-            self._put_volume(self.claims[claim.id].volume, volume)
-            self._put_claim(claim)
+    def unbind(self, found: Matches) -> None:
+        """Take back what `bind` did, but for claims that have gone or that a pod uses."""
+        self._own()
+        for claim, volume in found:
+            bound = self.claims.get(claim.id)
+            if (
+                bound
+                and bound.volume == (volume.name if volume else _MADE + claim.id)
+                and not self.in_use(claim.id)
+            ):
+                self._put_volume(bound.volume, volume)
+                self._put_claim(claim)
+
+    def _own(self) -> None:
+        if self._shared:
+            self.classes, self.volumes, self.claims = (
+                dict(self.classes),
+                dict(self.volumes),
+                dict(self.claims),
+            )
+            self._kept, self._unbound = dict(self._kept), dict(self._unbound)
+            self._indexes = {need: index.copy() for need, index in self._indexes.items()}
+            self.attachments, self._shared = self.attachments.copy(), False
 
     def _find(self, claim: Claim, node: Node, taken: list[str]) -> Volume | None:
         if claim.node:
             return None
         if kept := self.kept_for(claim):
             return kept if _reaches(usable_from(kept), node) else None
-        name = self.shelf(claim).smallest(claim.size, node.row, taken)
+        name = self.index(claim).smallest(claim.size, node.row, taken)
         return None if name is None else self.volumes[name]
 
     def _can_make(self, claim: Claim, node: Node) -> bool:
@@ -155,7 +216,8 @@ class Volumes:
             for each in term.labels
         )
         affinity = (NodeTerm(place),) if place else ()
-        return Volume(_MADE + claim.id, claim.size, maker.name, claim.access_modes, claim.block, {}, affinity)
+        name, modes = _MADE + claim.id, claim.access_modes
+        return Volume(name, claim.size, maker.name, modes, claim.block, {}, affinity, driver=maker.driver)
 
     def _bind_at_once(self) -> None:
         stocks: dict[Need, SortedList[tuple[int, str]]] = {}
@@ -183,6 +245,11 @@ class Volumes:
     def _put_claim(self, claim: Claim) -> None:
         self.claims[claim.id] = claim
         self.changed["claim", claim.id] = None
+        self._identify(claim.id)
+
+    def _identify(self, claim_id: str) -> None:
+        if claim_id in self.attachments.users:
+            self.attachments.identify(claim_id, self.disk(claim_id))
 
     def _put_volume(self, name: str, volume: Volume | None) -> None:
         old = self.volumes.pop(name, None)
@@ -192,17 +259,18 @@ class Volumes:
             self.volumes[name] = volume
             if volume.claim:
                 self._kept[volume.claim] = name
+                self._identify(volume.claim)
         self.changed["volume", name] = None
-        self._drop_stale_shelves()
-        for need, shelf in self._shelves.items():
+        self._drop_stale_indexes()
+        for need, index in self._indexes.items():
             if old and need.met_by(old):
-                shelf.remove(old)
+                index.remove(old)
             if volume and need.met_by(volume):
-                shelf.add(volume)
+                index.add(volume)
 
-    def _drop_stale_shelves(self) -> None:
-        if self._shelved_at != self._nodes.version:
-            self._shelves, self._shelved_at = {}, self._nodes.version
+    def _drop_stale_indexes(self) -> None:
+        if self._indexed_at != self._nodes.version:
+            self._indexes, self._indexed_at = {}, self._nodes.version
 
 
 def _reaches(terms: Iterable[NodeTerm], node: Node) -> bool:

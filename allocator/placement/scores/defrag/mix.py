@@ -9,7 +9,7 @@ import numpy as np
 
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Floats, RowArray
-from apportion.proto.messages.pods import NodeTerm
+from apportion.proto.messages.pod_specs import NodeTerm
 
 REMEMBERED_PODS = 20_000
 MOST_TYPICAL = 64
@@ -33,6 +33,7 @@ class RecentPods:
     def __init__(self) -> None:
         self._pods: deque[tuple[int, int, int, Selection]] = deque(maxlen=REMEMBERED_PODS)
         self._unseen = 0
+        self._mix: Mix | None = None
 
     def add(self, pod: Shape, count: int) -> None:
         selection = tuple(pod.spec.node_selector.items()), pod.spec.node_affinity
@@ -45,8 +46,13 @@ class RecentPods:
         """Whether enough have come since the last `mix` to be worth another, and scoring all nodes again."""
         return self._unseen * 5 > len(self._pods)
 
-    def mix(self) -> Mix:
-        self._unseen = 0
+    def mix(self) -> Mix | None:
+        """The same object until the pods have drifted. None before the first."""
+        if self.drifted:
+            self._mix, self._unseen = self._summarise(), 0
+        return self._mix
+
+    def _summarise(self) -> Mix:
         counted = Counter(self._pods)
         requests = np.array([entry[:3] for entry in counted], np.float64)
         counts = np.array(list(counted.values()), np.float64)

@@ -1,14 +1,15 @@
 """The node and device where a pod takes the least from what later pods could use."""
 
 from collections.abc import Hashable
+from typing import Self
 
 import numpy as np
 
-from apportion.allocator.placement.pieces import Score
-from apportion.allocator.placement.scores.defrag.mix import Mix, RecentPods
+from apportion.allocator.placement.plugins import Score
+from apportion.allocator.placement.scores.defrag.mix import RecentPods
 from apportion.allocator.placement.scores.defrag.usable import UsableGpu
 from apportion.allocator.placement.shapes import Shape
-from apportion.allocator.placement.state import State
+from apportion.allocator.placement.state.cluster import State
 from apportion.allocator.placement.state.columns import Floats, RowArray, Rows
 from apportion.allocator.placement.state.node import Node
 from apportion.proto.resources.amounts import DEVICE
@@ -22,13 +23,18 @@ class KeepsGpusUsable(Score):
     def __init__(self, state: State) -> None:
         super().__init__(state)
         self._recent = RecentPods()
-        self._mix: Mix | None = None
         self._usable: UsableGpu | None = None
         self._asked = False
         """Whether any score was given since the mix last drifted. Other policies' caches are left alone."""
 
     def key(self, pod: Shape) -> Hashable:
         return pod.gpus, pod.requests.get("cpus"), pod.requests.get("mem")
+
+    def for_overlay(self, state: State) -> Self:
+        usable = self._current()
+        twin = super().for_overlay(state)
+        twin._usable = usable and usable.for_overlay(state.nodes)
+        return twin
 
     def submitted(self, pod: Shape, count: int) -> None:
         # A pod without GPUs can use none wherever others go, so it says nothing about where they should.
@@ -57,12 +63,11 @@ class KeepsGpusUsable(Score):
 
     def _current(self) -> UsableGpu | None:
         self._asked = True
-        if self._recent.drifted:
-            self._mix, self._usable = self._recent.mix(), None
-        if self._mix is None:
+        mix = self._recent.mix()
+        if mix is None:
             return None
-        if self._usable is None or self._usable.version != self.nodes.version:
-            self._usable = UsableGpu(self.nodes, self._mix)
+        if self._usable is None or self._usable.mix is not mix or self._usable.version != self.nodes.version:
+            self._usable = UsableGpu(self.nodes, mix)
         self._usable.refresh()
         return self._usable
 

@@ -9,6 +9,7 @@ Fragmentation". The second term also sees that a node will run out of CPU or mem
 A node's figure is the mean over the mix. It is summed in whole numbers, so every machine gets the same.
 """
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from apportion.allocator.placement.scores.defrag.mix import Mix
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Floats, RowArray, Rows
 from apportion.allocator.placement.state.nodes import Nodes
-from apportion.proto.messages.pods import Pod
+from apportion.proto.messages.pod_specs import Pod
 from apportion.proto.resources.amounts import DEVICE, to_units
 
 _MIB = to_units("mem", 1)
@@ -31,7 +32,7 @@ class UsableGpu:
     """Holds for one mix and one version of the nodes, and follows their load."""
 
     def __init__(self, nodes: Nodes, mix: Mix) -> None:
-        self._nodes = nodes
+        self._nodes, self.mix = nodes, mix
         self.version = nodes.version
         self._position = -1
         requests = np.maximum(mix.requests / (1, 1, _MIB), _NEXT_TO_NONE)
@@ -49,6 +50,12 @@ class UsableGpu:
         """By row: the distinct amounts that its devices have free, then zeros."""
         self.states = np.zeros(len(nodes.by_row), np.int64)
         """By row: a number that nodes share if they are alike to every request."""
+
+    def for_overlay(self, nodes: Nodes) -> "UsableGpu":
+        twin = copy(self)
+        twin._nodes, twin._room, twin._now = nodes, self._room.copy(), self._now.copy()
+        twin.levels, twin.states = self.levels.copy(), self.states.copy()
+        return twin
 
     def refresh(self) -> None:
         nodes = self._nodes

@@ -1,16 +1,16 @@
 """Finding an unbound volume for a claim."""
 
 from bisect import bisect_left, insort
-from collections import defaultdict
 from collections.abc import Collection, Iterable
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from apportion.allocator.placement.state.columns import Ints
 from apportion.allocator.placement.state.nodes import Nodes
-from apportion.allocator.placement.state.selectors import matches
-from apportion.proto.messages.pods import AccessMode, Claim, NodeTerm, Requirement, Selector, Volume
+from apportion.proto.messages.pod_specs import AccessMode, Claim, NodeTerm, Requirement, Selector, Volume
+from apportion.proto.selectors import matches
 
 _ANY_NODE = (Requirement("", "DoesNotExist"),)
 
@@ -44,7 +44,7 @@ class Need(NamedTuple):
         )
 
 
-class _Pile(NamedTuple):
+class _Bucket(NamedTuple):
     """Volumes that the same nodes can use."""
 
     rows: list[int]
@@ -52,55 +52,65 @@ class _Pile(NamedTuple):
     """Sizes and names, ascending."""
 
 
-class Shelf:
+class VolumeIndex:
     """The unbound volumes that meet one need."""
 
     def __init__(self, nodes: Nodes, need: Need, volumes: Iterable[Volume]) -> None:
         self.need = need
         self.largest: Ints = np.full(len(nodes.by_row), -1, np.int64)
         """The size of the largest that each node can use."""
-        self._nodes = nodes
-        self._piles: dict[tuple[NodeTerm, ...], _Pile] = {}
-        self._piles_by_row: defaultdict[int, list[_Pile]] = defaultdict(list)
+        self._labels = nodes.labels
+        self._buckets: list[_Bucket] = []
+        self._numbers: dict[tuple[NodeTerm, ...], int] = {}
+        self._buckets_by_row: dict[int, tuple[int, ...]] = {}
         for volume in filter(need.met_by, volumes):
-            self._pile(volume).volumes.append((volume.size, volume.name))
-        for pile in self._piles.values():
-            pile.volumes.sort()
-        self._measure(self._piles_by_row)
+            self._bucket(volume).volumes.append((volume.size, volume.name))
+        for bucket in self._buckets:
+            bucket.volumes.sort()
+        self._measure(self._buckets_by_row)
+
+    def copy(self) -> "VolumeIndex":
+        twin = copy(self)
+        twin.largest = self.largest.copy()
+        twin._buckets = [_Bucket(rows, volumes.copy()) for rows, volumes in self._buckets]
+        twin._numbers, twin._buckets_by_row = self._numbers.copy(), self._buckets_by_row.copy()
+        return twin
 
     def add(self, volume: Volume) -> None:
-        pile = self._pile(volume)
-        insort(pile.volumes, (volume.size, volume.name))
-        if len(pile.volumes) == 1 or pile.volumes[-2][0] < volume.size:
-            self._measure(pile.rows)
+        bucket = self._bucket(volume)
+        insort(bucket.volumes, (volume.size, volume.name))
+        if len(bucket.volumes) == 1 or bucket.volumes[-2][0] < volume.size:
+            self._measure(bucket.rows)
 
     def remove(self, volume: Volume) -> None:
-        pile = self._pile(volume)
-        del pile.volumes[bisect_left(pile.volumes, (volume.size, volume.name))]
-        if not pile.volumes or pile.volumes[-1][0] < volume.size:
-            self._measure(pile.rows)
+        bucket = self._bucket(volume)
+        del bucket.volumes[bisect_left(bucket.volumes, (volume.size, volume.name))]
+        if not bucket.volumes or bucket.volumes[-1][0] < volume.size:
+            self._measure(bucket.rows)
 
     def smallest(self, size: int, row: int, taken: Collection[str]) -> str | None:
         """The smallest that is large enough, can be used from the row, and is not among `taken`."""
         found = []
-        for pile in self._piles_by_row.get(row, ()):
-            first = bisect_left(pile.volumes, (size, ""))
-            found += [each for each in pile.volumes[first : first + len(taken) + 1] if each[1] not in taken]
+        for number in self._buckets_by_row.get(row, ()):
+            volumes = self._buckets[number].volumes
+            first = bisect_left(volumes, (size, ""))
+            found += [each for each in volumes[first : first + len(taken) + 1] if each[1] not in taken]
         return min(found)[1] if found else None
 
-    def _pile(self, volume: Volume) -> _Pile:
-        pile = self._piles.get(volume.node_affinity)
-        if pile is None:
-            rows = self._nodes.labels.rows_matching(usable_from(volume))
-            pile = self._piles[volume.node_affinity] = _Pile(rows, [])
+    def _bucket(self, volume: Volume) -> _Bucket:
+        number = self._numbers.setdefault(volume.node_affinity, len(self._buckets))
+        if number == len(self._buckets):
+            rows = self._labels.rows_matching(usable_from(volume))
+            self._buckets.append(_Bucket(rows, []))
             for row in rows:
-                self._piles_by_row[row].append(pile)
-        return pile
+                self._buckets_by_row[row] = (*self._buckets_by_row.get(row, ()), number)
+        return self._buckets[number]
 
     def _measure(self, rows: Iterable[int]) -> None:
         for row in rows:
             largest = -1
-            for _, volumes in self._piles_by_row[row]:
+            for number in self._buckets_by_row[row]:
+                volumes = self._buckets[number].volumes
                 if volumes and volumes[-1][0] > largest:
                     largest = volumes[-1][0]
             self.largest[row] = largest

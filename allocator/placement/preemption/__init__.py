@@ -1,0 +1,1 @@
+"""Choosing victims as kube-scheduler does. `single` serves one pod, and `gang` several."""

@@ -1,0 +1,111 @@
+"""Victims for one pod: on each node the fewest that serve, and then the node where they cost least."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from apportion.allocator.placement.bindings import Assignment, Binding, Plan
+from apportion.allocator.placement.effort import Effort
+from apportion.allocator.placement.preemption.rules import Cost, Rules, weakest
+from apportion.allocator.placement.preemption.trials import Filtered, Sums, Trial, fewest, needs_filters
+from apportion.allocator.placement.room import hosts
+from apportion.allocator.placement.search.ranking import UNFIT
+from apportion.allocator.placement.shapes import Shape
+from apportion.allocator.placement.state.columns import Floats, RowArray
+from apportion.allocator.placement.state.node import Node
+from apportion.allocator.placement.view import View
+
+_CANDIDATES = 100
+"""kube-scheduler compares as many, or a tenth of the nodes, at random. These are the most promising."""
+
+
+def clearable(view: View, pod: Shape, bias: Floats | None) -> RowArray:
+    """The rows on which evictions could let a pod in, in the order of the bias."""
+    rows = hosts(view, pod)
+    if bias is not None:
+        rows = rows[bias[rows] != UNFIT]
+        rows = rows[np.argsort(-bias[rows], kind="stable")]
+    return rows
+
+
+def weakest_first(view: View, rows: RowArray, rules: Rules) -> list[Node]:
+    """The nodes that may have a victim."""
+    by_row, ceiling = view.nodes.by_row, rules.ceiling
+    nodes = [node for row in rows.tolist() if (node := by_row[row]) and node.bindings]
+    return sorted([node for node in nodes if (node.weakest or weakest(node))[0] < ceiling], key=weakest)
+
+
+class SinglePreemption:
+    def __init__(self, view: View, pod: Shape, rules: Rules, effort: Effort) -> None:
+        self._view, self._pod, self._rules, self._effort = view, pod, rules, effort
+
+    def plan(self, bias: Floats | None) -> Plan | None:
+        best: tuple[Cost, list[Binding], Node] | None = None
+        candidates = 0
+        for node in weakest_first(self._view, self._hopeful(bias), self._rules):
+            enough = best and (
+                best[0] <= Cost.least(node) or (candidates >= _CANDIDATES and not best[0].violations)
+            )
+            if enough or self._effort.exhausted:
+                break
+            if found := self._victims_on(node):
+                candidates += 1
+                if best is None or found[0] < best[0]:
+                    best = *found, node
+        return best and Plan([Assignment(0, self._pod, best[2].name)], best[1])
+
+    @cached_property
+    def _overlay(self) -> View:
+        return self._view.overlay()
+
+    def _hopeful(self, bias: Floats | None) -> RowArray:
+        rows = clearable(self._view, self._pod, bias)
+        for each in self._view.search(self._pod).cluster_filters():
+            hopeful = np.ones(len(rows), np.bool_)
+            for _, clear in each.despite_pods(self._pod, rows):
+                hopeful &= clear
+            rows = rows[hopeful]
+        return rows
+
+    def _victims_on(self, node: Node) -> tuple[Cost, list[Binding]] | None:
+        rules = self._rules
+        candidates = list(filter(rules.may_evict, node.bindings))
+        if not candidates:
+            return None
+        sums = Sums(self._view.nodes, [Assignment(0, self._pod, node.name)], Effort(0))
+        sums.take(candidates)
+        if not sums.holds():
+            return None
+        order = rules.sparing_order(candidates)
+        found = self._fewest(node, order)
+        if found is None or rules.acceptable(found[1]):
+            return found
+        for allowed in self._allowed_sets(order):
+            found = self._fewest(node, [each for each in order if each in allowed])
+            if found and rules.acceptable(found[1]):
+                return found
+        return None
+
+    def _allowed_sets(self, order: list[Binding]) -> Iterator[set[Binding]]:
+        """As many as the caller accepts: the least important first, or else the most useful."""
+        wanted = self._pod.requests
+
+        def use(victim: Binding) -> float:
+            return sum(min(victim.shape.requests.get(name, 0) / units, 1) for name, units in wanted.items())
+
+        for turns in (order[::-1], sorted(order, key=use)[::-1]):
+            self._effort.spend(len(order) * (5 + len(order) // 4))
+            yield set(self._rules.grow([], turns))
+
+    def _fewest(self, node: Node, order: list[Binding]) -> tuple[Cost, list[Binding]] | None:
+        assignments = [Assignment(0, self._pod, node.name)]
+        trial: Trial = (
+            Filtered(self._overlay, assignments, self._effort)
+            if needs_filters(self._view, assignments)
+            else Sums(self._view.nodes, assignments, self._effort)
+        )
+        trial.take(order)
+        found = fewest(trial, order, self._rules) if trial.holds() else None
+        trial.close()
+        return found

@@ -1,0 +1,172 @@
+"""The half of the placer that changes nothing."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from apportion.allocator.placement.bindings import Binding, Plan
+from apportion.allocator.placement.effort import Effort
+from apportion.allocator.placement.explaining import explain
+from apportion.allocator.placement.gangs.members import Gang, in_order
+from apportion.allocator.placement.gangs.planner import plan_gang
+from apportion.allocator.placement.preemption.gang import GangPreemption
+from apportion.allocator.placement.preemption.rules import GangOf, Rules
+from apportion.allocator.placement.preemption.single import SinglePreemption
+from apportion.allocator.placement.room import copies, has_host, hosts
+from apportion.allocator.placement.shapes import Shape
+from apportion.allocator.placement.state.columns import RowArray
+from apportion.allocator.placement.view import View
+from apportion.proto.messages.pods import PodExplanation
+from apportion.proto.resources import Resources
+
+Vetoes = Mapping[int, Collection[str]]
+_PREEMPTION_STEPS = 100_000
+_PREEMPTION_STEPS_PER_MEMBER = 1_000
+_MOST_HOST_LISTS = 64
+
+
+class Questions:
+    def __init__(self, view: View) -> None:
+        self._view, self._nodes = view, view.nodes
+        self._hosts: dict[Shape, tuple[int, Sequence[str]]] = {}
+
+    def best(self, shape: Shape) -> str | None:
+        node = self._view.search(shape).best()
+        return None if node is None else node.name
+
+    def ranked(self, shape: Shape) -> list[str]:
+        """Every node that fits, best first."""
+        return [node.name for node in self._view.search(shape).ranked()]
+
+    def feasible(self, shape: Shape) -> RowArray:
+        """The rows of `state.nodes` that fit. It is quicker than `ranked`."""
+        return self._view.search(shape).feasible()
+
+    def fits(self, shape: Shape, node: str) -> bool:
+        return self._view.search(shape).allows(self._nodes.rows[node])
+
+    def is_best(self, shape: Shape, node: str) -> bool:
+        """Whether the node fits, and none that fits has a higher score."""
+        if not self.fits(shape, node):
+            return False
+        search = self._view.search(shape)
+        best, totals, places = search.best(), search.totals(), search.ranking.eligible.places
+        assert best is not None and totals is not None
+        return bool(totals[places[self._nodes.rows[node]]] >= totals[places[best.row]])
+
+    def room(self, shape: Shape) -> dict[str, int]:
+        """How many copies fit on each node that has room for any, if no other pod keeps them away."""
+        rows = self._view.search(shape).with_room()
+        return dict(zip(self._names(rows), copies(self._nodes, shape, rows).tolist(), strict=True))
+
+    def hosts(self, shape: Shape) -> Sequence[str]:
+        """The nodes that would pass the static filters and have room if they were empty."""
+        version, names = self._hosts.get(shape, (-1, ()))
+        if version != self._nodes.version:
+            if len(self._hosts) > _MOST_HOST_LISTS:
+                self._hosts = {}
+            names = self._names(hosts(self._view, shape))
+            self._hosts[shape] = self._nodes.version, names
+        return names
+
+    def could_fit(self, shapes: Sequence[Shape], minimum: int | None = None, topology: str = "") -> bool:
+        """Whether a pod or gang would fit on the empty cluster."""
+        if len(shapes) == 1 and not topology:
+            return has_host(self._view, shapes[0])
+        gang = self._gang(shapes, minimum, topology, None, None)
+        return gang is not None and plan_gang(self._view.emptied(), gang, scored=False) is not None
+
+    def plan(
+        self,
+        shapes: Sequence[Shape],
+        minimum: int | None = None,
+        topology: str = "",
+        nodes: Iterable[str] | None = None,
+        vetoes: Vetoes | None = None,
+    ) -> Plan | None:
+        """Nodes for one pod, or for all of a gang or just its `minimum`.
+
+        All share one value of the label `topology`. Only `nodes` are used, the earlier ones first whatever
+        their scores. `vetoes` has the nodes that a member must avoid, by its index.
+        """
+        gang = self._gang(shapes, minimum, topology, nodes, vetoes)
+        assignments = gang and plan_gang(self._view, gang)
+        return Plan(assignments) if assignments else None
+
+    def preempt(
+        self,
+        shapes: Sequence[Shape],
+        minimum: int | None = None,
+        topology: str = "",
+        nodes: Iterable[str] | None = None,
+        vetoes: Vetoes | None = None,
+        *,
+        may_evict: Callable[[Binding], bool] | None = None,
+        acceptable: Callable[[list[Binding]], bool] | None = None,
+        gang_of: GangOf | None = None,
+        waiting: Iterable[tuple[Shape, int]] = (),
+    ) -> Plan | None:
+        """Like `plan`, but with the victims that it takes, of which none could be spared.
+
+        `may_evict` picks the candidates, by default those of lower priority, and `acceptable` judges a set of
+        them. `gang_of` gives a pod's running gang and its minimum. `waiting` has the pending pods, which
+        disruption budgets count as unavailable.
+        """
+        view, gang = self._view, self._gang(shapes, minimum, topology, nodes, vetoes)
+        if gang is None:
+            return None
+        if assignments := plan_gang(view, gang):
+            return Plan(assignments)
+        if any(shape.spec.preemption_policy == "Never" for shape in shapes):
+            return None
+        priority = max(shape.spec.priority for shape in shapes)
+        rules = Rules(view.state, priority, may_evict, acceptable, gang_of, waiting)
+        effort = Effort(_PREEMPTION_STEPS + _PREEMPTION_STEPS_PER_MEMBER * gang.minimum)
+        if len(shapes) == 1 and not topology:
+            return SinglePreemption(view, shapes[0], rules, effort).plan(gang.bias_for(0, self._nodes))
+        return GangPreemption(view, gang, rules, effort).plan()
+
+    def explain(
+        self,
+        shape: Shape,
+        binding: Binding | None = None,
+        vetoes: Mapping[str, str] | None = None,
+        listed: int = 5,
+    ) -> PodExplanation:
+        """Account for every node, and score the `listed` best. A `binding` is left out of the picture."""
+        return explain(self._view, shape, binding, vetoes or {}, listed)
+
+    def depends_on_others(self, shape: Shape) -> bool:
+        """Whether it may fit after a change that frees nothing, going by its searches so far."""
+        return shape.dependent
+
+    def bindings_on(self, node: str) -> list[Binding]:
+        return list(self._nodes.named(node).bindings)
+
+    def nodes_beside(self, node: str, label: str) -> list[str]:
+        """Those that share a node's value of a label, itself included."""
+        column = self._nodes.labels.codes(label).column
+        domain = column[self._nodes.rows[node]]
+        return self._names(np.flatnonzero(column == domain)) if domain else []
+
+    def withheld(self, node: str) -> Resources:
+        """What must stay out of offers: pods' host ports, and the rest of each shared GPU."""
+        return self._nodes.named(node).withheld()
+
+    def _names(self, rows: RowArray) -> list[str]:
+        return [self._nodes[row].name for row in rows.tolist()]
+
+    def _gang(
+        self,
+        shapes: Sequence[Shape],
+        minimum: int | None,
+        topology: str,
+        nodes: Iterable[str] | None,
+        vetoes: Vetoes | None,
+    ) -> Gang | None:
+        """None while it has fewer members than its minimum."""
+        minimum, rows = max(1, minimum or len(shapes)), self._nodes.rows
+        bias = (
+            None if nodes is None else in_order(self._nodes, [rows[name] for name in nodes if name in rows])
+        )
+        return Gang(shapes, minimum, topology, bias, vetoes or {}) if minimum <= len(shapes) else None

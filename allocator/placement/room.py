@@ -1,0 +1,37 @@
+"""How many copies of a pod there is room for, now or on the empty cluster, by amounts alone."""
+
+import numpy as np
+
+from apportion.allocator.placement.shapes import Shape
+from apportion.allocator.placement.state.columns import Ints, RowArray, Rows
+from apportion.allocator.placement.state.nodes import Nodes
+from apportion.allocator.placement.view import View
+from apportion.proto.resources.amounts import DEVICE
+
+PLENTY = 2**31
+"""Stands for no limit, and leaves sums over all nodes exact."""
+
+
+def copies(nodes: Nodes, pod: Shape, rows: Rows) -> Ints:
+    """For each row. It is an upper bound for a pod that wants part of a GPU, or that other pods keep away."""
+    room: Ints = np.minimum(nodes.pod_room[rows], 1 if pod.spec.host_ports else PLENTY)
+    for name, units in pod.requests.items():
+        np.minimum(room, nodes.free(name)[rows] // units, out=room)
+    if pod.gpus >= DEVICE:
+        np.minimum(room, nodes.gpu_room[rows] // pod.gpus, out=room)
+    return room
+
+
+def hosts(view: View, pod: Shape) -> RowArray:
+    """The rows of the eligible nodes that are large enough."""
+    eligible = view.eligible(pod)
+    return eligible.rows[copies(view.nodes.emptied(), pod, eligible.span) > 0]
+
+
+def has_host(view: View, pod: Shape) -> bool:
+    rows = view.eligible(pod).rows
+    if not len(rows):
+        return False
+    first = view.nodes[rows[0]]  # Mostly any node will do, and one is quicker to look at than all.
+    large_enough = all(first.capacity.get(name, 0) >= units for name, units in pod.requests.items())
+    return (large_enough and first.spec.max_pods != 0) or len(hosts(view, pod)) > 0

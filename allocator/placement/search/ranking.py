@@ -1,0 +1,92 @@
+"""Caches how good each eligible node is for a pod, by the plugins that read its load."""
+
+import numpy as np
+
+from apportion.allocator.placement.search.budget import CacheBudget
+from apportion.allocator.placement.search.eligible import EligibleNodes
+from apportion.allocator.placement.search.stages import Plugins, add_scores, passes, passing
+from apportion.allocator.placement.shapes import Shape
+from apportion.allocator.placement.state.columns import Floats, Rows
+from apportion.allocator.placement.state.nodes import Nodes
+
+UNFIT = -np.inf
+_MOST_SINGLY = 4
+
+
+class Ranking:
+    """Only the nodes that have changed are judged again."""
+
+    __slots__ = (
+        "_elementwise", "_nodes", "_pod", "_position", "_scores", "_totals", "_version", "counted",
+        "eligible", "filters", "reused",
+    )  # fmt: skip
+
+    def __init__(self, nodes: Nodes, pod: Shape, eligible: EligibleNodes, plugins: Plugins) -> None:
+        self._nodes, self._pod = nodes, pod
+        self.filters, self._scores, self._elementwise = plugins
+        self.eligible = eligible
+        self.counted = False
+        self.reused = False
+        """Many shapes come only once, and keeping their columns would flush the CPU's cache."""
+        self._totals: Floats | None = None
+        """None while no node fits, so that pods which fit nowhere hold no memory."""
+        self._position = self._version = -1
+
+    def forget(self) -> None:
+        if self._totals is not None:
+            self._totals, self._version = None, -1
+
+    def totals(self, budget: CacheBudget) -> Floats | None:
+        """In the order of the eligible rows, with `UNFIT` where a filter refuses. Perhaps None if all do."""
+        nodes, eligible = self._nodes, self.eligible
+        eligible.refresh()
+        changed = nodes.changed_since(self._position) if self._version == nodes.version else None
+        if changed is not None and len(changed) <= _MOST_SINGLY and self._elementwise:
+            for row in changed:
+                self._judge_one(row)
+        elif changed is None or len(changed) > len(eligible.rows) // 2:
+            self._totals = self._judge(eligible.span if self._elementwise else eligible.rows, eligible.scores)
+        elif changed:
+            self._judge_some(changed)
+        totals = self._totals
+        self._position, self._version = nodes.position, nodes.version
+        if not self.reused:
+            self.reused = True
+            self.forget()
+        elif totals is not None and not self.counted:
+            budget.spend(self, len(totals))
+        return totals
+
+    def _judge_some(self, changed: list[int]) -> None:
+        places = self.eligible.places[changed]
+        places = places[places >= 0]
+        totals = self._judge(self.eligible.rows[places], self.eligible.scores[places])
+        if totals is not None or self._totals is not None:
+            self._writable()[places] = UNFIT if totals is None else totals
+
+    def _judge_one(self, row: int) -> None:
+        place = self.eligible.places[row]
+        if place < 0:
+            return
+        if passes(self.filters, self._pod, row):
+            self._writable()[place] = add_scores(self.eligible.scores[place], self._scores, self._pod, row)
+        elif self._totals is not None:
+            self._totals[place] = UNFIT
+
+    def _judge(self, rows: Rows, base: Floats) -> Floats | None:
+        fits = passing(self.filters, self._pod, rows, len(base))
+        fitting = np.count_nonzero(fits)
+        if not fitting:
+            return None
+        totals: Floats
+        if self._elementwise and self._scores:
+            totals = add_scores(base, self._scores, self._pod, rows)
+            return totals if fitting == len(base) else np.where(fits, totals, UNFIT)
+        totals = np.full(len(base), UNFIT)
+        totals[fits] = add_scores(base[fits], self._scores, self._pod, rows[fits] if self._scores else None)
+        return totals
+
+    def _writable(self) -> Floats:
+        if self._totals is None:
+            self._totals = np.full(len(self.eligible.rows), UNFIT)
+        return self._totals
