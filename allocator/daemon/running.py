@@ -29,7 +29,8 @@ from apportion.allocator.master.stored import FORMAT_VERSION, RoleConfig
 from apportion.proto.errors import Refusal, lone_error
 from apportion.proto.messages.operators import SetAllowList
 
-_EPOCHS = 2**22
+_FIRST_EPOCH = 1_735_689_600_000
+"""The start of 2025, in milliseconds, which keeps ids short."""
 _HTTP_TOO_MANY = (
     b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n"
     b"the daemon has reached its limit of connections\n"
@@ -118,8 +119,8 @@ async def _lead(entrance: Entrance, store: Store, placing: Placing, leading: tri
             now=clock.now(),
             stored=stored if store.durable else None,
             config=RoleConfig(settings.weights, list(settings.quotas)),
-            # With no store to count starts, the time keeps ids from repeating. Paused runs must repeat.
-            least_epoch=0 if store.durable or clock.manual else int(time.time()) % _EPOCHS,
+            # A count of starts would repeat ids after a restore, or with no store. Paused runs must repeat.
+            least_epoch=time.time_ns() // 10**6 - _FIRST_EPOCH if stored or not clock.manual else 0,
             record=recording.add if recording else None,
         )
         del stored

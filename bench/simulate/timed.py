@@ -119,7 +119,7 @@ class _Cluster:
         )
 
     def _settle(self) -> None:
-        while self._master.allocate():
+        while self._master.work() or self._master.allocate():
             pass
         for event in self._master.take_effects().events.get(self._peer, ()):
             if isinstance(event, PodUpdates):

@@ -69,7 +69,7 @@ class Row:
         return int(value)
 
     def amount(self, field: str, units: Units) -> float:
-        """Such as `500m` or `1.5 Gi`, in the measure of `units`. Never negative, and 0 if it has no column."""
+        """Such as `500m` or `1.5 Gi`, in the measure of `units`. Never negative; 0 without a column."""
         if field not in self._header.found:
             return 0
         digits, column = self.text(field), self.column(field)

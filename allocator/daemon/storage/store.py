@@ -9,6 +9,7 @@ import trio
 from apportion.proto.errors import Refusal
 
 LEASE_SECONDS = 5.0
+_POLL_SECONDS = 0.02
 
 Changes = Mapping[str, bytes | None]
 """New values by key. None deletes."""
@@ -44,6 +45,11 @@ class Store(ABC):
     def may_act(self) -> bool:
         """Whether no other daemon can be leading now. It does no IO."""
         return True
+
+    async def until_may_act(self) -> None:
+        """Wait out a doubt about leadership, as while etcd elects a leader of its own. Loss is `deposed`."""
+        while not self.may_act():
+            await trio.sleep(_POLL_SECONDS)
 
     async def deposed(self) -> None:
         """Return once leadership has been lost, which is for good."""
