@@ -69,15 +69,17 @@ class LogReader:
             try:
                 await self._client.call(query)
                 async with background() as nursery:
-                    nursery.start_soon(self._raise_when_closed)
+                    nursery.start_soon(raise_when_closed, self._client)
                     return await answers.receive()
             finally:
                 del self._awaited[query.request]
 
-    async def _raise_when_closed(self) -> None:
-        await self._client.closed.wait()
-        raise Refusal(self._client.why_closed, "unavailable")
-
     def _hear(self, piece: LogPiece) -> None:
         if piece.request in self._awaited:
             self._awaited[piece.request].send_nowait(piece)
+
+
+async def raise_when_closed(client: Client) -> None:
+    """For beside a task that waits for events, which would not notice."""
+    await client.closed.wait()
+    raise Refusal(client.why_closed, "unavailable")

@@ -4,12 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages import operators, queries
 from apportion.proto.messages.base import Command, Result
 from apportion.proto.messages.clock import Advance, ClockView, GetClock, Settle
 from apportion.proto.messages.offers import Offer
 from apportion.proto.messages.operations import Conversion
 from apportion.proto.messages.why import Explanation, Why
+from apportion.proto.names import framework_id_of
 from apportion.proto.resources import Resources
 from apportion.proto.resources.text import read_quota_amounts
 
@@ -33,8 +35,10 @@ class Operator(ABC):
         return await self._pages(lambda last: queries.GetFrameworks(last.id if last else "", _PAGE))
 
     async def framework_id(self, id_or_name: str) -> str:
-        """The daemon knows which framework a name stands for, and says so when it explains one."""
-        return (await self.why(id_or_name)).framework_id
+        names = {view.id: view.spec.name for view in await self.frameworks()}
+        if (found := framework_id_of(id_or_name, names)) not in names:
+            raise Refusal(f"there is no framework {quote(id_or_name)}", "unknown")
+        return found
 
     async def agents(self, ids: Sequence[str] = ()) -> list[queries.AgentView]:
         """All of them, or those among `ids`."""

@@ -1,5 +1,6 @@
 """From a task to the process that runs it: its program, user, GPUs and environment."""
 
+import ipaddress
 import os
 import pwd
 import zlib
@@ -109,7 +110,9 @@ def choose_gpus(spec: TaskSpec, devices: Sequence[str], held: Iterable[HeldGpu])
     return sorted(chosen, key=lambda gpu: (len(gpu.device), gpu.device))
 
 
-def environment(task: LocalTask, user: User, sandbox: Path, gpus: Sequence[HeldGpu]) -> dict[str, str]:
+def environment(
+    task: LocalTask, user: User, sandbox: Path, gpus: Sequence[HeldGpu], daemon_host: str
+) -> dict[str, str]:
     """The task's own variables beat the defaults, but not what says where it is and what it was given."""
     spec = task.spec
     ranges = (range(first, last + 1) for first, last in spec.resources.ranges())
@@ -123,7 +126,7 @@ def environment(task: LocalTask, user: User, sandbox: Path, gpus: Sequence[HeldG
         "PYTHONUNBUFFERED": "1",
         **({"PORT": ports[0]} if ports else {}),
         **{f"PORT{number}": port for number, port in enumerate(ports)},
-        **(_gang_variables(spec.gang, len(gpus)) if spec.gang else {}),
+        **(_gang_variables(spec.gang, len(gpus), daemon_host) if spec.gang else {}),
     }
     fixed = {
         SANDBOX_VARIABLE: str(sandbox),
@@ -138,10 +141,19 @@ def environment(task: LocalTask, user: User, sandbox: Path, gpus: Sequence[HeldG
     return defaults | (spec.env or {}) | fixed
 
 
-def _gang_variables(member: GangMember, gpus: int) -> dict[str, str]:
+def is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address).is_loopback
+    except ValueError:
+        return False
+
+
+def _gang_variables(member: GangMember, gpus: int, daemon_host: str) -> dict[str, str]:
     """Those of `torch.distributed`, and those from which `torchrun` takes its options."""
     port = _RENDEZVOUS_PORTS[zlib.crc32(member.id.encode()) % len(_RENDEZVOUS_PORTS)]
-    meeting = {"NODE_RANK": member.rank, "MASTER_ADDR": member.first_address, "MASTER_PORT": port}
+    # A worker that reaches the daemon by loopback is on the daemon's machine.
+    first = daemon_host if daemon_host and is_loopback(member.first_address) else member.first_address
+    meeting = {"NODE_RANK": member.rank, "MASTER_ADDR": first, "MASTER_PORT": port}
     torchrun = meeting | {"NNODES": member.size, "NPROC_PER_NODE": gpus or 1}
     variables = meeting | {"RANK": member.rank, "WORLD_SIZE": member.size}
     variables |= {f"PET_{name}": value for name, value in torchrun.items()}

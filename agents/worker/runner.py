@@ -44,6 +44,8 @@ class Runner:
         self.changed = Bell()
         """Rings when there is something to report, and when a run ends."""
         self.user = launch.find_user(settings.user)
+        self.daemon_host = ""
+        """The daemon's machine, if that is another."""
         self._settings = settings
         self._work_dir = work_dir
         self._devices = devices
@@ -169,7 +171,7 @@ class Runner:
         how = launch.Launch(
             program,
             argv,
-            launch.environment(task, self.user, run.folder.sandbox, gpus),
+            launch.environment(task, self.user, run.folder.sandbox, gpus, self.daemon_host),
             spec.workdir,
             user=self.user if self.user.uid != os.geteuid() else None,
             cgroup=str(self._groups.create(name, cpus, run.memory_bytes)) if self._groups else "",

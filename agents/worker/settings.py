@@ -21,6 +21,8 @@ class WorkerSettings:
     keep_seconds: float
     keep_bytes: int | None
     allow_unauthenticated: bool
+    may_leave_loopback: bool
+    """It uses TLS, or has been told that it need not."""
     attributes: Attributes = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()

@@ -93,6 +93,7 @@ class _Supervisor:
         self._ending: dict[str, Any] = {}
         self._stop_at = time.monotonic() + (launch["max_runtime"] or math.inf)
         self._kill_at = math.inf
+        self._terminated: set[int] = set()
 
     def run(self) -> None:
         # Orphans of the task become our children, so even one that has left its session cannot get away.
@@ -148,34 +149,36 @@ class _Supervisor:
         if time.monotonic() >= self._stop_at:
             self._stop("time")
         if time.monotonic() >= self._kill_at:
-            self._signal(signal.SIGKILL)
+            _signal_groups(_groups_of_children(), signal.SIGKILL)
             self._kill_at = time.monotonic() + _KILL_AGAIN_SECONDS
 
     def _stop(self, cause: str, grace: float | None = None) -> None:
         """A second order can only shorten the grace period."""
         if not self._ending:
             self._ending["stopped"] = cause
-        if self._kill_at == math.inf:
-            self._signal(signal.SIGTERM)
+        self._terminate()
         grace = self._launch["grace"] if grace is None else grace
         self._stop_at, self._kill_at = math.inf, min(self._kill_at, time.monotonic() + grace)
 
-    def _signal(self, number: int) -> None:
-        """Signal the process group of each child. Until a child is reaped, its id cannot be reused."""
-        me = str(os.getpid()).encode()
-        for group in {int(fields[2]) for _, fields in all_processes() if fields[1] == me}:
-            with suppress(OSError):
-                os.killpg(group, number)
+    def _terminate(self) -> None:
+        """Each process group gets one SIGTERM."""
+        groups = _groups_of_children() - self._terminated
+        self._terminated |= groups
+        _signal_groups(groups, signal.SIGTERM)
 
     def _reap(self) -> bool:
         """Returns whether any process is left."""
+        reaped = False
         try:
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
+                reaped = True
                 if child[0] == self._task.pid and self._task.returncode is None:
                     self._ending["code"] = self._task.returncode = os.waitstatus_to_exitcode(child[1])
         except ChildProcessError:
             return False
-        if self._ending and self._kill_at == math.inf:
+        if reaped and self._kill_at < math.inf:
+            self._terminate()  # It may have left us orphans in other groups.
+        elif reaped and self._ending:
             self._stop("", min(self._launch["grace"], _LEFTOVER_GRACE_SECONDS))
         return True
 
@@ -202,13 +205,29 @@ class _Supervisor:
             os.write(self._news, b".")
 
 
+def _groups_of_children() -> set[int]:
+    """These ids cannot pass to other processes for as long as we do not reap the children."""
+    me = str(os.getpid()).encode()
+    return {int(fields[2]) for _, fields in all_processes() if fields[1] == me}
+
+
+def _signal_groups(groups: set[int], number: int) -> None:
+    for group in groups:
+        with suppress(OSError):
+            os.killpg(group, number)
+
+
 def _failure_to_start(error: Exception, launch: dict[str, Any]) -> dict[str, Any]:
     """With a shell's exit codes: 127 for a program that is not found, and otherwise 126."""
     cause, path = getattr(error, "strerror", None) or str(error), getattr(error, "filename", None)
     if path is not None and path == launch["workdir"]:
         return {"code": 126, "error": f"cannot enter the working directory {path!r}: {cause}"}
-    code = 127 if isinstance(error, FileNotFoundError) else 126
-    return {"code": code, "error": f"cannot run {launch['program'][:200]!r}: {cause}"}
+    program, code = launch["program"], 127 if isinstance(error, FileNotFoundError) else 126
+    # A folder on the PATH that the user cannot enter would otherwise be blamed for a mistyped name.
+    places = (os.path.join(folder, program) for folder in os.get_exec_path(launch["env"]))
+    if path is not None and "/" not in program and not any(map(os.path.exists, places)):
+        code, cause = 127, "it is not on the PATH"
+    return {"code": code, "error": f"cannot run {program[:200]!r}: {cause}"}
 
 
 @contextmanager

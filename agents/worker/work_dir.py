@@ -96,7 +96,13 @@ class WorkDir:
         self._unmeasured.append((time.time(), folder.path.name))
         self._retiring.ring()
 
-    async def clear_forever(self, keep_seconds: float, keep_bytes: int) -> None:
+    async def clear_forever(
+        self,
+        keep_seconds: float,
+        keep_bytes: int,
+        task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+    ) -> None:
+        """Counts as started once it has cleared what was due at the start."""
         retired: deque[_Retired] = deque()
         total = 0
 
@@ -117,6 +123,8 @@ class WorkDir:
             fresh, self._unmeasured = self._unmeasured, []
             retiring = self._retiring.next_ring()
             await trio.to_thread.run_sync(clear, fresh, abandon_on_cancel=True)
+            task_status.started()
+            task_status = trio.TASK_STATUS_IGNORED
             await trio.sleep(_CLEAR_EVERY_SECONDS)
             with trio.move_on_after(max(0.0, oldest_due() - time.time())):
                 await retiring.wait()

@@ -13,10 +13,12 @@ from apportion.agents.client.reconnecting import Dial, stay_connected
 from apportion.agents.concurrency import background
 from apportion.agents.worker import machine
 from apportion.agents.worker.cgroups import TaskGroups
+from apportion.agents.worker.launch import is_loopback
 from apportion.agents.worker.launcher import Launcher
 from apportion.agents.worker.runner import Runner
 from apportion.agents.worker.settings import WorkerSettings
 from apportion.agents.worker.work_dir import WorkDir
+from apportion.proto.addresses import split_address
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.agents import (
     AgentEvent,
@@ -70,12 +72,9 @@ class Worker:
                 await client.call(command)
 
     async def _join(self, client: Client) -> None:
-        if not (client.welcome and client.welcome.authenticated) and not self._settings.allow_unauthenticated:
-            raise Refusal(
-                f"the daemon at {client.address} has no credentials, so whoever can reach it could run "
-                "anything on this machine. Make some with `apportion init`, or give --allow-unauthenticated",
-                "unauthenticated",
-            )
+        self._check_trust(client)
+        local = is_loopback(client.local_address)
+        self.runner.daemon_host = "" if local else split_address(client.address)[0]
         self._log_orders = []
         client.listen(AgentEvent, self._hear)
         client.listen(SendLogs, lambda order: self._log_orders.append(order))
@@ -83,10 +82,21 @@ class Worker:
         spec = self._spec = replace(self._spec, address=self._settings.address or client.local_address)
         self.runner.tasks.take_reports()  # The registration says all that they would.
         returning = self._work_dir.registered_as == spec.id
-        await client.call(RegisterAgents([Registration(spec, self.runner.tasks.on(spec.id), returning)]))
+        tasks = self.runner.tasks.on(spec.id)
+        await client.call(RegisterAgents([Registration(spec, tasks, returning, wants_runs=True)]))
         if not self.removed.is_set():
             self._work_dir.note_registered(True)
             _log.info("registered", name=spec.id, resources=str(spec.resources), daemon=client.address)
+
+    def _check_trust(self, client: Client) -> None:
+        if not (client.welcome and client.welcome.authenticated) and not self._settings.allow_unauthenticated:
+            raise Refusal(
+                f"the daemon at {client.address} has no credentials, so whoever can reach it could run "
+                "anything on this machine. Make some with `apportion init`, or give --allow-unauthenticated",
+                "unauthenticated",
+            )
+        if not (self._settings.may_leave_loopback or is_loopback(client.local_address)):
+            raise Refusal(f"the leader, {client.address}, is beyond loopback: use TLS, or --allow-plaintext")
 
     async def _serve(self, client: Client) -> None:
         self._client = client

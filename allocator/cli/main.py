@@ -44,11 +44,13 @@ _COMMANDS = {
         "remove": ("operate.draining:remove", "Take nodes out of the cluster."),
         "maintenance": ("operate.maintenance:app", "Show or change the maintenance windows."),
         "clock": ("clock:clock", "Show, advance or settle the clock."),
+        "backup": ("backup:backup", "Save the daemon's state to a file."),
+        "restore": ("backup:restore", "Replace the daemon's state with a backup."),
     },
     "Work offline": {
         "replay": ("replay:replay", "Play a trace through the allocator."),
         "place": ("place:place", "Place pods on a cluster described by Kubernetes manifests."),
-        "simulate": ("simulate:simulate", "Play a cluster trace through placement policies."),
+        "simulate": ("simulate:simulate", "Play a trace of jobs through the scheduler."),
     },
     "Measure": {
         "bench": ("bench:app", "Run, compare and chart benchmarks."),
@@ -72,7 +74,9 @@ def build_app(chosen: list[str]) -> App:
 def _version() -> str:
     from importlib.metadata import version
 
-    return version("apportion")
+    from apportion.proto.build import BUILD
+
+    return f"{version('apportion')} ({BUILD})"
 
 
 def main() -> None:

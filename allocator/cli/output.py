@@ -6,8 +6,8 @@ from typing import Annotated
 
 import msgspec
 from cyclopts import Parameter
-from rich.cells import cell_len
 
+from apportion.bench.tables import align
 from apportion.proto.codec import to_json
 from apportion.proto.errors import printable
 
@@ -46,13 +46,8 @@ def print_table(
 ) -> None:
     """One line a row and nothing cut short, so that it can be piped. `right` names right-aligned columns."""
     lines = [[header.upper() for header in headers], *([printable(cell) for cell in row] for row in rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
-        cells = zip(headers, line, gaps, strict=True)
-        print(
-            "  ".join(gap + cell if header in right else cell + gap for header, cell, gap in cells).rstrip()
-        )
+    for cells in align(lines, [header in right for header in headers]):
+        print("  ".join(cells).rstrip())
 
 
 def number(value: float) -> str:

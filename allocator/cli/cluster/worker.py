@@ -89,8 +89,9 @@ def worker(
         keep_seconds=options.read_duration(keep_for),
         keep_bytes=None if keep_mib is None else round(keep_mib * 2**20),
         allow_unauthenticated=allow_unauthenticated,
+        may_leave_loopback=bool(connection.tls or connection.ca_file or allow_plaintext),
     )
-    if not (connection.tls or connection.ca_file or allow_plaintext):
+    if not settings.may_leave_loopback:
         _check_loopback(connection.master)
     configure_logging(log_level)
     run_interruptibly(partial(_work, settings, connection, wait, keep_tasks))

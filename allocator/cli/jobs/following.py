@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 import trio
 
 from apportion.agents.client.client import Client
-from apportion.agents.client.logs import LogReader
+from apportion.agents.client.logs import LogReader, raise_when_closed
 from apportion.agents.client.pods import list_pods, why_pod
 from apportion.agents.concurrency import Bell, background
+from apportion.allocator.cli.jobs.names import short_name
 from apportion.allocator.cli.jobs.printing import Printer, TaskLog
 from apportion.proto.errors import Refusal, lone_error
 from apportion.proto.messages.agents import PODS
@@ -42,21 +43,23 @@ class Follower:
         self,
         printer: Printer,
         ids: Sequence[str],
-        *,
-        tail: int | None = None,
-        prefix: bool = False,
         on_end: Callable[[PodUpdate | PodView], object] = lambda _: None,
     ) -> None:
-        logs = (
-            TaskLog(printer, each, PODS, tail=tail, prefix=prefix, whole_lines=len(ids) > 1) for each in ids
-        )
-        self.pods = {each: FollowedPod(each, log) for each, log in zip(ids, logs, strict=True)}
+        self.pods = {each: FollowedPod(each, TaskLog(printer, each, PODS, len(ids) > 1)) for each in ids}
         self._printer = printer
         self._on_end = on_end
         self._last_said = ""
 
     async def follow(self, client: Client) -> None:
         """Returns when every pod is done."""
+        try:
+            await self._follow_all(client)
+        except Refusal as refusal:
+            if client.why_closed:
+                await self._printer.say(f"{refusal}; the job runs on, and this waits for the daemon")
+            raise
+
+    async def _follow_all(self, client: Client) -> None:
         reader = LogReader(client)
         async with background() as beside:
             beside.start_soon(self._track, client)
@@ -87,8 +90,7 @@ class Follower:
                 hear([view for view in await list_pods(client, ids=list(unheard)) if view.id in unheard])
                 await trio.sleep(_FIRST_WHY_SECONDS if unheard else 0)
         hear([PodUpdate(each, "lost", 0, message="the daemon no longer knows it") for each in unheard])
-        await client.closed.wait()
-        raise Refusal(client.why_closed, "unavailable")
+        await raise_when_closed(client)
 
     async def _follow_pod(self, pod: FollowedPod, reader: LogReader) -> None:
         printed = ""
@@ -104,7 +106,7 @@ class Follower:
         assert latest
         if latest.state != "finished":
             await self._printer.say(
-                f"{_name(pod.id)} {latest.state}{': ' * bool(latest.message)}{latest.message}"
+                f"{short_name(pod.id)} {latest.state}{': ' * bool(latest.message)}{latest.message}"
             )
         pod.done = True
 
@@ -114,7 +116,13 @@ class Follower:
         except Refusal as refusal:
             if refusal.code in ("unavailable", "not_leader"):
                 raise
-            await self._say_once(f"no output of {_name(pod.id)}: {refusal}")
+            # The message of one that could not be started says enough.
+            if not (
+                pod.latest
+                and pod.latest.state == "failed"
+                and not (pod.latest.exit_code or pod.latest.signal)
+            ):
+                await self._say_once(f"no output of {short_name(pod.id)}: {refusal}")
 
     async def _explain_waiting(self, client: Client) -> None:
         seconds = _FIRST_WHY_SECONDS
@@ -130,13 +138,9 @@ class Follower:
             with suppress(Refusal):
                 why = await why_pod(client, waiting[0].id)
                 if why.state == "pending":
-                    await self._say_once(f"{_name(why.id)} is waiting: {why.message}")
+                    await self._say_once(f"{short_name(why.id)} is waiting: {why.message}")
 
     async def _say_once(self, text: str) -> None:
         if text != self._last_said:
             self._last_said = text
             await self._printer.say(text)
-
-
-def _name(pod_id: str) -> str:
-    return pod_id.removeprefix("default/")

@@ -5,13 +5,12 @@ from typing import Annotated
 import trio
 from cyclopts import Parameter
 
-from apportion.agents.client.client import Client
 from apportion.agents.client.logs import LogReader
-from apportion.agents.client.reconnecting import stay_connected
+from apportion.agents.client.reconnecting import Dial, stay_connected
 from apportion.allocator.cli.connection import Connection, run_interruptibly
 from apportion.allocator.cli.jobs.following import Follower
 from apportion.allocator.cli.jobs.names import nothing_named, pods_named
-from apportion.allocator.cli.jobs.printing import Printer, TaskLog, open_printer
+from apportion.allocator.cli.jobs.printing import TaskLog, open_printer
 from apportion.allocator.cli.options import Flag
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.agents import PODS
@@ -40,56 +39,24 @@ def logs(
     """
 
     async def show() -> None:
+        dial = connection.dial()
         with trio.CancelScope() as printing:
-            async with open_printer(printing.cancel) as printer:
-                reading = _Reading(printer, name, framework, follow, tail_bytes, prefix)
-                await stay_connected(connection.dial(), reading.print, reading.find)
+            async with open_printer(printing.cancel, tail_bytes, prefix) as printer, dial() as client:
+                pods = await pods_named(client, name) if framework is None else []
+                if not pods:
+                    await _print_task(dial, TaskLog(printer, name, framework), name, follow)
+                elif follow:
+                    await stay_connected(dial, Follower(printer, [pod.id for pod in pods]).follow)
+                else:
+                    reader = LogReader(client)
+                    for pod in [pod for pod in pods if pod.run] or pods:
+                        await TaskLog(printer, pod.id, PODS, among_others=len(pods) > 1).print(reader, False)
 
     run_interruptibly(show)
 
 
-class _Reading:
-    def __init__(
-        self, printer: Printer, name: str, framework: str | None, follow: bool, tail: int | None, prefix: bool
-    ) -> None:
-        self._printer, self._name, self._framework = printer, name, framework
-        self._follow, self._tail, self._prefix = follow, tail, prefix
-        self._follower: Follower | None = None
-        self._logs: list[TaskLog] = []
-
-    async def find(self, client: Client) -> None:
-        if self._follower or self._logs:
-            return
-        pods = [] if self._framework else await pods_named(client, self._name)
-        if not pods:
-            self._logs = [
-                TaskLog(self._printer, self._name, self._framework, tail=self._tail, prefix=self._prefix)
-            ]
-        elif self._follow:
-            self._follower = Follower(
-                self._printer, [pod.id for pod in pods], tail=self._tail, prefix=self._prefix
-            )
-        else:
-            started = [pod for pod in pods if pod.run] or pods
-            self._logs = [
-                TaskLog(
-                    self._printer,
-                    pod.id,
-                    PODS,
-                    tail=self._tail,
-                    prefix=self._prefix,
-                    whole_lines=len(pods) > 1,
-                )
-                for pod in started
-            ]
-
-    async def print(self, client: Client) -> None:
-        if self._follower:
-            await self._follower.follow(client)
-            return
-        reader = LogReader(client)
-        try:
-            for log in self._logs:
-                await log.print(reader, self._follow)
-        except Refusal as refusal:
-            raise (nothing_named(self._name) if refusal.code == "unknown" else refusal) from None
+async def _print_task(dial: Dial, log: TaskLog, name: str, follow: bool) -> None:
+    try:
+        await stay_connected(dial, lambda client: log.print(LogReader(client), follow))
+    except Refusal as refusal:
+        raise (nothing_named(name) if refusal.code == "unknown" else refusal) from None

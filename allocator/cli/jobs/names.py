@@ -21,6 +21,10 @@ async def pods_named(client: Client, name: str) -> list[PodView]:
         pods, first = pods + replicas, first + _REPLICAS_AT_ONCE
 
 
+def short_name(pod_id: str) -> str:
+    return pod_id.removeprefix("default/")
+
+
 def nothing_named(name: str) -> Refusal:
     hint = "`apportion pods` and `apportion tasks` list them"
     return Refusal(f"you have no job, pod or task {quote(name)}: {hint}", "unknown")

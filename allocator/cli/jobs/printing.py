@@ -7,6 +7,7 @@ import trio
 
 from apportion.agents.client.logs import LogReader
 from apportion.agents.concurrency import background
+from apportion.allocator.cli.jobs.names import short_name
 from apportion.allocator.cli.streams import STDERR, STDOUT, reader_has_gone, write_all
 from apportion.proto.errors import printable
 from apportion.proto.messages.logs import LogPosition, Output
@@ -17,7 +18,9 @@ _Writes = list[tuple[int, bytes]]
 
 
 class Printer:
-    def __init__(self, writes: trio.MemorySendChannel[_Writes]) -> None:
+    def __init__(self, writes: trio.MemorySendChannel[_Writes], tail: int | None, prefix: bool) -> None:
+        self.tail = tail
+        self.prefix = prefix
         self.write = writes.send
         """All or, if it is cancelled, nothing."""
 
@@ -26,7 +29,9 @@ class Printer:
 
 
 @asynccontextmanager
-async def open_printer(on_reader_gone: Callable[[], object]) -> AsyncIterator[Printer]:
+async def open_printer(
+    on_reader_gone: Callable[[], object], tail: int | None, prefix: bool
+) -> AsyncIterator[Printer]:
     """Leaving the block waits until all is written, unless it is cancelled."""
     sender, receiver = trio.open_memory_channel[_Writes](0)
 
@@ -40,7 +45,7 @@ async def open_printer(on_reader_gone: Callable[[], object]) -> AsyncIterator[Pr
 
     async with background() as nursery:
         nursery.start_soon(write_forever)
-        yield Printer(sender)
+        yield Printer(sender, tail, prefix)
         await sender.send([])
 
 
@@ -48,22 +53,15 @@ class TaskLog:
     """One task's output, and how far it has been printed. That lasts from one connection to the next."""
 
     def __init__(
-        self,
-        printer: Printer,
-        task_id: str,
-        framework_id: str | None,
-        *,
-        tail: int | None = None,
-        prefix: bool = False,
-        whole_lines: bool = False,
+        self, printer: Printer, task_id: str, framework_id: str | None, among_others: bool = False
     ) -> None:
-        """`whole_lines` keeps the lines of several tasks from running into each other."""
+        """`among_others`, it prints whole lines, so that those of several tasks do not run together."""
         self._printer = printer
         self._task_id = task_id
         self._framework_id = framework_id
-        self._tail = tail
-        self._prefix = f"[{printable(task_id.removeprefix('default/'))}] ".encode() if prefix else b""
-        self._whole_lines = whole_lines or prefix
+        self._tail = printer.tail
+        self._prefix = f"[{printable(short_name(task_id))}] ".encode() if printer.prefix else b""
+        self._whole_lines = among_others or printer.prefix
         self._position = LogPosition()
         self._unfinished = {STDOUT: b"", STDERR: b""}
 
@@ -79,7 +77,9 @@ class TaskLog:
         skipped = new.stdout + new.stderr - old.stdout - old.stderr - len(output.stdout) - len(output.stderr)
         writes, unfinished = [], {}
         if skipped > 0 and self._tail is None:
-            writes.append(_remark(f"{self._task_id}: {skipped:,} bytes of output are no longer kept"))
+            writes.append(
+                _remark(f"{short_name(self._task_id)}: {skipped:,} bytes of output are no longer kept")
+            )
         for stream, data in ((STDOUT, output.stdout), (STDERR, output.stderr)):
             ready, unfinished[stream] = self._split(self._unfinished[stream] + data, last)
             writes.append((stream, ready))

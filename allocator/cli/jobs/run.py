@@ -29,6 +29,9 @@ from apportion.proto.messages.pods import HostPort, KillPods, Pod, PodUpdate, Po
 from apportion.proto.resources import Resources
 
 _MOST_PORTS = 1000
+_RETRY_SECONDS = 0.25
+_KILL_SECONDS = 1.0
+"""How long a second Ctrl-C waits for the daemon to take the order to kill."""
 
 
 def run(
@@ -116,13 +119,14 @@ class _Job:
         self._code = 0
         """That of the first failure."""
         self._doomed = trio.Event()
+        self._killed = trio.Event()
 
     async def run(self, dial: Dial, prefix: bool) -> int:
         async with background() as nursery:
             await nursery.start(self._heed_signals)
-            async with open_printer(lambda: self._kill(128 + signal.SIGPIPE)) as self._printer:
+            async with open_printer(lambda: self._kill(128 + signal.SIGPIPE), None, prefix) as self._printer:
                 ids = [pod.id for pod in self._pods]
-                self._follower = Follower(self._printer, ids, prefix=prefix, on_end=self._note_ending)
+                self._follower = Follower(self._printer, ids, self._note_ending)
                 await stay_connected(dial, self._follow, self._submit)
         return self._code
 
@@ -142,11 +146,12 @@ class _Job:
         while ids := tuple(pod.id for pod in self._follower.pods.values() if not pod.ended):
             try:
                 await client.call(KillPods(ids))
-                return
+                break
             except Refusal as refusal:
                 if refusal.code != "unknown":  # Otherwise one has just gone, or is not back yet.
                     raise
-            await trio.sleep(0.25)
+            await trio.sleep(_RETRY_SECONDS)
+        self._killed.set()
 
     async def _heed_signals(self, task_status: trio.TaskStatus[None]) -> None:
         # `nohup` asks for a hang-up to be ignored.
@@ -157,6 +162,8 @@ class _Job:
             if self._submitted:
                 self._kill(128 + number)
                 number = await anext(signals)
+                with trio.move_on_after(_KILL_SECONDS):
+                    await self._killed.wait()
             raise SystemExit(128 + number)
 
     def _note_ending(self, pod: PodUpdate | PodView) -> None:

@@ -63,8 +63,8 @@ def describe(*names: str, json: JsonFlag = False, connection: Connection = Conne
     Args:
         names: The word `node`, which may be left out, and then the nodes' names. Without any, all of them.
     """
-    if not names:
-        raise Refusal("say what to describe, as in: apportion describe node gpu-1")
+    if not names or (len(names) > 1 and names[0] in ("pod", "pods")):
+        raise Refusal("name a node, as in `apportion describe node gpu-1`; for a pod, see `pods` and `why`")
     names = names[names[0] in ("node", "nodes") :]
 
     async def read(client: Client) -> tuple[list[tuple[Node, list[TaskView]]], float]:
