@@ -1,16 +1,29 @@
 """The checks on pods and storage that need no state, whichever way they were spelt."""
 
+import math
+import re
 from collections.abc import Iterable
 
 from apportion.proto import limits
 from apportion.proto.codec import to_json
 from apportion.proto.errors import Refusal, quote
-from apportion.proto.messages.pods import Claim, NodeTerm, Pod, Requirement, Selector, Storage
+from apportion.proto.messages.pod_specs import (
+    Claim,
+    ClusterObjects,
+    DisruptionBudget,
+    NodeTerm,
+    Pod,
+    Requirement,
+    Selector,
+    Storage,
+)
 from apportion.proto.names import check_id, check_length
 
 LARGEST_REQUEST = 2**62
 """In units or bytes. It leaves room in the 64-bit columns of the node search."""
 MOST_CONSTRAINTS = 256
+_MOST_GPU_PARTS = 1024
+_PERCENTAGE = re.compile(r"(?:100|[0-9]{1,2})%")
 
 
 def check_pod(pod: Pod) -> None:
@@ -23,12 +36,55 @@ def check_pod(pod: Pod) -> None:
     for text, what in ((pod.gang, "gang"), (pod.node, "node"), (pod.policy, "policy")):
         if text:
             check_id(text, what)
+    _check_times_and_gang(pod)
     constrained = pod.node_affinity or pod.affinity or pod.anti_affinity or pod.spread or pod.host_ports
-    if constrained or pod.claims or pod.tolerations:
+    if constrained or pod.claims or pod.tolerations or pod.controller_selector:
         _check_constraints(pod)
         _check_size(pod)
-    elif pod.labels or pod.node_selector or pod.command or pod.annotations:
-        _check_size((pod.labels, pod.node_selector, pod.command, pod.annotations))
+    elif pod.labels or pod.node_selector or pod.command or pod.annotations or _has_more_text(pod):
+        _check_size(pod)
+
+
+def _has_more_text(pod: Pod) -> bool:
+    return bool(pod.argv or pod.env or pod.workdir or pod.images or pod.controller or pod.defect)
+
+
+def _check_times_and_gang(pod: Pod) -> None:
+    if pod.max_runtime is not None and not 0 < pod.max_runtime <= limits.SECONDS:
+        raise Refusal(f"max_runtime must be above 0, and at most {limits.SECONDS} seconds")
+    if not 0 <= pod.grace_period <= limits.SECONDS:
+        raise Refusal(f"grace_period must be from 0 to {limits.SECONDS} seconds")
+    if pod.start_time is not None and not math.isfinite(pod.start_time):
+        raise Refusal("start_time is not a number")
+    if pod.gang_min is None and not pod.gang_topology:
+        return
+    if not pod.gang:
+        raise Refusal("gang_min and gang_topology need a gang")
+    if pod.gang_min is not None and not 1 <= pod.gang_min < 2**31:
+        raise Refusal("gang_min must be at least 1, and fit in 32 bits")
+    check_length(pod.gang_topology, "gang_topology")
+
+
+def check_objects(objects: ClusterObjects) -> None:
+    for namespace in objects.namespaces:
+        check_id(namespace.name, "namespace")
+        _check_size(namespace)
+    for service in objects.services:
+        _check_name(service.name, service.namespace, "service name")
+        _check_size(service)
+    for budget in objects.budgets:
+        _check_name(budget.name, budget.namespace, "budget name")
+        _check_budget(budget, f"budget {quote(budget.id)}")
+        _check_size(budget)
+
+
+def _check_budget(budget: DisruptionBudget, where: str) -> None:
+    _check_selector(budget.selector or (), where)
+    if budget.min_available is not None and budget.max_unavailable is not None:
+        raise Refusal(f"{where}: give the minimum available or the maximum unavailable, not both")
+    for value in (budget.min_available, budget.max_unavailable, budget.allowed):
+        if not (_PERCENTAGE.fullmatch(value) if isinstance(value, str) else 0 <= (value or 0) < 2**31):
+            raise Refusal(f"{where}: {quote(value)} is not a number of pods, or a percentage such as 50%")
 
 
 def check_storage(storage: Storage) -> None:
@@ -78,10 +134,18 @@ def _check_requests(pod: Pod) -> None:
     requests = pod.resources.plain
     if pod.resources.others:
         raise Refusal("resources: a pod asks for unreserved scalars only; give ports as host ports")
+    scored = pod.scored_resources
+    if scored and max(scored.plain.values(), default=0) > LARGEST_REQUEST:
+        raise Refusal("scored_resources: an amount is too large", "limit")
     if requests and max(requests.values()) > LARGEST_REQUEST:
         raise Refusal("resources: an amount is too large", "limit")
     gpus = requests.get("gpus", 0)
-    if gpus > 1000 and gpus % 1000:
+    if pod.gpu_parts != 1:
+        if not 1 <= pod.gpu_parts <= _MOST_GPU_PARTS or gpus % pod.gpu_parts or gpus > 1000 * pod.gpu_parts:
+            raise Refusal(
+                f"gpu_parts must be from 1 to {_MOST_GPU_PARTS}, and split gpus into equal parts of devices"
+            )
+    elif gpus > 1000 and gpus % 1000:
         raise Refusal(f"resources: a pod takes whole GPUs or a part of one, not {gpus / 1000}")
 
 
@@ -90,6 +154,7 @@ def _check_constraints(pod: Pod) -> None:
     if len(terms) + len(pod.node_affinity) + len(pod.spread) + len(pod.claims) > MOST_CONSTRAINTS:
         raise Refusal(f"more terms, spreads and claims than the limit of {MOST_CONSTRAINTS}", "limit")
     _check_node_terms(pod.node_affinity, "node affinity")
+    _check_selector(pod.controller_selector, "controller selector")
     for term in terms:
         check_id(term.topology_key, "topology key")
         _check_weight(term.weight, "pod affinity")

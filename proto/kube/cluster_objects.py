@@ -1,15 +1,19 @@
 """Namespaces, Services, disruption budgets and controllers' selectors."""
 
-import re
 from typing import Annotated, Any
 
 from msgspec import Meta
 
-from apportion.proto.errors import Refusal, quote
+from apportion.proto.kube.checks import check_objects
 from apportion.proto.kube.schema import LabelSelector, Loose, Object, convert, read_metadata
-from apportion.proto.messages.pod_specs import NAMESPACE_LABEL, DisruptionBudget, Namespace, Selector, Service
-
-_COUNT_OR_PERCENTAGE = re.compile(r"[0-9]{1,9}|(?:100|[0-9]{1,2})%")
+from apportion.proto.messages.pod_specs import (
+    NAMESPACE_LABEL,
+    ClusterObjects,
+    DisruptionBudget,
+    Namespace,
+    Selector,
+    Service,
+)
 
 
 def read_namespace(plain: dict[str, Any]) -> Namespace:
@@ -38,7 +42,6 @@ class _BudgetSpec(Loose, frozen=True):
 
 class _BudgetStatus(Loose, frozen=True):
     disruptions_allowed: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
-    disrupted_pods: dict[str, Any] = {}
 
 
 class _Budget(Object, frozen=True):
@@ -49,25 +52,20 @@ class _Budget(Object, frozen=True):
 def read_budget(plain: dict[str, Any]) -> DisruptionBudget:
     read = convert(plain, _Budget, "")
     spec = read.spec
-    if spec.min_available is not None and spec.max_unavailable is not None:
-        raise Refusal("spec: give minAvailable or maxUnavailable, not both")
-    return DisruptionBudget(
+    budget = DisruptionBudget(
         read.metadata.name,
         None if spec.selector is None else spec.selector.read(),
         read.metadata.namespace or "default",
-        _count_or_percentage(spec.min_available, "spec.minAvailable"),
-        _count_or_percentage(spec.max_unavailable, "spec.maxUnavailable"),
+        _count_or_percentage(spec.min_available),
+        _count_or_percentage(spec.max_unavailable),
         read.status.disruptions_allowed,
-        tuple(read.status.disrupted_pods),
     )
+    check_objects(ClusterObjects(budgets=(budget,)))
+    return budget
 
 
-def _count_or_percentage(value: int | str | None, field: str) -> int | str | None:
-    if value is None:
-        return None
-    if not _COUNT_OR_PERCENTAGE.fullmatch(text := str(value)):
-        raise Refusal(f"{field}: {quote(value)} is not a number of pods, or a percentage such as 50%")
-    return text if text.endswith("%") else int(text)
+def _count_or_percentage(value: int | str | None) -> int | str | None:
+    return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 10 else value
 
 
 class _ControllerSpec(Loose, frozen=True):

@@ -73,14 +73,10 @@ def reconcile_gangs(pods: list[Pod], groups: Mapping[tuple[str, str], PodGroup])
     for index, pod in enumerate(pods):
         if pod.gang:
             members.setdefault((pod.namespace, pod.gang), []).append(index)
-    names: set[str] = set()
     for (namespace, name), indices in members.items():
         minimum = max((pods[index].gang_min or 0) for index in indices) or None
         topology = max(pods[index].gang_topology for index in indices)
         if group := groups.get((namespace, name)):
             minimum, topology = group.min_member, group.topology or topology
-        # Groups of one name in two namespaces are two gangs.
-        unique = f"{namespace}/{name}" if name in names else name
-        names.add(name)
         for index in indices:
-            pods[index] = replace(pods[index], gang=unique, gang_min=minimum, gang_topology=topology)
+            pods[index] = replace(pods[index], gang_min=minimum, gang_topology=topology)

@@ -44,6 +44,8 @@ class Manifests:
     """The template of each, for `daemon_pods`."""
     terminating: set[str] = field(default_factory=set)
     """The ids of the pods that are being deleted."""
+    created: dict[str, str] = field(default_factory=dict)
+    """When each pod that has no node was made, if that is given, by id."""
     classes: list[StorageClass] = field(default_factory=list)
     volumes: list[Volume] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)

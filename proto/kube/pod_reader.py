@@ -54,8 +54,11 @@ class PodReader:
         if read.status.phase in ("Succeeded", "Failed"):
             return
         require_containers(spec, "spec")
+        pod_id = f"{metadata.namespace or 'default'}/{metadata.name}"
         if metadata.deletion_timestamp:
-            self._manifests.terminating.add(f"{metadata.namespace or 'default'}/{metadata.name}")
+            self._manifests.terminating.add(pod_id)
+        if metadata.creation_timestamp and not spec.node_name:
+            self._manifests.created[pod_id] = metadata.creation_timestamp
         if not (exported and spec.node_name):
             self._warn(given.place, list(unhonoured(given.plain["spec"], spec, "spec")))
         if exported and (spec.priority is not None or not spec.priority_class_name):

@@ -116,8 +116,6 @@ def unhonoured(plain: Mapping[str, Any], spec: PodSpec, field: str) -> Iterator[
         known = _KNOWN_IN_VOLUMES if part == "volumes" else KNOWN_IN_CONTAINERS
         for index, item in enumerate(plain.get(part) or ()):
             yield from strays(item or {}, known, f"{field}.{part}[{index}]")
-    if spec.scheduling_gates:
-        yield f"{field}.schedulingGates is not honoured"
     if spec.resource_claims:
         yield f"{field}.resourceClaims is not honoured"
     elif any(container.resources.claims for container in (*spec.init_containers, *spec.containers)):

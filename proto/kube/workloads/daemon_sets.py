@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.messages.pod_specs import NodeTerm, Pod, Requirement, Toleration
+from apportion.proto.selectors import node_matches, untolerated
 
 _PREFIX = "node.kubernetes.io/"
 _TOLERATED = ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
@@ -20,7 +21,8 @@ def with_daemon_tolerations(template: Pod, host_network: bool) -> Pod:
 def daemon_pods(templates: Iterable[Pod], nodes: Iterable[AgentSpec]) -> Iterator[Pod]:
     """One of each for every node that it selects and tolerates, called NAME-NODE, and tied to that node."""
     for node in nodes:
+        barring = [taint for taint in node.taints if taint.effect != "PreferNoSchedule"]
         pin = NodeTerm(fields=(Requirement("metadata.name", "In", (node.id,)),))
         for template in templates:
-            if template.node_selector.items() <= node.labels.items():
+            if node_matches(template, node) and not untolerated(barring, template.tolerations):
                 yield replace(template, name=f"{template.name}-{node.id}", node="", node_affinity=(pin,))

@@ -1,0 +1,92 @@
+"""Short ways to write Kubernetes objects, and `apportion place` in this process."""
+
+import io
+import json
+from contextlib import redirect_stderr, redirect_stdout
+from typing import NamedTuple
+
+import yaml
+
+from apportion.allocator.cli.main import build_app
+from apportion.proto.kube import read_manifests
+
+ZONE = "topology.kubernetes.io/zone"
+
+
+def kube(kind, key, labels=None, annotations=None, owner=None, **body):
+    namespace, _, name = key.rpartition("/")
+    metadata = {
+        "name": name,
+        "namespace": namespace,
+        "labels": labels or {},
+        "annotations": annotations or {},
+    }
+    if owner:
+        metadata["ownerReferences"] = [dict(zip(("kind", "name"), owner.split("/"), strict=True))]
+    return {"kind": kind, "metadata": metadata, **body}
+
+
+def node(name, cpu=4, labels=None, pods=110, **spec):
+    status = {"allocatable": {"cpu": cpu, "memory": "16Gi", "pods": pods}}
+    return kube("Node", name, {"kubernetes.io/hostname": name, **(labels or {})}, spec=spec, status=status)
+
+
+def asking(**requests):
+    return {"resources": {"requests": requests}}
+
+
+def template(cpu=1, labels=None, annotations=None, **spec):
+    metadata = {"labels": labels or {}, "annotations": annotations or {}}
+    return {"metadata": metadata, "spec": {"containers": [asking(cpu=cpu)], **spec}}
+
+
+def pod(key="p", cpu=1, labels=None, annotations=None, owner=None, **spec):
+    return kube("Pod", key, labels, annotations, owner, spec=template(cpu, **spec)["spec"])
+
+
+def running(key, on, cpu=1, labels=None, owner="ReplicaSet/app", **spec):
+    return pod(key, cpu, labels, owner=owner, nodeName=on, **spec) | {"status": {"phase": "Running"}}
+
+
+def deployment(key, replicas, cpu=1, **spec):
+    return kube(
+        "Deployment", key, spec={"replicas": replicas, "template": template(cpu, {"app": key}, **spec)}
+    )
+
+
+def read(*objects):
+    return read_manifests(json.dumps(objects), "in.json")
+
+
+class Printed(NamedTuple):
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def nodes(self):
+        """By the pod's name."""
+        return {pod_id.partition("/")[2]: each["node"] for pod_id, each in self.json.items()}
+
+
+def run_place(*arguments):
+    out, err = io.TextIOWrapper(io.BytesIO(), write_through=True), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err):
+        build_app(["place"])(["place", *map(str, arguments)], result_action="return_value")
+    return Printed(out.buffer.getvalue().decode(), err.getvalue())
+
+
+def place_in(folder, cluster, pods=(), *options, new_node=None):
+    """Each list of objects, or text, is saved in the folder first."""
+
+    def saved(name, objects):
+        (folder / name).write_text(objects if isinstance(objects, str) else yaml.safe_dump_all(objects))
+        return folder / name
+
+    arguments = ["--cluster", saved("cluster.yaml", cluster), *options]
+    arguments += [saved("pods.yaml", pods)] if pods else []
+    arguments += ["--add-nodes", saved("node.yaml", [new_node])] if new_node else []
+    return run_place(*arguments)
