@@ -144,4 +144,5 @@ ROUTES: dict[type, Handler] = {
     messages.queries.Audit: _for("operator", queries.audit),
     changes.WatchCluster: _for("operator", queries.watch),
     messages.why.Why: queries.why,
+    messages.why.WhyRole: queries.why_role,
 }

@@ -28,6 +28,10 @@ def test_the_storms_reach_what_they_are_meant_to():
         "AgentRemoved",
         "PodUpdates",
         "refusals",
+        "restores",
+        "interruptions",
+        "unreachable tasks",
+        "RegisterAgain",
         "steps held back",
     ):
         assert tally[happening], happening

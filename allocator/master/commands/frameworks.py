@@ -167,7 +167,7 @@ def _detach(cluster: Cluster, framework: Framework) -> Slices[None]:
     """Take its offers back in silence, since its stream has ended."""
     cluster.frameworks.disconnect(framework)
     for chunk in list(chunks(list(cluster.allocator.offers_of(framework.id))))[:-1]:
-        cluster.allocator.decline(offers.live(cluster, framework.id, chunk))
+        cluster.allocator.rescind(offers.live(cluster, framework.id, chunk))
         yield
     offers.discard_all(cluster, framework)
 

@@ -23,7 +23,7 @@ from apportion.proto.messages.agents import PODS
 from apportion.proto.messages.changes import WatchCluster
 from apportion.proto.messages.offers import Offer
 from apportion.proto.messages.operators import Quota
-from apportion.proto.messages.why import Explanation, Why
+from apportion.proto.messages.why import Explanation, RoleStanding, Why, WhyRole
 from apportion.proto.names import framework_id_of
 
 _Item = TypeVar("_Item")
@@ -58,8 +58,7 @@ def summary(cluster: Cluster, peer: Peer, query: asked.GetSummary) -> asked.Summ
 def roles(cluster: Cluster, peer: Peer, query: asked.GetRoles) -> list[asked.RoleView]:
     if query.limit is not None:
         check_page(query.limit)
-    after = query.after.split("/")
-    return [view for view in cluster.allocator.roles() if view.role.split("/") > after][: query.limit]
+    return cluster.allocator.roles(query.after, query.limit)
 
 
 def weights(cluster: Cluster, peer: Peer, query: asked.GetWeights) -> dict[str, float]:
@@ -162,6 +161,13 @@ def why(cluster: Cluster, peer: Peer, query: Why) -> Explanation:
         peer.principal.check_part("framework")
         peer.principal.check_owns(framework.principal, f"framework {quote(query.framework)}")
     return cluster.allocator.why(framework.id)
+
+
+def why_role(cluster: Cluster, peer: Peer, query: WhyRole) -> RoleStanding:
+    if "operator" not in peer.principal.may:
+        peer.principal.check_part("framework")
+        peer.principal.check_roles([query.role])
+    return cluster.allocator.why_role(query.role)
 
 
 def watch(cluster: Cluster, peer: Peer, command: WatchCluster) -> None:

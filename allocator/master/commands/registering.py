@@ -14,6 +14,7 @@ from apportion.proto.messages.agents import (
     RegisterAgents,
     Registration,
 )
+from apportion.proto.messages.tasks import UNDERWAY
 from apportion.proto.names import check_id, check_role
 
 _MOST_TASKS_AT_ONCE = 500
@@ -161,7 +162,7 @@ def _compare_tasks(
         brought = brought_by_key.pop(key, None)
         if agent.tasks.get(key) is not task:  # It was forgotten meanwhile, perhaps with its gang.
             continue
-        if brought is not None and is_another_run(brought, task):
+        if brought and (is_another_run(brought, task) or (brought.state in UNDERWAY and not task.underway)):
             cluster.tasks.dismiss(agent, *key)
             brought = None
         if brought is not None:

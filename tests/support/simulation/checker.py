@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 
 from apportion.allocator.master.access import Peer
 from apportion.proto.messages import pods, queries
+from apportion.proto.messages.agents import PODS
 from apportion.proto.messages.frameworks import Offers, Update
 from support.simulation.counting import atoms, charges, held
 from support.simulation.pods import check_pods
@@ -51,6 +52,7 @@ class Seen(NamedTuple):
             "frameworks": {
                 framework.id: (replace(framework.spec, suppressed_roles=()), framework.principal)
                 for framework in self.frameworks
+                if framework.spec.roles  # The others are known only from their tasks.
             },
             "weights": {role: weight for role, weight in self.weights.items() if weight != 1},
             "quotas": {quota.role: quota for quota in self.quotas},
@@ -68,6 +70,8 @@ class Checker:
         self._recovery_seconds = recovery_seconds
         self._offer_ids = set()
         self._updates = {}
+        self.endings = set()
+        """Of the runs that really ended by themselves, or that a test ended."""
 
     def restarted(self, master, promised):
         self.seen = Seen.of(master)
@@ -81,8 +85,13 @@ class Checker:
                 assert before == after, f"a restart changed {table}[{key}] from {before} to {after}"
         self.tally["restarts"] += 1
 
-    def stepped(self, master, effects, refused):
-        """Audit the books, and return what a restart must now bring back."""
+    def stepped(self, master, effects, refused, quiet):
+        """Audit the books, and return what a restart must now bring back. Much holds only when all is `quiet`."""
+        if not quiet:
+            master.apply(_AUDITOR, queries.Audit())
+            self._note_returns(master.apply(_AUDITOR, queries.GetAgents()))
+            self.tally["interruptions"] += 1
+            return None
         before, self.seen = self.seen, Seen.of(master)
         if refused:
             assert self.seen == before, "a refused command changed something"
@@ -93,6 +102,7 @@ class Checker:
             self._check_agents(before)
             self._check_frameworks()
             self._check_holding_back()
+            self._check_endings(master)
             check_pods(self.seen)
         return self.seen.durable()
 
@@ -133,8 +143,20 @@ class Checker:
         known = {framework.id for framework in self.seen.frameworks}
         assert all(offer.framework_id in known for offer in offers), "an offer outlived its framework"
 
+    def _check_endings(self, master):
+        for task in master.apply(_AUDITOR, queries.GetTasks(ended=True, limit=5000)):
+            if task.state == "finished":
+                identity = task.run if task.framework_id == PODS else task.spec.name
+                assert identity in self.endings, f"{task} took the ending of another run"
+        unreachable = master.apply(_AUDITOR, queries.GetTasks(unreachable=True))
+        assert self.seen.summary.tasks.get("unreachable", 0) == len(unreachable)
+        self.tally["unreachable tasks"] += len(unreachable)
+
+    def _note_returns(self, agents):
+        self._awaited &= {agent.spec.id for agent in agents if not agent.connected}
+
     def _check_holding_back(self):
-        self._awaited &= {agent.spec.id for agent in self.seen.agents if not agent.connected}
+        self._note_returns(self.seen.agents)
         if 2 * len(self._awaited) > self._known and self.seen.summary.now < self._hold_until:
             assert not self.seen.summary.gauges["offers"], "offers were made with most agents still away"
             self.tally["steps held back"] += 1

@@ -5,9 +5,9 @@ from itertools import count
 from msgspec.structs import replace
 
 from apportion.proto.errors import Refusal
-from apportion.proto.messages import agents, frameworks, operations, operators
+from apportion.proto.messages import agents, faults, frameworks, operations, operators
 from apportion.proto.messages.offers import Window
-from apportion.proto.messages.tasks import UNDERWAY, Executor, TaskSpec
+from apportion.proto.messages.tasks import UNDERWAY, Executor, TaskSpec, run_of
 from apportion.proto.resources import Disk, Kind, Ranges, Reservation, Resources
 from support.simulation.counting import atoms, charges, held
 from support.simulation.server import Answer
@@ -47,8 +47,13 @@ class Player:
 
 
 class Agent(Player):
-    def __init__(self, name, chance):
+    """Some are as simple as the first release's: they know nothing of runs, and cannot be partitioned."""
+
+    def __init__(self, name, chance, endings=None):
         super().__init__(name, chance)
+        self.modern = chance.random() < 0.6
+        self.registered_on = None
+        self.endings = set() if endings is None else endings
         self.spec = agents.AgentSpec(name, Resources.parse(chance.choice(SHAPES)))
         self.tasks = {}
         self.returning = False
@@ -57,17 +62,16 @@ class Agent(Player):
         return {key: task for key, task in self.tasks.items() if task.state in UNDERWAY}
 
     def join(self):
-        self.say(
-            agents.RegisterAgents(
-                [agents.Registration(self.spec, tuple(self.tasks.values()), self.returning)]
-            )
-        )
+        manner = self.returning, self.modern, self.modern
+        self.say(agents.RegisterAgents([agents.Registration(self.spec, tuple(self.tasks.values()), *manner)]))
 
     def crash(self):
         self.tasks, self.returning = {}, False
 
     def act(self):
         draw = self.chance.random()
+        if self.connected and self.registered_on is not self.connection and not self.modern:
+            return
         if draw < 0.02:
             self.spec = replace(self.spec, resources=self.spec.resources + Resources.parse("cpus:1"))
             self.say(agents.UpdateAgent(self.spec))
@@ -95,11 +99,19 @@ class Agent(Player):
                 self.crash()
                 self.connection.cut()
             case Answer(agents.RegisterAgents()):
-                self.returning = True
+                self.returning, self.registered_on = True, self.connection
+            case agents.RegisterAgain():
+                self.join()
+            case agents.EndTask(_, ending) if (ending.framework_id, ending.task_id) in self.running():
+                self._report((ending.framework_id, ending.task_id), ending.state)
 
     def _report(self, key, state):
         self.tasks[key] = replace(self.tasks[key], state=state)
-        self.say(agents.ReportTasks([agents.TaskReport(self.name, *key, state)]))
+        spec = self.tasks[key].task
+        if state == "finished":
+            self.endings.add(spec.name or run_of(spec))
+        report = agents.TaskReport(self.name, *key, state, run=run_of(spec) if self.modern else "")
+        self.say(agents.ReportTasks([report]))
 
     def _check_room(self):
         """The promise that matters most, judged on the machine itself."""
@@ -114,6 +126,8 @@ class Framework(Player):
         self.id = None
         self.spec = self._new_spec()
         self.offers = {}
+        self.diligence = 0.9
+        """How likely it is to acknowledge an update."""
         self.inverse_offers = []
         self.tasks = {}
         self._numbers = count()
@@ -140,7 +154,7 @@ class Framework(Player):
                 self.inverse_offers = [offer.id for offer in inverse_offers]
             case frameworks.Update():
                 self.tasks[event.task_id] = event.state
-                if event.uuid and self.chance.random() < 0.9:
+                if event.uuid and self.chance.random() < self.diligence:
                     self.say(frameworks.Acknowledge(event.framework_id, event.task_id, event.uuid))
             case frameworks.Unsubscribed() | Answer(frameworks.Subscribe(), Refusal()):
                 self.id = None
@@ -203,10 +217,15 @@ class Framework(Player):
         return operations.Launch([replace(task, command=None, executor=EXECUTOR) if draw < 0.5 else task])
 
     def _task(self, offer):
-        task_id = f"{self.name}-task-{next(self._numbers)}"
+        task_id = name = f"{self.name}-task-{next(self._numbers)}"
+        ended = [each for each, state in self.tasks.items() if state in ("finished", "failed", "killed")]
+        if ended and self.chance.random() < 0.5:
+            task_id = ended[-1]
         self.tasks[task_id] = "staging"
         entries = [entry for entry in offer.resources.entries() if self.chance.random() < 0.7]
-        return TaskSpec(task_id, Resources.of(part_of(self.chance, *entry) for entry in entries), "work")
+        return TaskSpec(
+            task_id, Resources.of(part_of(self.chance, *entry) for entry in entries), "work", name=name
+        )
 
 
 class Operator(Player):
@@ -232,6 +251,11 @@ class Operator(Player):
             chance.choice((operators.DeactivateAgent, operators.RemoveAgent))(agent_id),
             operators.DrainAgent(agent_id, chance.random() < 0.5),
         ]
+        commands += [faults.Partition(agent_id), faults.Heal(agent_id)] * 3
+        for task in self.seen.tasks[-1:]:
+            commands.append(
+                chance.choice((faults.FailTask, operators.StopTask))(task.spec.task_id, task.framework_id)
+            )
         commands += (
             operators.ReactivateAgent(agent.spec.id) for agent in self.seen.agents if agent.deactivated
         )

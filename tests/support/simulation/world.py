@@ -7,7 +7,7 @@ from apportion.allocator.core import Rules
 from apportion.allocator.master.cluster import Timeouts
 from apportion.allocator.master.pods.desk import PodOptions
 from apportion.allocator.placement import Placer
-from apportion.proto.messages import frameworks, operators, pods
+from apportion.proto.messages import faults, frameworks, operators, pods
 from apportion.proto.messages.agents import RegisterAgents
 from apportion.proto.messages.tasks import UNDERWAY
 from support.simulation.checker import Checker
@@ -39,8 +39,8 @@ class World:
         self.checker = Checker(TIMEOUTS["recovery"])
         rules = Rules(seed=seed, sorter=chance.choice(("drf", "drf", "random")))
         timeouts = Timeouts(offer=chance.choice((None, 5.0)), **TIMEOUTS)
-        self.server = Server(rules, timeouts, PodOptions(Placer), self.checker, self.story)
-        self.agents = [Agent(name, chance) for name in AGENTS]
+        self.server = Server(rules, timeouts, PodOptions(Placer), self.checker, self.story, chance)
+        self.agents = [Agent(name, chance, self.checker.endings) for name in AGENTS]
         self.frameworks = [Framework(f"player-{number}", chance) for number in range(3)]
         self.operator = Operator("operator", chance)
         self.players = [*self.agents, *self.frameworks, Submitter("submitter", chance), self.operator]
@@ -62,6 +62,8 @@ class World:
         troubles = (self._cut, self._crash, self._repeat, self._restart)
         moves = {trouble: chance.choice((0, 0.5, 2)) for trouble in troubles}
         moves[self._cut] *= 3
+        moves |= {self.server.back_up: 1, self.server.restore: chance.choice((0, 0, 0.5))}
+        self.server.slicing = chance.choice((0, 0, 0.05, 0.3))
         moves |= {self._act: 35, self._carry: 25, self._commit: 10, self._tick: 15}
         moves |= {self._notice: chance.choice((0, 3)), self.flush: chance.choice((5, 20))}
         moves |= {self._reconnect: chance.choice((3, 10))}
@@ -69,12 +71,15 @@ class World:
             move()
 
     def calm(self):
+        self.server.slicing = 0
         self.flush()
         self.connect(self.operator)
+        self.operate(*map(faults.Heal, AGENTS))
         self.operate(operators.StopMaintenance(self.checker.seen.maintenance.down))
         for _ in range(4):
             for connection in [each for each in self.server.connections if not each.open]:
                 self.server.notice_loss(connection)
+                self.server.finish_work()
             for player in self.players:
                 self.connect(player)
             self.flush()
@@ -85,6 +90,10 @@ class World:
     def check_agreement(self):
         """The master, the agents and, once they have asked, the frameworks name the same tasks."""
         for framework in self.frameworks:
+            framework.diligence = 1
+        self.server.advance(600)  # Every update is sent again.
+        self.flush()
+        for framework in self.frameworks:
             framework.say(frameworks.Reconcile(framework.id))
             framework.say(frameworks.Reconcile(framework.id, tuple(framework.tasks)))
         self.flush()
@@ -93,7 +102,8 @@ class World:
         assert booked == running, f"only booked: {booked - running}; only running: {running - booked}"
         for framework in self.frameworks:
             believed = {task_id for task_id, state in framework.tasks.items() if state in UNDERWAY}
-            assert believed == {task_id for _, owner, task_id in running if owner == framework.id}
+            its_own = {task_id for _, owner, task_id in running if owner == framework.id}
+            assert believed == its_own, f"{framework.id} is wrong about {believed ^ its_own}"
 
     def check_nothing_leaked(self):
         """With everyone gone and every rule lifted, a newcomer is offered the whole cluster."""
@@ -124,7 +134,11 @@ class World:
 
     def _carry(self):
         for player in self.chance.sample(self.players, 3):
-            if player.connected and player.connection.commands and self.chance.random() < 0.7:
+            if (
+                player.connected
+                and (player.connection.commands or player.connection.work)
+                and self.chance.random() < 0.7
+            ):
                 self.server.receive(player.connection)
             for _ in range(self.chance.randrange(4)):
                 if player.connected and player.connection.events:
@@ -183,6 +197,7 @@ class World:
     def flush(self):
         """Carry everything, until nobody has more to say."""
         while True:
+            self.server.finish_work()
             while self.server.uncommitted:
                 self.server.commit()
             connected = [player for player in self.players if player.connected]
@@ -190,7 +205,7 @@ class World:
             if not busy:
                 return
             for player in busy:
-                while player.connection.commands:
+                if player.connection.commands or player.connection.work:
                     self.server.receive(player.connection)
                 while player.connection.events:
                     player.hear(player.connection.events.popleft())
