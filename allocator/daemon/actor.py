@@ -40,6 +40,9 @@ class Actor:
     def master(self) -> Master:
         return self._runner.master
 
+    async def until_may_act(self) -> None:
+        await self._store.until_may_act()
+
     def may_act(self) -> bool:
         return self._store.may_act()
 
@@ -54,12 +57,12 @@ class Actor:
     async def run(self, after_step: Callable[[], None]) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._outgoing.commit_forever)
-            while self.may_act():
+            while True:
+                await self.until_may_act()
                 with not_collecting():
                     wake_at = self._step(nursery)
                 after_step()
                 await self._wait(wake_at)
-            raise Refusal("this daemon is no longer the leader: its lease may have ended", "unavailable")
 
     def _step(self, nursery: trio.Nursery) -> float:
         """What has piled up, as far as time allows, then at most one cycle: that is how triggers merge."""

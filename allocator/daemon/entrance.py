@@ -35,9 +35,9 @@ class Entrance:
         return self._session(self._leading("wire"), name, ANYONE)
 
     def _leading(self, protocol: Literal["wire", "http"]) -> Actor:
-        if self.actor is not None and self._store.may_act():
+        if self.actor is not None:
             return self.actor
-        addresses = self._store.leader() if self.actor is None else None
+        addresses = self._store.leader()
         leader = getattr(addresses, protocol) if addresses else None
         where = f"the leader is at {leader}" if leader else "no leader is known yet"
         raise Refusal(f"this daemon is standing by: {where}", "not_leader", leader=leader)

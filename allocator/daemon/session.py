@@ -40,6 +40,7 @@ class Inbox(Protocol):
         self, session: "Session", command: Command[Any] | Refusal, reply_to: ReplyTo, weight: int
     ) -> None: ...
     def disconnect(self, session: "Session", silent: bool) -> None: ...
+    async def until_may_act(self) -> None: ...
     def may_act(self) -> bool: ...
 
 
@@ -81,7 +82,7 @@ class Session(Peer):
             await call.done.wait()
         finally:
             self._calls.remove(call)
-        self.check_leading()
+        await self.until_leading()
         if isinstance(call.outcome, Refusal):
             raise Refusal(str(call.outcome), call.outcome.code)
         return cast(Result, call.outcome)
@@ -89,7 +90,7 @@ class Session(Peer):
     async def receive(self) -> list[Event]:
         while not self._outbox and not self.closed.is_set():
             await self._readers.park()
-        self.check_leading()
+        await self.until_leading()
         if not self._outbox:
             self._check_open()
         events, self._outbox, self.backlog = self._outbox, [], 0
@@ -143,6 +144,10 @@ class Session(Peer):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    async def until_leading(self) -> None:
+        """Nothing may leave a daemon whose lease could have ended, however long ago it was decided."""
+        await self._actor.until_may_act()
 
     def check_leading(self) -> None:
         """Nothing may leave a daemon whose lease could have ended, however long ago it was decided."""

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from apportion.allocator.master import offers
 from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.commands import frameworks
 from apportion.allocator.master.records import Agent, Framework
 from apportion.allocator.master.slices import Slices
 from apportion.allocator.master.state.agents import Use
 from apportion.allocator.master.state.runs import is_later, unlabelled
-from apportion.proto.messages.agents import PODS, AgentTask, Registration
+from apportion.proto.messages.agents import PODS, AgentTask
 from apportion.proto.messages.frameworks import FrameworkSpec
 from apportion.proto.messages.tasks import OWNER_LABEL, UNDERWAY
 from apportion.proto.resources import Disk, Kind, Resources
@@ -75,25 +76,29 @@ def adopt_pods(cluster: Cluster, agent: Agent, tasks: Iterable[AgentTask], in_sl
                 yield
 
 
-def total_implied(registration: Registration) -> Resources:
-    """Tasks may hold reservations and volumes that no store remembers. Left out, they would count as free."""
-    total = registration.agent.resources
-    underway = [each for each in registration.tasks if each.state in UNDERWAY and each.framework_id != PODS]
-    executors = {
-        (each.framework_id, each.task.executor.id): each.task.executor
-        for each in underway
-        if each.task.executor
-    }
-    for resources in [each.task.resources for each in underway] + [
-        each.resources for each in executors.values()
-    ]:
-        for kind, amount in resources.others.items():
-            if not kind.reservations or (kind.shared and kind in total.others):
-                continue
-            held, origin = Resources.of([(kind, amount)]), Resources.of([(_as_registered(kind), amount)])
-            if origin != held and origin in total:
-                total = total - origin + held
-    return total
+def overcommitted(cluster: Cluster, agent: Agent) -> bool:
+    return cluster.allocator.used_on(agent.id) not in cluster.allocator.total_of(agent.id)
+
+
+def infer_conversions(cluster: Cluster, agent: Agent) -> None:
+    """Tasks may hold reservations and volumes that no store remembers. Left out, they would count as free.
+
+    After a backup is restored, the store may also remember some that were undone since.
+    """
+    before, used = cluster.allocator.total_of(agent.id), cluster.allocator.used_on(agent.id)
+    total = before
+    for kind, amount in (used - before).entries():
+        origin, undone = _as_registered(kind), total
+        held, source = Resources.of([(kind, amount)]), Resources.of([(origin, amount)])
+        needed = source + used.where(origin.__eq__) - held
+        for other, free in sorted((total - used).others.items(), key=lambda entry: entry[0].indivisible):
+            if needed not in undone and other != origin == _as_registered(other):
+                undone = undone - Resources.of([(other, free)]) + Resources.of([(origin, free)])
+        if needed in undone:
+            total = undone - source + held
+    if total != before:
+        offers.rescind_on(cluster, agent)
+        cluster.agents.change(agent, agent.spec, agent.info, total)
 
 
 def _framework_of(cluster: Cluster, framework_id: str, owner: str) -> Framework | None:

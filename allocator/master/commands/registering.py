@@ -113,7 +113,7 @@ def _arrive_with_past(cluster: Cluster, peer: Peer, registration: Registration) 
     agent = _newcomer(cluster, peer, registration, active=at_once and not (record and record.deactivated))
     if record is not None:
         record.apply_to(agent)
-    total = record.total_with(spec.resources) if record else adopting.total_implied(registration)
+    total = record.total_with(spec.resources) if record else spec.resources
     adopted = registration.tasks if at_once else ()
     uses = [use for each in adopted for use in adopting.adopt(cluster, agent, each, registration.returning)]
     cluster.agents.add(agent, total, uses)
@@ -122,6 +122,7 @@ def _arrive_with_past(cluster: Cluster, peer: Peer, registration: Registration) 
             cluster, agent, () if at_once else registration.tasks, registration.returning
         )
         yield from adopting.adopt_pods(cluster, agent, registration.tasks, in_slices=not at_once)
+        adopting.infer_conversions(cluster, agent)
         agents.review_activity(cluster, agent)
         for task in list(former.tasks.values()) if former else ():
             _lose_missing(cluster, task)
@@ -140,6 +141,12 @@ def _return(cluster: Cluster, peer: Peer, agent: Agent, registration: Registrati
         unsent = yield from _compare_tasks(cluster, agent, unknown, registration.returning)
         yield from adopting.adopt_all(cluster, agent, unknown.values(), registration.returning)
         yield from adopting.adopt_pods(cluster, agent, unknown.values(), in_slices=True)
+        if unknown and unsent and adopting.overcommitted(cluster, agent):  # As after a backup is restored.
+            while unsent:
+                _lose_missing(cluster, unsent.pop())
+                yield
+        if unknown:
+            adopting.infer_conversions(cluster, agent)
         # These orders were lost with the connection. They go last, after those that make room for them.
         for task in unsent:
             if task.underway and task.kill_reason is None:

@@ -77,7 +77,7 @@ class Checker:
         self.seen = Seen.of(master)
         self._awaited = {agent.spec.id for agent in self.seen.agents}
         self._known = len(self._awaited)
-        self._hold_until = self.seen.summary.now + self._recovery_seconds
+        self._hold_until = self.seen.summary.started_at + self._recovery_seconds
         restored = self.seen.durable()
         for table, records in (promised or {}).items():
             for key in records.keys() | restored[table].keys():
@@ -86,7 +86,7 @@ class Checker:
         self.tally["restarts"] += 1
 
     def stepped(self, master, effects, refused, quiet):
-        """Audit the books, and return what a restart must now bring back. Much holds only when all is `quiet`."""
+        """Audit the books, and return what a restart must now bring back, if no work is half done."""
         if not quiet:
             master.apply(_AUDITOR, queries.Audit())
             self._note_returns(master.apply(_AUDITOR, queries.GetAgents()))

@@ -114,7 +114,8 @@ class World:
             operators.SetAllowList(None),
         )
         self.operate(*(operators.ReactivateAgent(name) for name in AGENTS))
-        assert not self.checker.seen.tasks and not any(agent.tasks for agent in self.agents)
+        left = [*self.checker.seen.tasks, *(task for agent in self.agents for task in agent.tasks.values())]
+        assert not left, f"{left} are left"
         newcomer = Framework("newcomer", self.chance)
         everything = {role: [] for role in ROLES}
         capabilities = ("GPU_RESOURCES", "SHARED_RESOURCES", "RESERVATION_REFINEMENT")
