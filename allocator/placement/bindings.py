@@ -13,12 +13,13 @@ Matches = Sequence[tuple[Claim, Volume | None]]
 class Binding:
     """A pod on a node."""
 
-    __slots__ = ("gpus", "matches", "node", "owner", "row", "shape", "started")
+    __slots__ = ("gpus", "matches", "node", "owner", "priority", "row", "shape", "started")
 
     def __init__(
         self, shape: Shape, node: str, row: int, gpus: tuple[int, ...], started: float, owner: Any
     ) -> None:
         self.shape, self.node, self.row = shape, node, row
+        self.priority = shape.spec.priority
         self.gpus = gpus
         """The indices of its devices."""
         self.started = started

@@ -1,9 +1,13 @@
 """How many copies of a pod there is room for, now or on the empty cluster, by amounts alone."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from apportion.allocator.placement.bindings import Binding
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Ints, RowArray, Rows
+from apportion.allocator.placement.state.node import Node
 from apportion.allocator.placement.state.nodes import Nodes
 from apportion.allocator.placement.view import View
 from apportion.proto.resources.amounts import DEVICE
@@ -20,6 +24,17 @@ def copies(nodes: Nodes, pod: Shape, rows: Rows) -> Ints:
     if pod.gpus >= DEVICE:
         np.minimum(room, nodes.gpu_room[rows] // pod.gpus, out=room)
     return room
+
+
+def copies_without(node: Node, victims: Sequence[Binding], pod: Shape) -> int:
+    """The same for one node, if some of its pods were gone."""
+    room = PLENTY if node.spec.max_pods is None else node.spec.max_pods - len(node.bindings) + len(victims)
+    for name, units in pod.requests.items():
+        if room <= 0:
+            break
+        freed = sum([victim.shape.requests.get(name, 0) for victim in victims])
+        room = min(room, (node.free.get(name, 0) + freed) // units)
+    return max(room, 0)
 
 
 def hosts(view: View, pod: Shape) -> RowArray:

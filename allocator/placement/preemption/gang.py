@@ -1,6 +1,7 @@
 """Victims for a gang: make room for each member where it is cheapest, then spare all that can be spared."""
 
 import heapq
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator, Sequence
 
@@ -11,9 +12,10 @@ from apportion.allocator.placement.effort import Effort
 from apportion.allocator.placement.gangs.members import Gang, in_order, sort_members
 from apportion.allocator.placement.gangs.planner import plan_gang
 from apportion.allocator.placement.preemption.rules import Cost, Rules
-from apportion.allocator.placement.preemption.single import clearable, weakest_first
+from apportion.allocator.placement.preemption.single import clearable
 from apportion.allocator.placement.preemption.trials import Filtered, Sums, Trial, fewest, needs_filters
-from apportion.allocator.placement.room import PLENTY
+from apportion.allocator.placement.preemption.weakest import Weakest
+from apportion.allocator.placement.room import copies_without
 from apportion.allocator.placement.state.columns import RowArray
 from apportion.allocator.placement.state.node import Node
 from apportion.allocator.placement.view import View
@@ -21,6 +23,7 @@ from apportion.allocator.placement.view import View
 _DOMAINS_COMPARED = 8
 _NODES_COMPARED = 100
 _STEPS_PER_PLAN = 80
+_THINNING_STEPS = 30_000
 
 _Result = tuple[Cost, Plan]
 
@@ -28,7 +31,7 @@ _Result = tuple[Cost, Plan]
 class GangPreemption:
     def __init__(self, view: View, gang: Gang, rules: Rules, effort: Effort) -> None:
         self._view, self._gang, self._rules, self._effort = view, gang, rules, effort
-        self._kinds = sort_members(view, gang)
+        self._kinds, self._weakest = sort_members(view, gang), view.plugin(Weakest)
         self._hosts = np.zeros((len(self._kinds), len(view.nodes.by_row)), np.bool_)
         """By kind, then by row."""
         for index, kind in enumerate(self._kinds):
@@ -53,8 +56,10 @@ class GangPreemption:
         codes = self._view.nodes.labels.codes(self._gang.topology)
         room = sum(np.bincount(codes.column[each.rows], each.room, len(codes.values)) for each in self._kinds)
         lowest: dict[int, int] = {}
-        for node in weakest_first(self._view, rows, self._rules):
-            lowest.setdefault(int(codes.column[node.row]), Cost.least(node).top_priority)
+        order = self._weakest.order(rows, self._rules.ceiling)
+        for row, domain in zip(order, codes.column[order].tolist(), strict=True):
+            if domain not in lowest:
+                lowest[domain] = self._weakest.least_cost(row).top_priority
         lowest.pop(0, None)
         for domain in sorted(lowest, key=lambda domain: (lowest[domain], -np.asarray(room)[domain])):
             yield rows[codes.column[rows] == domain]
@@ -63,23 +68,16 @@ class GangPreemption:
         """Whether there would be room with every candidate gone, going by each kind alone."""
         room = [0] * len(self._kinds)
         for node in map(self._view.nodes.__getitem__, rows.tolist()):
-            candidates = list(filter(self._rules.may_evict, node.bindings))
-            more = self._room(node, _free_without(node, candidates), len(candidates))
+            more = self._room(node, self._rules.candidates(node.bindings))
             room = [min(len(kind.members), a + b) for kind, a, b in zip(self._kinds, room, more, strict=True)]
             if sum(room) >= self._gang.minimum:
                 return True
         return False
 
-    def _room(self, node: Node, free: dict[str, int], leaving: int) -> list[int]:
-        most = node.spec.max_pods
-        pods = PLENTY if most is None else most - len(node.bindings) + leaving
+    def _room(self, node: Node, victims: Sequence[Binding]) -> list[int]:
+        """For each kind."""
         return [
-            max(
-                0,
-                min(pods, len(kind.members), *(free[n] // units for n, units in kind.shape.requests.items())),
-            )
-            if hosted
-            else 0
+            min(len(kind.members), copies_without(node, victims, kind.shape)) if hosted else 0
             for kind, hosted in zip(self._kinds, self._hosts[:, node.row].tolist(), strict=True)
         ]
 
@@ -99,19 +97,19 @@ class GangPreemption:
         """Room that is free anyway is used first, and then the nodes that cost least."""
         self._effort.spend(_STEPS_PER_PLAN)
         bias = in_order(work.nodes, np.concatenate((rows[~np.isin(rows, cleared)], cleared)))
-        return plan_gang(work, self._gang._replace(bias=bias), self._share_of_effort())
+        return plan_gang(work, self._gang._replace(bias=bias), self._part_of(self._effort))
 
     def _steps(self, work: View, rows: RowArray, gone: list[Binding]) -> Iterator[int]:
         """Take the cheapest victims that make more room on some node, again and again. Yields its row."""
-        unseen, ready = deque(weakest_first(self._view, rows, self._rules)), list[tuple[Cost, int]]()
+        unseen, ready = deque(self._weakest.order(rows, self._rules.ceiling)), list[tuple[Cost, int]]()
 
         def consider(row: int) -> None:
             if step := self._step(work.nodes[row], gone):
                 heapq.heappush(ready, (step[0], row))
 
         while (unseen or ready) and not self._effort.exhausted:
-            if unseen and not (ready and self._settled(ready, Cost.least(unseen[0]))):
-                consider(unseen.popleft().row)
+            if unseen and not (ready and self._settled(ready, self._weakest.least_cost(unseen[0]))):
+                consider(unseen.popleft())
                 continue
             cost, row = heapq.heappop(ready)
             step = self._step(work.nodes[row], gone)  # Other steps may have changed it.
@@ -129,7 +127,7 @@ class GangPreemption:
 
     def _step(self, node: Node, gone: list[Binding]) -> tuple[Cost, list[Binding]] | None:
         rules = self._rules
-        candidates = list(filter(rules.may_evict, node.bindings))
+        candidates = rules.candidates(node.bindings)
         if not candidates:
             return None
         self._effort.spend(10 + 2 * len(candidates) + len(gone) // 4)
@@ -146,12 +144,12 @@ class GangPreemption:
 
     def _enough(self, node: Node, turns: list[Binding]) -> list[Binding]:
         """The first that make room for one more member. If amounts are not all that matters, any may help."""
-        free = dict(node.free)
-        room = self._room(node, free, 0)
-        for leaving, victim in enumerate(turns, 1):
-            _give_back(free, victim)
-            if self._room(node, free, leaving) != room:
-                return turns[:leaving]
+        room = self._room(node, ())
+        count = bisect_left(
+            range(len(turns) + 1), True, key=lambda count: self._room(node, turns[:count]) != room
+        )
+        if count <= len(turns):
+            return turns[:count]
         return turns[:1] if any(room) and not self._uniform else []
 
     def _spared(self, assignments: list[Assignment], gone: list[Binding]) -> _Result | None:
@@ -168,12 +166,13 @@ class GangPreemption:
     def _thinned(self, plan: Plan) -> Plan:
         """Spare also the victims that another arrangement of the gang can do without."""
         work, assignments, victims = self._view.overlay(), plan.assignments, list[Binding]()
+        effort = Effort(_THINNING_STEPS)
         traits = {victim: work.state.vacate(victim) for victim in plan.victims}
         for unit in self._rules.units(self._rules.sparing_order(plan.victims)):
-            if self._effort.spend(_STEPS_PER_PLAN + 12 * len(unit)):
+            if effort.spend(_STEPS_PER_PLAN + 12 * len(unit)):
                 for victim in unit:
                     work.state.occupy(victim, traits[victim])
-                if found := plan_gang(work, self._gang, self._share_of_effort(), scored=False):
+                if found := plan_gang(work, self._gang, self._part_of(effort), scored=False):
                     assignments = found
                     continue
                 for victim in unit:
@@ -181,18 +180,6 @@ class GangPreemption:
             victims += unit
         return Plan([each._replace(gpus=None) for each in assignments], victims)
 
-    def _share_of_effort(self) -> Effort:
+    def _part_of(self, effort: Effort) -> Effort:
         """So that one hard arrangement does not use up all."""
-        return Effort(5_000 + 200 * len(self._gang.shapes), self._effort)
-
-
-def _free_without(node: Node, victims: Sequence[Binding]) -> dict[str, int]:
-    free = dict(node.free)
-    for victim in victims:
-        _give_back(free, victim)
-    return free
-
-
-def _give_back(free: dict[str, int], victim: Binding) -> None:
-    for name, units in victim.shape.requests.items():
-        free[name] = free.get(name, 0) + units
+        return Effort(5_000 + 200 * len(self._gang.shapes), effort)

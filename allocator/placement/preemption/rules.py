@@ -8,7 +8,6 @@ from typing import NamedTuple
 from apportion.allocator.placement.bindings import Binding
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.cluster import State
-from apportion.allocator.placement.state.node import Node
 from apportion.allocator.placement.state.terms import PodSet
 from apportion.proto.messages.pod_specs import DisruptionBudget
 
@@ -31,25 +30,16 @@ class Cost(NamedTuple):
     @staticmethod
     def of(victims: Sequence[Binding], violations: int) -> "Cost":
         top, youth = max(map(importance, victims))
-        raised = sum([each.shape.spec.priority + _PRIORITY_OFFSET for each in victims])
+        raised = sum([each.priority + _PRIORITY_OFFSET for each in victims])
         return Cost(violations, top, raised, len(victims), youth)
 
     @staticmethod
-    def least(node: Node) -> "Cost":
-        """No victims on this node cost less."""
-        priority, youth = weakest(node)
+    def of_one(priority: int, youth: float) -> "Cost":
         return Cost(0, priority, priority + _PRIORITY_OFFSET, 1, youth)
 
 
 def importance(binding: Binding) -> tuple[int, float]:
-    return binding.shape.spec.priority, -binding.started
-
-
-def weakest(node: Node) -> tuple[int, float]:
-    """The least importance on a node that has pods."""
-    if node.weakest is None:
-        node.weakest = min(map(importance, node.bindings))
-    return node.weakest
+    return binding.priority, -binding.started
 
 
 class _RunningGang:
@@ -71,13 +61,21 @@ class Rules:
         waiting: Iterable[tuple[Shape, int]],
     ) -> None:
         self._state, self._acceptable, self._gang_of = state, acceptable, gang_of
-        self.may_evict = may_evict or (lambda binding: binding.shape.spec.priority < priority)
+        self._may_evict = may_evict
         self.ceiling = math.inf if may_evict else priority
         """No victim has this priority or a higher one."""
         self._waiting, self._unread = list[tuple[Shape, int]](), iter(waiting)
         self._gangs: dict[Binding, _RunningGang | None] = {}
         self._budgets: dict[Shape, list[str]] = {}
         self._allowed: dict[str, int] = {}
+
+    def candidates(self, pods: Iterable[Binding]) -> list[Binding]:
+        ceiling = self.ceiling
+        return (
+            list(filter(self._may_evict, pods))
+            if self._may_evict
+            else [each for each in pods if each.priority < ceiling]
+        )
 
     def acceptable(self, victims: list[Binding]) -> bool:
         return self._acceptable is None or self._acceptable(victims)
@@ -95,7 +93,7 @@ class Rules:
         order = sorted(candidates, key=importance, reverse=True)
         protected = self.violating(order, gone)
         if self._gang_of:
-            order.sort(key=lambda each: (-each.shape.spec.priority, not self._essential(each)))
+            order.sort(key=lambda each: (-each.priority, not self._essential(each)))
             order = self._within_surplus(order, gone)
         return sorted(order, key=protected.__contains__, reverse=True) if protected else order
 
@@ -143,7 +141,7 @@ class Rules:
             if found := self._gang_of and self._gang_of(binding):
                 hosts = self._state.nodes.by_row
                 members = [each for each in found[0] if (node := hosts[each.row]) and each in node.bindings]
-                gang = _RunningGang(members, found[1], all(map(self.may_evict, members)))
+                gang = _RunningGang(members, found[1], self.candidates(members) == members)
                 self._gangs |= dict.fromkeys(members, gang)
         return self._gangs[binding]
 
@@ -162,8 +160,7 @@ class Rules:
             return budget.allowed
         state, pods = self._state, PodSet(budget.selector, (budget.namespace,))
         self._waiting += self._unread
-        healthy = int(state.pods.count((pods,), with_terminating=False).sum())
-        expected = int(state.pods.count((pods,)).sum())
+        healthy, expected = state.pods.totals(pods)
         expected += sum(count for shape, count in self._waiting if state.covers(pods, shape.traits))
         if budget.max_unavailable is not None:
             return healthy - max(0, expected - _pods(budget.max_unavailable, expected))

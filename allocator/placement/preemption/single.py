@@ -7,9 +7,10 @@ import numpy as np
 
 from apportion.allocator.placement.bindings import Assignment, Binding, Plan
 from apportion.allocator.placement.effort import Effort
-from apportion.allocator.placement.preemption.rules import Cost, Rules, weakest
+from apportion.allocator.placement.preemption.rules import Cost, Rules
 from apportion.allocator.placement.preemption.trials import Filtered, Sums, Trial, fewest, needs_filters
-from apportion.allocator.placement.room import hosts
+from apportion.allocator.placement.preemption.weakest import Weakest
+from apportion.allocator.placement.room import copies_without, hosts
 from apportion.allocator.placement.search.ranking import UNFIT
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Floats, RowArray
@@ -29,27 +30,19 @@ def clearable(view: View, pod: Shape, bias: Floats | None) -> RowArray:
     return rows
 
 
-def weakest_first(view: View, rows: RowArray, rules: Rules) -> list[Node]:
-    """The nodes that may have a victim."""
-    by_row, ceiling = view.nodes.by_row, rules.ceiling
-    nodes = [node for row in rows.tolist() if (node := by_row[row]) and node.bindings]
-    return sorted([node for node in nodes if (node.weakest or weakest(node))[0] < ceiling], key=weakest)
-
-
 class SinglePreemption:
     def __init__(self, view: View, pod: Shape, rules: Rules, effort: Effort) -> None:
         self._view, self._pod, self._rules, self._effort = view, pod, rules, effort
 
     def plan(self, bias: Floats | None) -> Plan | None:
         best: tuple[Cost, list[Binding], Node] | None = None
-        candidates = 0
-        for node in weakest_first(self._view, self._hopeful(bias), self._rules):
-            enough = best and (
-                best[0] <= Cost.least(node) or (candidates >= _CANDIDATES and not best[0].violations)
-            )
-            if enough or self._effort.exhausted:
+        weakest, candidates = self._view.plugin(Weakest), 0
+        for row in weakest.order(self._hopeful(bias), self._rules.ceiling):
+            unbeatable = best and best[0] <= weakest.least_cost(row)
+            enough = best and candidates >= _CANDIDATES and not best[0].violations
+            if unbeatable or enough or self._effort.exhausted:
                 break
-            if found := self._victims_on(node):
+            if found := self._victims_on(node := self._view.nodes[row]):
                 candidates += 1
                 if best is None or found[0] < best[0]:
                     best = *found, node
@@ -70,12 +63,8 @@ class SinglePreemption:
 
     def _victims_on(self, node: Node) -> tuple[Cost, list[Binding]] | None:
         rules = self._rules
-        candidates = list(filter(rules.may_evict, node.bindings))
-        if not candidates:
-            return None
-        sums = Sums(self._view.nodes, [Assignment(0, self._pod, node.name)], Effort(0))
-        sums.take(candidates)
-        if not sums.holds():
+        candidates = rules.candidates(node.bindings)
+        if not candidates or not copies_without(node, candidates, self._pod):
             return None
         order = rules.sparing_order(candidates)
         found = self._fewest(node, order)

@@ -16,7 +16,7 @@ _NO_PORTS = Ranges()
 class Node:
     __slots__ = (
         "assumed_cpus", "assumed_mem", "bindings", "capacity", "free", "held", "layer", "name",
-        "offerable_ports", "ports", "row", "spec", "taken_ports", "weakest",
+        "offerable_ports", "ports", "row", "spec", "taken_ports",
     )  # fmt: skip
 
     def __init__(self, row: int, spec: AgentSpec, layer: object) -> None:
@@ -27,8 +27,6 @@ class Node:
         self.free: Quantities = {}
         """Has every name of `capacity`. Negative where the node is overcommitted."""
         self.bindings: dict[Binding, Traits] = {}
-        self.weakest: tuple[int, float] | None = None
-        """Caches the priority and negated start of the pod that preemption would take first."""
         self.assumed_cpus = self.assumed_mem = 0
         """What scores count for the pods here, beyond their requests."""
         self.held: dict[int, int] = {}
@@ -103,7 +101,6 @@ class Node:
                 free[name] -= sign * units
         self.assumed_cpus += sign * shape.assumed_cpus
         self.assumed_mem += sign * shape.assumed_mem
-        self.weakest = None
         for device in binding.gpus:
             self.held[device] = self.held.get(device, 0) + sign * min(shape.gpus, DEVICE)
             if not self.held[device]:

@@ -85,6 +85,16 @@ class PodCounts:
             self._questions_by_anchor.add(question, anchors)
         return tally
 
+    def totals(self, pods: PodSet) -> tuple[int, int]:
+        """How many pods of a set there are: without those that are terminating, and with them."""
+        staying, everyone = self._below.totals(pods) if self._below else (0, 0)
+        for group in self._groups_by_label.find(pods.anchors()):
+            traits = group.traits
+            if pods.covers(traits.namespace, dict(traits.labels), self._objects.namespaces):
+                size = sum(group.rows.values())
+                staying, everyone = staying + size * (not traits.terminating), everyone + size
+        return staying, everyone
+
     def count_with(self, term: Term) -> Floats:
         """How many pods on each node have the term."""
         tally = self._known(term)
