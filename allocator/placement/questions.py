@@ -21,7 +21,7 @@ from apportion.proto.resources import Resources
 
 Vetoes = Mapping[int, Collection[str]]
 _PREEMPTION_STEPS = 100_000
-_PREEMPTION_STEPS_PER_MEMBER = 1_000
+_PREEMPTION_STEPS_PER_MEMBER = 500
 _MOST_HOST_LISTS = 64
 
 

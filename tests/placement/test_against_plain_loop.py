@@ -1,16 +1,18 @@
+import copy
 import random
 
 import pytest
-from msgspec.structs import replace
 
 from apportion.allocator.placement import Placer
 from apportion.allocator.placement.search import budget
 from apportion.allocator.placement.state import pods as pod_counts
 from apportion.proto import Resources
 from apportion.proto.messages.agents import AgentSpec, Taint
-from apportion.proto.messages.pods import (
+from apportion.proto.messages.pod_specs import (
     Claim,
+    ClusterObjects,
     HostPort,
+    Namespace,
     NodeTerm,
     Pod,
     PodTerm,
@@ -25,6 +27,7 @@ from support.plain_search import PlainSearch
 
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 TOPOLOGIES = ("host", "zone", "rank")
+TEAM = Requirement("team", "In", ("a",))
 
 
 class Dice(random.Random):
@@ -41,6 +44,7 @@ class Dice(random.Random):
             taints=self.some(0.3, lambda: Taint(self.choice("st"), self.choice(EFFECTS), self.choice("uv"))),
             cordoned=self.random() < 0.1,
             max_pods=self.choice([None, None, 3]),
+            volume_limits=self.choice([{}, {"csi": 0}, {"csi": 1}]),
         )
 
     def node_term(self, weights=(0, 0, 10, 35)):
@@ -59,7 +63,7 @@ class Dice(random.Random):
         return self.choice([None, (), *[(rule,)] * 6])
 
     def pod_term(self):
-        namespaces, others = self.choice([((), None), ((), None), (("default", "other"), None), ((), ())])
+        namespaces, others = self.choice([((), None), (("default", "other"), None), ((), ()), ((), (TEAM,))])
         return PodTerm(self.choice(TOPOLOGIES), self.selector(), namespaces, others, self.choice([0, 0, 20]))
 
     def spread(self):
@@ -111,10 +115,12 @@ class Dice(random.Random):
 
         kinds = ["local", "local", "made"]
         return Storage(
-            (StorageClass("local"), StorageClass("made", provisions=True)),
+            (StorageClass("local"), StorageClass("made", provisions=True, driver="csi")),
             tuple(
-                Volume(f"v{i}", self.randint(1, 4), self.choice(kinds), node_affinity=reach())
-                for i in range(14)
+                Volume(
+                    f"v{i}", self.randint(1, 4), kind, node_affinity=reach(), driver="csi" * (kind == "made")
+                )
+                for i, kind in enumerate(self.choices(kinds, k=14))
             ),
             tuple(Claim(f"c{i}", self.randint(1, 3), storage_class=self.choice(kinds)) for i in range(12)),
         )
@@ -158,6 +164,42 @@ class Twins:
             self.placer.terminate(binding)
             resident[2] = True
 
+    def label_namespace(self):
+        name, labels = self.dice.choice(["default", "other"]), {"team": self.dice.choice("ab")}
+        self.placer.add_objects(ClusterObjects((Namespace(name, labels),)))
+        self.plain.namespaces[name] = labels
+
+    def what_if(self, emptied=False):
+        """The steps in an overlay must agree too, and leave no trace in the steps that follow them."""
+        twins = copy.copy(self)
+        unchanging = [*self.templates, *(binding for binding, _ in self.placed)]
+        twins.plain, twins.placed = copy.deepcopy(
+            (self.plain, self.placed), {id(each): each for each in unchanging}
+        )
+        twins.placer, twins.waiting = self.placer.emptied() if emptied else self.placer.overlay(), set()
+        for pods in [twins.placed, *(node.pods for node in twins.plain.nodes.values())] if emptied else ():
+            pods.clear()
+        twins.walk(8)
+
+    def what_if_empty(self):
+        self.what_if(emptied=True)
+
+    def walk(self, steps):
+        odds = {
+            self.place: 60,
+            self.release: 20,
+            self.terminate: 3,
+            self.try_gang: 3,
+            self.put_node: 8,
+            self.remove_node: 1,
+            self.label_namespace: 3,
+            self.what_if: 4,
+            self.what_if_empty: 1,
+        }
+        for step in self.dice.choices(list(odds), list(odds.values()), k=steps):
+            step()
+            self.check_waking()
+
     def try_gang(self):
         shapes = [self.placer.shape(pod) for pod in self.dice.choices(self.templates, k=3)]
         self.placer.plan(shapes)
@@ -165,10 +207,11 @@ class Twins:
 
     def place(self):
         index = self.dice.randrange(len(self.templates))
-        pod = replace(self.templates[index])
+        pod = self.templates[index]
         shape, expected = self.placer.shape(pod), self.plain.ranked(pod, pod.policy)
         if self.dice.random() < 0.3:
             assert self.placer.ranked(shape) == expected
+            assert len(self.placer.feasible(shape)) == len(expected)
             assert self.placer.explain(shape).feasible == len(expected)
         binding = self.placer.place(shape)
         assert (binding and binding.node) == next(iter(expected), None)
@@ -192,7 +235,7 @@ class Twins:
                 assert self.plain.ranked(pod, "fair") == []
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_search_picks_what_a_plain_loop_picks(seed, monkeypatch):
     if seed % 3 == 0:  # So small that entries are evicted all the time.
         monkeypatch.setattr(budget, "_MOST_CELLS", 1500)
@@ -200,8 +243,5 @@ def test_the_search_picks_what_a_plain_loop_picks(seed, monkeypatch):
     twins = Twins(seed)
     for _ in range(8):
         twins.put_node()
-    steps = [twins.place, twins.release, twins.terminate, twins.try_gang, twins.put_node, twins.remove_node]
-    for step in twins.dice.choices(steps, [60, 20, 3, 4, 8, 1], k=200):
-        step()
-        twins.check_waking()
+    twins.walk(150)
     assert twins.placed

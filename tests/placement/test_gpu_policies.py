@@ -95,3 +95,13 @@ def test_what_defrag_keeps_between_pods_never_goes_stale(seed):
                 assert placer.ranked(pod) == kept
             bindings.append(placer.place(pod))
             assert bindings[-1].node == kept[0]
+
+
+def test_parts_of_several_gpus_go_on_the_fullest_distinct_devices():
+    placer = Placer("best-fit")
+    for name, gpus in (("one", 1), ("three", 3)):
+        placer.add_node(AgentSpec(name, Resources.parse(f"gpus:{gpus}")))
+    placer.bind(shape(placer, "gpus:0.5"), "three", (2,))
+    parts = shape(placer, "gpus:0.8", gpu_parts=2)
+    assert [placer.place(parts).gpus for _ in range(2)] == [(2, 0), (0, 1)]
+    assert placer.place(parts) is None

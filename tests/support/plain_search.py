@@ -42,14 +42,6 @@ def in_term(term, node):
     return bool(term.labels or term.fields) and named and selects(term.labels, node.spec.labels)
 
 
-def covers(term, owner, pod):
-    if term.namespace_selector is None:
-        inside = pod.namespace in (term.namespaces or [owner.namespace])
-    else:
-        inside = True
-    return inside and selects(term.selector, pod.labels)
-
-
 def tolerated(pod, taint):
     return any(
         each.key in ("", taint.key)
@@ -73,6 +65,7 @@ class PlainSearch:
     def __init__(self):
         self.nodes = {}
         self.classes, self.volumes, self.claims = {}, {}, {}
+        self.namespaces = {}
         self.bound = {}
         """Volume names by claim id. None stands for a volume that was made, and is usable anywhere."""
 
@@ -89,6 +82,13 @@ class PlainSearch:
         return [
             node.spec.id for node in sorted(fitting, key=lambda node: -self.score(pod, node, policy, fitting))
         ]
+
+    def covers(self, term, owner, pod):
+        if term.namespace_selector is None:
+            inside = pod.namespace in (term.namespaces or [owner.namespace])
+        else:
+            inside = selects(term.namespace_selector, self.namespaces.get(pod.namespace, {}))
+        return inside and selects(term.selector, pod.labels)
 
     def residents(self, near=None, key=None):
         for node in self.nodes.values():
@@ -107,6 +107,7 @@ class PlainSearch:
             and is_selected(pod, node)
             and self.has_room(pod, node)
             and self.has_ports(pod, node)
+            and self.can_attach(pod, node)
             and self.has_company(pod, node)
             and all(self.is_even(pod, node, spread) for spread in pod.spread if spread.required)
             and self.plan(pod, node) is not None
@@ -138,24 +139,37 @@ class PlainSearch:
             for theirs in other.host_ports
         )
 
+    def can_attach(self, pod, node):
+        def disks(claims):
+            return {name for name in claims if self.claims[name].storage_class == "made"}
+
+        attached, limit = (
+            disks(name for other, _, _ in node.pods for name in other.claims),
+            node.spec.volume_limits,
+        )
+        wanted = disks(pod.claims)
+        return not limit or wanted <= attached or len(attached | wanted) <= limit["csi"]
+
     def has_company(self, pod, node):
         for term in pod.anti_affinity:
             near = self.residents(node, term.topology_key)
-            if not term.weight and any(covers(term, pod, other) for other, _, _ in near):
+            if not term.weight and any(self.covers(term, pod, other) for other, _, _ in near):
                 return False
         for other, host, _ in self.residents():
             for term in other.anti_affinity:
                 together = node.label(term.topology_key) == host.label(term.topology_key) is not None
-                if not term.weight and together and covers(term, other, pod):
+                if not term.weight and together and self.covers(term, other, pod):
                     return False
         terms = [term for term in pod.affinity if not term.weight]
         if any(node.label(term.topology_key) is None for term in terms):
             return False
         hosts = [
-            host for other, host, _ in self.residents() if all(covers(term, pod, other) for term in terms)
+            host
+            for other, host, _ in self.residents()
+            if all(self.covers(term, pod, other) for term in terms)
         ]
         domains = {(term.topology_key, host.label(term.topology_key)) for term in terms for host in hosts}
-        if all(value is None for _, value in domains) and all(covers(term, pod, pod) for term in terms):
+        if all(value is None for _, value in domains) and all(self.covers(term, pod, pod) for term in terms):
             return True
         return all((term.topology_key, node.label(term.topology_key)) in domains for term in terms)
 
@@ -271,5 +285,5 @@ class PlainSearch:
                     for term in terms:
                         together = node.label(term.topology_key) == host.label(term.topology_key) is not None
                         weight = term.weight or (owner is other and sign == 1)
-                        total += sign * weight * (together and covers(term, owner, target))
+                        total += sign * weight * (together and self.covers(term, owner, target))
         return total

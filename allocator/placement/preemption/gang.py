@@ -22,6 +22,7 @@ from apportion.allocator.placement.view import View
 
 _DOMAINS_COMPARED = 8
 _NODES_COMPARED = 100
+_STRIDES = 128
 _STEPS_PER_PLAN = 80
 _THINNING_STEPS = 30_000
 
@@ -82,16 +83,15 @@ class GangPreemption:
         ]
 
     def _plan_on(self, rows: RowArray) -> _Result | None:
-        work, gone, cleared, due = self._view.overlay(), list[Binding](), dict[int, None](), 1
-        steps = self._steps(work, rows, gone)
-        for number, row in enumerate(steps, 1):
+        work, rules, cleared, due = self._view.overlay(), self._rules.afresh(), dict[int, None](), 1
+        for number, row in enumerate(self._steps(work, rows, rules), 1):
             cleared[row] = None
             if number >= due:
                 due = number + 1 + number // 8
                 if assignments := self._try(work, rows, list(cleared)):
-                    return self._spared(assignments, gone)
-        assignments = self._try(work, rows, list(cleared)) if gone else None
-        return self._spared(assignments, gone) if assignments else None
+                    return self._spared(assignments, list(rules.gone))
+        assignments = self._try(work, rows, list(cleared)) if cleared else None
+        return self._spared(assignments, list(rules.gone)) if assignments else None
 
     def _try(self, work: View, rows: RowArray, cleared: list[int]) -> list[Assignment] | None:
         """Room that is free anyway is used first, and then the nodes that cost least."""
@@ -99,12 +99,12 @@ class GangPreemption:
         bias = in_order(work.nodes, np.concatenate((rows[~np.isin(rows, cleared)], cleared)))
         return plan_gang(work, self._gang._replace(bias=bias), self._part_of(self._effort))
 
-    def _steps(self, work: View, rows: RowArray, gone: list[Binding]) -> Iterator[int]:
+    def _steps(self, work: View, rows: RowArray, rules: Rules) -> Iterator[int]:
         """Take the cheapest victims that make more room on some node, again and again. Yields its row."""
         unseen, ready = deque(self._weakest.order(rows, self._rules.ceiling)), list[tuple[Cost, int]]()
 
         def consider(row: int) -> None:
-            if step := self._step(work.nodes[row], gone):
+            if step := self._step(work.nodes[row], rules):
                 heapq.heappush(ready, (step[0], row))
 
         while (unseen or ready) and not self._effort.exhausted:
@@ -112,12 +112,12 @@ class GangPreemption:
                 consider(unseen.popleft())
                 continue
             cost, row = heapq.heappop(ready)
-            step = self._step(work.nodes[row], gone)  # Other steps may have changed it.
+            step = self._step(work.nodes[row], rules)  # Other steps may have changed it.
             if step and step[0] <= cost:
                 self._effort.spend(6 * len(step[1]))
                 for victim in step[1]:
                     work.state.vacate(victim)
-                gone += step[1]
+                rules.take(step[1])
                 yield row
             consider(row)
 
@@ -125,22 +125,18 @@ class GangPreemption:
         cheapest = ready[0][0]
         return cheapest <= least_unseen or (len(ready) >= _NODES_COMPARED and not cheapest.violations)
 
-    def _step(self, node: Node, gone: list[Binding]) -> tuple[Cost, list[Binding]] | None:
-        rules = self._rules
+    def _step(self, node: Node, rules: Rules) -> tuple[Cost, list[Binding]] | None:
         candidates = rules.candidates(node.bindings)
         if not candidates:
             return None
-        self._effort.spend(10 + 2 * len(candidates) + len(gone) // 4)
-        turns = rules.sparing_order(candidates, gone)[::-1]
+        self._effort.spend(30 + 3 * len(candidates))
+        turns = rules.sparing_order(candidates)[::-1]
         victims = self._enough(node, turns)
-        if victims and not rules.acceptable(rules.with_gangs([*gone, *victims])):
-            self._effort.spend(len(turns) * (5 + len(gone) // 4))
-            victims = self._enough(node, rules.grow(gone, turns))
-        if not victims:
-            return None
-        before = set(gone)
-        victims = [each for each in rules.with_gangs([*gone, *victims]) if each not in before]
-        return Cost.of(victims, len(rules.violating(victims, gone))), victims
+        if victims and not rules.acceptable(victims):
+            self._effort.spend(len(turns) * (5 + len(rules.gone) // 4))
+            victims = self._enough(node, rules.grow(turns))
+        victims = rules.with_gangs(victims)
+        return (Cost.of(victims, len(rules.violating(victims))), victims) if victims else None
 
     def _enough(self, node: Node, turns: list[Binding]) -> list[Binding]:
         """The first that make room for one more member. If amounts are not all that matters, any may help."""
@@ -148,9 +144,11 @@ class GangPreemption:
         count = bisect_left(
             range(len(turns) + 1), True, key=lambda count: self._room(node, turns[:count]) != room
         )
-        if count <= len(turns):
-            return turns[:count]
-        return turns[:1] if any(room) and not self._uniform else []
+        if count > len(turns):
+            return turns[:1] if any(room) and not self._uniform else []
+        # A large gang takes longer strides, among pods of the same priority.
+        stride = turns[count : count * (self._gang.minimum // _STRIDES + 1)]
+        return turns[:count] + [each for each in stride if each.priority == turns[count - 1].priority]
 
     def _spared(self, assignments: list[Assignment], gone: list[Binding]) -> _Result | None:
         view = self._view

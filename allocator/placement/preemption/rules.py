@@ -3,13 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from typing import NamedTuple
 
 from apportion.allocator.placement.bindings import Binding
+from apportion.allocator.placement.preemption.budgets import Budgets
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.cluster import State
-from apportion.allocator.placement.state.terms import PodSet
-from apportion.proto.messages.pod_specs import DisruptionBudget
 
 GangOf = Callable[[Binding], tuple[Sequence[Binding], int] | None]
 """The running members of a pod's gang, and its minimum."""
@@ -64,58 +64,71 @@ class Rules:
         self._may_evict = may_evict
         self.ceiling = math.inf if may_evict else priority
         """No victim has this priority or a higher one."""
-        self._waiting, self._unread = list[tuple[Shape, int]](), iter(waiting)
+        self._budgets = Budgets(state, waiting) if state.objects.budgets else None
         self._gangs: dict[Binding, _RunningGang | None] = {}
-        self._budgets: dict[Shape, list[str]] = {}
-        self._allowed: dict[str, int] = {}
+        self.gone: dict[Binding, None] = {}
+        """The victims that have been chosen already, and what they have cost budgets and gangs."""
+        self._used, self._lost = Counter[str](), Counter[_RunningGang | None]()
+
+    def afresh(self) -> "Rules":
+        """A copy for `take` to change."""
+        twin = copy(self)
+        twin.gone, twin._used, twin._lost = {}, Counter(), Counter()
+        return twin
+
+    def take(self, victims: Sequence[Binding]) -> None:
+        self.gone |= dict.fromkeys(victims)
+        self._lost.update(map(self._gang, victims))
+        if budgets := self._budgets:
+            self._used.update(name for victim in victims for name in budgets.over(victim.shape))
 
     def candidates(self, pods: Iterable[Binding]) -> list[Binding]:
+        if self._may_evict:
+            return list(filter(self._may_evict, pods))
         ceiling = self.ceiling
-        return (
-            list(filter(self._may_evict, pods))
-            if self._may_evict
-            else [each for each in pods if each.priority < ceiling]
-        )
+        return [each for each in pods if each.priority < ceiling]
 
-    def acceptable(self, victims: list[Binding]) -> bool:
-        return self._acceptable is None or self._acceptable(victims)
+    def acceptable(self, victims: Sequence[Binding]) -> bool:
+        return self._acceptable is None or self._acceptable([*self.gone, *self.with_gangs(victims)])
 
-    def grow(self, gone: list[Binding], turns: Iterable[Binding]) -> list[Binding]:
-        """Those of `turns` that the caller accepts, one after another, besides those that are gone."""
+    def grow(self, turns: Iterable[Binding]) -> list[Binding]:
+        """Those that the caller accepts when they are added one after another."""
         taken: list[Binding] = []
         for binding in turns:
-            if self.acceptable(self.with_gangs([*gone, *taken, binding])):
+            if self.acceptable([*taken, binding]):
                 taken.append(binding)
         return taken
 
-    def sparing_order(self, candidates: Sequence[Binding], gone: Sequence[Binding] = ()) -> list[Binding]:
+    def sparing_order(self, candidates: Sequence[Binding]) -> list[Binding]:
         """Those that a budget protects, then by priority, those that would take a gang along, and by age."""
         order = sorted(candidates, key=importance, reverse=True)
-        protected = self.violating(order, gone)
-        if self._gang_of:
+        protected = self.violating(order)
+        if self._gang_of and any(map(self._gang, order)):
             order.sort(key=lambda each: (-each.priority, not self._essential(each)))
-            order = self._within_surplus(order, gone)
+            order = self._within_surplus(order)
         return sorted(order, key=protected.__contains__, reverse=True) if protected else order
 
-    def violating(self, victims: Sequence[Binding], gone: Sequence[Binding] = ()) -> set[Binding]:
+    def violating(self, victims: Sequence[Binding]) -> set[Binding]:
         """Those that go past a budget, when the earlier ones have used it up."""
-        found, used = set(), Counter[str]()
-        for binding in (*gone, *victims) if self._state.objects.budgets else ():
-            for name in self._budgets_over(binding.shape):
-                used[name] += 1
-                if used[name] > self._allowed[name]:
+        if self._budgets is None:
+            return set()
+        found, used = set(), dict[str, int]()
+        for binding in victims:
+            for name in self._budgets.over(binding.shape):
+                used[name] = used.get(name, self._used[name]) + 1
+                if used[name] > self._budgets.allowed[name]:
                     found.add(binding)
-        return found.difference(gone)
+        return found
 
     def units(self, victims: Sequence[Binding]) -> list[Sequence[Binding]]:
-        """Each victim alone, but a gang that would fall below its minimum as a whole."""
-        gangs = [self._gang(each) for each in victims] if self._gang_of else [None] * len(victims)
+        """Each victim alone, but the rest of a gang that would fall below its minimum as a whole."""
+        gangs = list(map(self._gang, victims))
         lost, units = Counter(gangs), dict[object, Sequence[Binding]]()
         for victim, gang in zip(victims, gangs, strict=True):
-            if gang and lost[gang] > gang.surplus:
-                units[gang] = gang.members
-            else:
+            if gang is None or lost[gang] + self._lost[gang] <= gang.surplus:
                 units[victim] = (victim,)
+            elif gang not in units:
+                units[gang] = [each for each in gang.members if each not in self.gone]
         return list(units.values())
 
     def with_gangs(self, victims: Sequence[Binding]) -> list[Binding]:
@@ -123,15 +136,15 @@ class Rules:
 
     def _essential(self, binding: Binding) -> bool:
         gang = self._gang(binding)
-        return gang is not None and not gang.surplus and len(gang.members) > 1
+        return gang is not None and self._lost[gang] >= gang.surplus and len(gang.members) > 1
 
-    def _within_surplus(self, order: list[Binding], gone: Sequence[Binding]) -> list[Binding]:
+    def _within_surplus(self, order: list[Binding]) -> list[Binding]:
         """A gang that may not go whole gives only what it has above its minimum."""
-        lost, kept = Counter(map(self._gang, gone)), []
+        lost, kept = Counter[_RunningGang | None](), []
         for binding in reversed(order):
             gang = self._gang(binding)
             lost[gang] += 1
-            if gang is None or gang.evictable or lost[gang] <= gang.surplus:
+            if gang is None or gang.evictable or lost[gang] + self._lost[gang] <= gang.surplus:
                 kept.append(binding)
         return kept[::-1]
 
@@ -144,30 +157,3 @@ class Rules:
                 gang = _RunningGang(members, found[1], self.candidates(members) == members)
                 self._gangs |= dict.fromkeys(members, gang)
         return self._gangs[binding]
-
-    def _budgets_over(self, shape: Shape) -> list[str]:
-        if shape not in self._budgets:
-            budgets = self._state.objects.budgets_over(shape.spec)
-            self._budgets[shape] = [budget.id for budget in budgets]
-            self._allowed |= {
-                each.id: self._allowance(each) for each in budgets if each.id not in self._allowed
-            }
-        return self._budgets[shape]
-
-    def _allowance(self, budget: DisruptionBudget) -> int:
-        """As Kubernetes' disruption controller works it out, with the waiting pods as unhealthy ones."""
-        if budget.allowed is not None:
-            return budget.allowed
-        state, pods = self._state, PodSet(budget.selector, (budget.namespace,))
-        self._waiting += self._unread
-        healthy, expected = state.pods.totals(pods)
-        expected += sum(count for shape, count in self._waiting if state.covers(pods, shape.traits))
-        if budget.max_unavailable is not None:
-            return healthy - max(0, expected - _pods(budget.max_unavailable, expected))
-        return healthy - _pods(budget.min_available or 0, expected)
-
-
-def _pods(amount: int | str, total: int) -> int:
-    if isinstance(amount, int):
-        return amount
-    return -(-int(amount[:-1]) * total // 100)

@@ -85,7 +85,7 @@ class SinglePreemption:
 
         for turns in (order[::-1], sorted(order, key=use)[::-1]):
             self._effort.spend(len(order) * (5 + len(order) // 4))
-            yield set(self._rules.grow([], turns))
+            yield set(self._rules.grow(turns))
 
     def _fewest(self, node: Node, order: list[Binding]) -> tuple[Cost, list[Binding]] | None:
         assignments = [Assignment(0, self._pod, node.name)]
