@@ -243,7 +243,6 @@ class DisruptionBudget(Spec, frozen=True):
     max_unavailable: PodCount | None = None
     allowed: int | None = None
     """The evictions allowed now, where Kubernetes has worked that out. It overrides the two above."""
-    disrupted: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:

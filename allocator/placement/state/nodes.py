@@ -71,10 +71,6 @@ class Nodes:
         assert node is not None
         return node
 
-    @property
-    def by_name(self) -> dict[str, int]:
-        return self.rows
-
     def named(self, name: str) -> Node:
         return self[self.rows[name]]
 
