@@ -133,6 +133,8 @@ class Pod(Spec, frozen=True):
     """It belongs to a Kubernetes cluster, so it goes only to that cluster's nodes, which take no others."""
     gpu_parts: int = 1
     """With more than one, its `gpus` are split evenly over that many devices of one node."""
+    container_resources: Resources | None = None
+    """With pod-level requests: `scored_resources` without them, as kube-scheduler scores an arriving pod."""
 
     @property
     def id(self) -> str:

@@ -18,11 +18,14 @@ class LeastAllocated(Score):
     elementwise = True
 
     def key(self, pod: Shape) -> Hashable:
-        return pod.cpus, pod.mem
+        return pod.arriving
 
     def score(self, pod: Shape, rows: Rows) -> Any:
         nodes = self.nodes
-        cpus, mem = nodes.cpu_left[rows] - 100 * pod.cpus, nodes.mem_left[rows] - 100 * pod.mem
+        cpus, mem = (
+            nodes.cpu_left[rows] - 100.0 * pod.arriving[0],
+            nodes.mem_left[rows] - 100.0 * pod.arriving[1],
+        )
         cpus /= nodes.cpu_size[rows]
         mem /= nodes.mem_size[rows]
         left = _natural(cpus)

@@ -38,7 +38,8 @@ class ImageLocality(KeptColumns):
     def _worth(self, image: str) -> Floats:
         """Its size times the share of the nodes that have it, so that a rare image draws no crowd."""
         codes = self.nodes.labels.codes_by((ImageLocality, image), lambda node: node.spec.images.get(image))
-        worth: Floats = np.floor(
-            codes.numbers(missing=0) * (np.count_nonzero(codes.column) / len(self.nodes.rows))
-        )
+        has = codes.column != 0
+        # Nodes may report different sizes, and the first is believed.
+        size = codes.numbers(missing=0)[has.argmax()]
+        worth: Floats = has * np.floor(size * (np.count_nonzero(has) / len(self.nodes.rows)))
         return worth
