@@ -47,8 +47,8 @@ def shape_key(pod: Pod, policy: str) -> Hashable:
         policy, pod.namespace, pod.priority, pod.preemption_policy, pod.node, pod.defect, pod.external,
         tuple(pod.labels.items()), tuple(pod.node_selector.items()), pod.node_affinity, pod.tolerations,
         pod.affinity, pod.anti_affinity, pod.spread, pod.controller_selector, pod.host_ports, pod.claims,
-        pod.images, pod.gpu_parts, _cpus_and_mem(pod.scored_resources), _cpus_and_mem(pod.container_resources),
-        *pod.resources.plain.items(),
+        pod.images, pod.gpu_parts, _cpus_and_mem(pod.scored_resources),
+        _cpus_and_mem(pod.container_resources), *pod.resources.plain.items(),
     )  # fmt: skip
 
 

@@ -97,6 +97,9 @@ def test_an_image_counts_by_its_size_and_the_share_of_nodes_that_have_it():
     placer.add_node(node("n1", 1, images={"host:5000/app:latest": 1023 * 2**20}))
     assert scores(placer, pod, "images") == {"n0": 0, "n1": 50}
     assert placer.best(pod) == "n1"
+    placer.add_node(node("n0", 1, images={"host:5000/app:latest": 1023 * 2**20}))
+    placer.add_node(node("n1", 1))
+    assert placer.best(pod) == "n0"
 
 
 def test_a_pod_with_a_defect_goes_nowhere_and_evicts_nobody():

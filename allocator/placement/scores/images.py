@@ -29,17 +29,11 @@ class ImageLocality(KeptColumns):
     def measure(self, pod: Shape) -> Floats:
         most, worth = _MOST_BYTES_PER_IMAGE * len(pod.spec.images), np.zeros(len(self.nodes.by_row))
         for image in pod.spec.images:
-            worth += self._worth(image if image.rfind(":") > image.rfind("/") else f"{image}:latest")
-        points: Floats = np.floor(
-            (worth.clip(_LEAST_BYTES, most) - _LEAST_BYTES) * 100 / (most - _LEAST_BYTES)
-        )
+            tagged = image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
+            if sizes := self.nodes.labels.with_image(tagged):
+                # The first node's size, times the share that have it, so that a rare image draws no crowd.
+                rows = np.fromiter(sizes, np.intp, len(sizes))
+                worth[rows] += int(sizes[int(rows.min())] * (len(rows) / len(self.nodes.rows)))
+        worth = worth.clip(_LEAST_BYTES, most) - _LEAST_BYTES
+        points: Floats = np.floor(worth * 100 / (most - _LEAST_BYTES))
         return points
-
-    def _worth(self, image: str) -> Floats:
-        """Its size times the share of the nodes that have it, so that a rare image draws no crowd."""
-        codes = self.nodes.labels.codes_by((ImageLocality, image), lambda node: node.spec.images.get(image))
-        has = codes.column != 0
-        # Nodes may report different sizes, and the first is believed.
-        size = codes.numbers(missing=0)[has.argmax()]
-        worth: Floats = has * np.floor(size * (np.count_nonzero(has) / len(self.nodes.rows)))
-        return worth

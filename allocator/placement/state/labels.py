@@ -1,7 +1,7 @@
 """Nodes' labels and taints as columns of small integers, so that a test runs once for each distinct value."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -65,14 +65,37 @@ class Codes:
         return self.values.setdefault(node and self._read(node), len(self.values))
 
 
+class Images:
+    """Which nodes have each container image."""
+
+    def __init__(self, nodes: Sequence[Node | None]) -> None:
+        self.sizes: defaultdict[str, dict[int, int]] = defaultdict(dict)
+        """By name, then by row."""
+        self._by_row: dict[int, dict[str, int]] = {}
+        for row, node in enumerate(nodes):
+            self.update(row, node)
+
+    def update(self, row: int, node: Node | None) -> None:
+        for name in self._by_row.get(row, ()):
+            del self.sizes[name][row]
+            if not self.sizes[name]:
+                del self.sizes[name]
+        self._by_row[row] = node.spec.images if node else {}
+        for name, size in self._by_row[row].items():
+            self.sizes[name][row] = size
+
+
 class Labels:
     """Columns are built when first asked for, and then kept up to date."""
 
     def __init__(self, nodes: Sequence[Node | None]) -> None:
         self._nodes = nodes
         self._columns: dict[Hashable, Codes] = {}
+        self._images: Images | None = None
 
     def update(self, row: int) -> None:
+        if self._images:
+            self._images.update(row, self._nodes[row])
         for key, codes in list(self._columns.items()):
             # Values that no node has any more pile up as nodes come and go.
             if len(codes.column) != len(self._nodes) or len(codes.values) > 2 * len(self._nodes):
@@ -96,6 +119,11 @@ class Labels:
         """Each node's code, and the taints that each code stands for."""
         codes = self.codes_by(Taint, lambda node: node.spec.taints)
         return codes.column, [taints or () for taints in codes.values]
+
+    def with_image(self, name: str) -> Mapping[int, int]:
+        """Its size on each row that has it."""
+        self._images = self._images or Images(self._nodes)
+        return self._images.sizes.get(name, {})
 
     def matching(self, terms: Iterable[NodeTerm]) -> Mask:
         """The nodes that match any of the terms."""
