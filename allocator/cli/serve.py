@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import trio
 from cyclopts import App, ArgumentCollection, Parameter
 
+from apportion.agents.concurrency import background
 from apportion.allocator.daemon import Settings, run_daemon
 from apportion.allocator.daemon.config import read_config
 from apportion.allocator.daemon.logs import Level, configure_logging, log
@@ -33,6 +34,7 @@ class _Flags(Settings):
     """A slow predicate for pods: an async function, as `file.py:name` or `module:name`. Repeatable."""
     weights: Annotated[dict[str, float], Parameter(parse=False)] = field(default_factory=dict)
     quotas: Annotated[tuple[Any, ...], Parameter(parse=False)] = ()
+    namespaces: Annotated[dict[str, Any], Parameter(parse=False)] = field(default_factory=dict)
 
 
 def _as_typed(default: object) -> Any:
@@ -85,5 +87,27 @@ def _allow_open_files() -> None:
 
 async def _serve_until_signalled(settings: Settings) -> None:
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-        async with run_daemon(settings):
+        async with background() as nursery:
+            nursery.start_soon(_serve, settings)
             log("info", "stopping", signal=signal.Signals(await anext(signals)).name)
+
+
+async def _serve(settings: Settings) -> None:
+    if settings.kubeconfig or settings.in_cluster:
+        return await _serve_kubernetes(settings)
+    async with run_daemon(settings):
+        await trio.sleep_forever()
+
+
+async def _serve_kubernetes(settings: Settings) -> None:
+    """The bridge is a client of the daemon, in the same process."""
+    from apportion.agents import Client, kube  # Loads httpx and YAML.
+
+    path = settings.kubeconfig
+    access = kube.read_kubeconfig(path, settings.context) if path else kube.in_cluster()
+    options = kube.Options(scheduler_name=settings.scheduler_name, grants=settings.namespaces, shadow=settings.shadow)
+    async with run_daemon(settings) as daemon:
+        await daemon.leading.wait()
+        session = daemon.entrance.open_trusted("kubernetes")
+        async with Client.over(session) as client:
+            await kube.run_bridge(client, access, options, session.check_leading)

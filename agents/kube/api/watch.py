@@ -54,6 +54,7 @@ class Watch:
             if trio.current_time() - began > _WATCH_SECONDS[0] / 2:
                 delays = back_off()
             else:
+                self.current = False
                 await trio.sleep(next(delays))
 
     async def _follow(self) -> None:
