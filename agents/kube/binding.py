@@ -1,7 +1,7 @@
 """Binding pods to the nodes that the daemon chose, and giving the room back where that fails.
 
-A pod keeps its room for as long as it might be bound. It goes back to its queue only if no request was sent, or
-once the API server has said that it is not bound.
+A pod keeps its room for as long as it might be bound. It goes back to its queue only if no request was sent,
+or once the API server has said that it is not bound.
 """
 
 import math
@@ -39,7 +39,12 @@ _Unit = list[_Ticket]
 
 class Binder:
     def __init__(
-        self, api: Api, cluster: Cluster, mirror: Mirror, events: Events, ready: Callable[[], Awaitable[None]],
+        self,
+        api: Api,
+        cluster: Cluster,
+        mirror: Mirror,
+        events: Events,
+        ready: Callable[[], Awaitable[None]],
         nursery: trio.Nursery,
     ) -> None:
         """`ready` returns once it is safe to act on our copy of the cluster."""
@@ -92,7 +97,9 @@ class Binder:
     async def _bind_claims_first(self, unit: _Unit) -> None:
         async def bind_claims(ticket: _Ticket) -> None:
             try:
-                await volumes.bind_claims(self._api, self._cluster, ticket.pod, ticket.assignment, lambda: self._all_hold(unit))
+                await volumes.bind_claims(
+                    self._api, self._cluster, ticket.pod, ticket.assignment, lambda: self._all_hold(unit)
+                )
             except Refusal as refusal:
                 self._fail(ticket, refusal)
 
@@ -128,13 +135,17 @@ class Binder:
             if not self._holds(ticket):
                 break
             if (again := await self._post(ticket)) is None:
-                return self._succeed(ticket)
+                self._succeed(ticket)
+                return
             error = again
         while self._is_live(ticket):
             if await self._is_unbound(ticket.pod):
-                return self._fail(ticket, error) if self._holds(ticket) else self._withdraw([ticket])
+                break
             await trio.sleep(next(delays))  # Either the watch brings the news, or we ask again.
-        self._withdraw([ticket])
+        if self._holds(ticket):
+            self._fail(ticket, error)
+        else:
+            self._withdraw([ticket])
 
     async def _post(self, ticket: _Ticket, **query: str) -> Refusal | None:
         pod = ticket.pod
@@ -148,7 +159,10 @@ class Binder:
         return None
 
     async def _is_unbound(self, pod: KubePod) -> bool:
-        path, selector = kinds.POD.path(f"{pod.spec.namespace}/"), f"metadata.name={pod.spec.name},spec.nodeName="
+        path, selector = (
+            kinds.POD.path(f"{pod.spec.namespace}/"),
+            f"metadata.name={pod.spec.name},spec.nodeName=",
+        )
         try:
             found = await self._api.request("GET", path, fieldSelector=selector)
         except Refusal:

@@ -1,4 +1,4 @@
-"""Putting the bridge together: watches feed the cluster's copy, that feeds the daemon, and its decisions go back."""
+"""The whole bridge: watches feed our copy of the cluster, that feeds the daemon, and decisions go back."""
 
 from collections.abc import Callable
 
@@ -27,7 +27,9 @@ _LOOK_SECONDS = 0.1
 log = structlog.get_logger()
 
 
-async def run_bridge(client: Client, access: Access, options: Options, check_leading: Callable[[], None]) -> None:
+async def run_bridge(
+    client: Client, access: Access, options: Options, check_leading: Callable[[], None]
+) -> None:
     """Runs until it is cancelled. Bad credentials or a missing right at the start raise a `Refusal`."""
     complain = _Complaints()
     async with open_api(access) as api, background() as nursery:
@@ -65,7 +67,8 @@ def _carry_out(decisions: Decisions, binder: Binder, evictor: Evictor) -> None:
 async def _check_rights(api: Api, access: Access, complain: "_Complaints") -> None:
     for delay in back_off():
         try:
-            return await check_write_rights(api, access.source)
+            await check_write_rights(api, access.source)
+            return
         except Refusal as refusal:
             if refusal.code != "unavailable":
                 raise
@@ -73,8 +76,10 @@ async def _check_rights(api: Api, access: Access, complain: "_Complaints") -> No
         await trio.sleep(delay)
 
 
-async def _follow(api: Api, cluster: Cluster, complain: "_Complaints", nursery: trio.Nursery) -> dict[kinds.Kind, Watch]:
-    """Returns once all is listed. One kind at a time, so that a missing right is named before any long list."""
+async def _follow(
+    api: Api, cluster: Cluster, complain: "_Complaints", nursery: trio.Nursery
+) -> dict[kinds.Kind, Watch]:
+    """Returns once all is listed. One kind at a time, so that a missing right is named early."""
     watches = {}
     for kind, on_change in cluster.listeners():
         watch = watches[kind] = Watch(api, kind, on_change, **(_UNFINISHED if kind == kinds.POD else {}))

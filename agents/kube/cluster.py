@@ -54,7 +54,9 @@ class Store(Generic[_T]):
         if plain is not None:
             try:
                 self.items[key] = self._read(plain)
-                self.identities[key] = Identity(plain["metadata"]["uid"], plain["metadata"]["resourceVersion"])
+                self.identities[key] = Identity(
+                    plain["metadata"]["uid"], plain["metadata"]["resourceVersion"]
+                )
             except Refusal as refusal:
                 log.warning("cannot be read", kind=self.kind.name, name=key, cause=str(refusal))
         if self.items.get(key) != old:
@@ -133,7 +135,9 @@ class Cluster:
         if spec.gang:
             key = f"{spec.namespace}/{spec.gang}"
             if group := next((store.items[key] for store in self.groups if key in store.items), None):
-                spec = replace(spec, gang_min=group.min_member, gang_topology=group.topology or spec.gang_topology)
+                spec = replace(
+                    spec, gang_min=group.min_member, gang_topology=group.topology or spec.gang_topology
+                )
             elif spec.gang_min is None and self.has_pod_groups():
                 spec = replace(spec, defect=spec.defect or f"waits for its PodGroup, {spec.gang}")
         return replace(spec, defect=pod.failure) if pod.failure else spec
@@ -161,7 +165,11 @@ class Cluster:
         pod.update(plain, ours, options.grants, self.priorities.items)
         if pod.node and (pod.node, pod.spec.resources) != (host, size):
             self._disturb(pod.node)
-        if options.shadow and not host and (known if pod.node else pod.unschedulable is not None and not refused):
+        if (
+            options.shadow
+            and not host
+            and (known if pod.node else pod.unschedulable is not None and not refused)
+        ):
             self.choices.append(Choice(pod, pod.node))
         self.touch(pod)
 

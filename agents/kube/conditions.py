@@ -37,7 +37,9 @@ class Conditions:
         while True:
             await trio.sleep(_FIRST_SECONDS)
             now = trio.current_time()
-            due = sorted((pause, place, pod) for place, (pod, (at, pause)) in enumerate(self._due.items()) if at <= now)
+            due = sorted(
+                (pause, place, pod) for place, (pod, (at, pause)) in enumerate(self._due.items()) if at <= now
+            )
             pods = [pod for _, _, pod in due if self._still_waits(pod)]
             # A few at a time, newcomers first, and fewer while there are pods to bind.
             for start in range(0, min(len(pods), _BATCH if binding() else 20 * _BATCH), _BATCH):
@@ -68,7 +70,12 @@ class Conditions:
         async with self._writers:
             if not pod.waits:
                 return
-            condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
+            condition = {
+                "type": "PodScheduled",
+                "status": "False",
+                "reason": "Unschedulable",
+                "message": message,
+            }
             if pod.unschedulable is None:
                 condition["lastTransitionTime"] = timestamp()
             status: Object = {"conditions": [condition]} | ({"nominatedNodeName": None} if lapsed else {})

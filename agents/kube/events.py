@@ -55,7 +55,11 @@ class Events:
                 await self._write((self._urgent or self._routine).popleft())
 
     async def _write(self, event: _Event) -> None:
-        name, namespace, when = event.pod.spec.name, event.pod.spec.namespace, timestamp(event.nanoseconds / 1e9)
+        name, namespace, when = (
+            event.pod.spec.name,
+            event.pod.spec.namespace,
+            timestamp(event.nanoseconds / 1e9),
+        )
         pod = {"apiVersion": "v1", "kind": "Pod", "namespace": namespace, "name": name, "uid": event.pod.uid}
         body = {
             "metadata": {"name": f"{name[:200].rstrip('.-')}.{event.nanoseconds:x}"},

@@ -13,7 +13,13 @@ from apportion.agents.kube.cluster import Choice, Cluster, Store
 from apportion.agents.kube.pods import KubePod
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.agents import RegisterAgents, Registration, UnregisterAgents, UpdateAgent
-from apportion.proto.messages.external import Assignment, CompareChoice, ExternalPod, MirrorObjects, MirrorPods
+from apportion.proto.messages.external import (
+    Assignment,
+    CompareChoice,
+    ExternalPod,
+    MirrorObjects,
+    MirrorPods,
+)
 from apportion.proto.messages.pod_specs import ClusterObjects, Storage
 
 _T = TypeVar("_T")
@@ -39,7 +45,7 @@ class Mirror:
             await changed.wait()
 
     def pod_of(self, assignment: Assignment) -> KubePod | None:
-        """None if the decision is out of date: the daemon has been sent a newer pod since, or soon will be."""
+        """None if the decision is out of date: the pod has been mirrored since, or soon will be."""
         pod = self._cluster.pods.get(assignment.id)
         return pod if pod and pod.mirrored and pod.mirrored.revision == assignment.revision else None
 
@@ -67,7 +73,9 @@ class Mirror:
         before = agents.keys() & self._registered
 
         async def register(some: Sequence[str]) -> None:
-            await self._client.call(RegisterAgents([Registration(spec) for name in some if (spec := agents[name])]))
+            await self._client.call(
+                RegisterAgents([Registration(spec) for name in some if (spec := agents[name])])
+            )
             self._registered.update(some)
 
         async def update(some: Sequence[str]) -> None:
@@ -104,14 +112,23 @@ class Mirror:
     def _affected(self, nodes: set[str]) -> Iterator[KubePod]:
         """The pods on these nodes, and those whose controller or PodGroup has changed."""
         cluster = self._cluster
-        owners = {(kind, *key.split("/")) for kind, store in cluster.controllers.items() for key in store.take_changed()}
+        owners = {
+            (kind, *key.split("/"))
+            for kind, store in cluster.controllers.items()
+            for key in store.take_changed()
+        }
         groups = {tuple(key.split("/")) for store in cluster.groups for key in store.take_changed()}
-        all_gangs, self._had_pod_groups = self._had_pod_groups != cluster.has_pod_groups(), cluster.has_pod_groups()
+        all_gangs, self._had_pod_groups = (
+            self._had_pod_groups != cluster.has_pod_groups(),
+            cluster.has_pod_groups(),
+        )
         for pod in cluster.pods.values() if nodes or owners or groups or all_gangs else ():
             if pod.host in nodes:
                 pod.mirrored = pod.mirrored and replace(pod.mirrored, revision=0)
                 yield pod
-            elif pod.controller in owners or (pod.spec.gang and (all_gangs or (pod.spec.namespace, pod.spec.gang) in groups)):
+            elif pod.controller in owners or (
+                pod.spec.gang and (all_gangs or (pod.spec.namespace, pod.spec.gang) in groups)
+            ):
                 yield pod
 
     async def _mirror_pods(self, pods: Sequence[KubePod]) -> None:
@@ -126,7 +143,9 @@ class Mirror:
             while len(gone) > _BATCH:
                 await self._client.call(MirrorPods([], gone[:_BATCH]))
                 del gone[:_BATCH]
-            problems = await self._client.call(MirrorPods([pod.mirrored for pod in changed if pod.mirrored], gone))
+            problems = await self._client.call(
+                MirrorPods([pod.mirrored for pod in changed if pod.mirrored], gone)
+            )
             for pod in changed:
                 if pod.id in problems:
                     self._refused(pod, problems[pod.id])
@@ -140,7 +159,9 @@ class Mirror:
             pod.mirrored = None
             return old is not None
         revision = old.revision if old else 0
-        new = ExternalPod(cluster.completed(pod), pod.role, pod.host, pod.terminating or pod.evicting, revision)
+        new = ExternalPod(
+            cluster.completed(pod), pod.role, pod.host, pod.terminating or pod.evicting, revision
+        )
         if revision and new == old:
             return False
         pod.mirrored = replace(new, revision=next(self._revisions))
@@ -168,7 +189,9 @@ def _batches(items: Sequence[_T]) -> list[Sequence[_T]]:
     return [items[start : start + _BATCH] for start in range(0, len(items), _BATCH)]
 
 
-async def _in_batches(kind: str, keys: Sequence[str], send: Callable[[Sequence[str]], Awaitable[None]]) -> list[str]:
+async def _in_batches(
+    kind: str, keys: Sequence[str], send: Callable[[Sequence[str]], Awaitable[None]]
+) -> list[str]:
     """Returns the keys that the daemon refuses, which hold up no others."""
     batches, refused = _batches(keys), []
     for some in batches:

@@ -74,8 +74,10 @@ class KubePod:
         if self.node:
             self.assignment = None
         try:
-            self.spec = _read(plain, priorities)
-            self.controller = None if self.node else controller_key(plain)
+            read = _read(plain, priorities)
+            # What only placing it needed is kept, so that the daemon can see that it is the same pod.
+            self.spec = replace(read, annotations=self.spec.annotations) if self.node else read
+            self.controller = self.controller if self.node else controller_key(plain)
         except Refusal as refusal:
             self.spec = _read_size(plain) or self.spec
             self.give_up(f"cannot be read: {refusal}")
@@ -101,7 +103,7 @@ def _read(plain: Object, priorities: Mapping[str, int]) -> Pod:
         pod = replace(pod, priority=priorities.get(plain["spec"].get("priorityClassName", ""), 0))
     if part := pod.resources.plain.get("gpus", 0) % DEVICE:  # The device plugin deals in whole ones.
         pod = replace(pod, resources=pod.resources + Resources({"gpus": DEVICE - part}, {}))
-    return replace(pod, policy="", node="", command=None, argv=(), env={}, external=True)
+    return replace(pod, policy="", node="", command=None, argv=(), env={}, workdir="", external=True)
 
 
 def _read_size(plain: Object) -> Pod | None:

@@ -23,8 +23,14 @@ log = structlog.get_logger()
 
 class Evictor:
     def __init__(
-        self, api: Api, cluster: Cluster, mirror: Mirror, events: Events, binder: Binder,
-        ready: Callable[[], Awaitable[None]], nursery: trio.Nursery,
+        self,
+        api: Api,
+        cluster: Cluster,
+        mirror: Mirror,
+        events: Events,
+        binder: Binder,
+        ready: Callable[[], Awaitable[None]],
+        nursery: trio.Nursery,
     ) -> None:
         self._api, self._cluster, self._mirror, self._events = api, cluster, mirror, events
         self._binder, self._ready, self._nursery = binder, ready, nursery
@@ -41,7 +47,9 @@ class Evictor:
                 pod.evicting = True
             else:
                 self._binder.release(pod)
-        self._nursery.start_soon(self._carry_out, [pod for pod in victims if pod.evicting], nominated, preemption.reason)
+        self._nursery.start_soon(
+            self._carry_out, [pod for pod in victims if pod.evicting], nominated, preemption.reason
+        )
 
     async def _carry_out(self, victims: list[KubePod], nominated: dict[KubePod, str], reason: str) -> None:
         await self._ready()
@@ -66,7 +74,8 @@ class Evictor:
             try:
                 await self._patch_status(pod, {"conditions": [condition]})
                 await self._api.request("DELETE", kinds.POD.path(pod.id), {"preconditions": {"uid": pod.uid}})
-                return self._events.add(pod, "Preempted", reason)
+                self._events.add(pod, "Preempted", reason)
+                return
             except Refusal as refusal:
                 cause = str(refusal)
             await trio.sleep(delay)

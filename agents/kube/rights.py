@@ -23,5 +23,7 @@ async def check_write_rights(api: Api, who: str) -> None:
 async def _may(api: Api, verb: str, resource: str) -> bool:
     resource, _, subresource = resource.partition("/")
     attributes = {"verb": verb, "resource": resource, "subresource": subresource}
-    review = await api.request("POST", kinds.ACCESS_REVIEW.path(), {"spec": {"resourceAttributes": attributes}})
+    review = await api.request(
+        "POST", kinds.ACCESS_REVIEW.path(), {"spec": {"resourceAttributes": attributes}}
+    )
     return bool(review["status"]["allowed"])

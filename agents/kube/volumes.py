@@ -1,4 +1,4 @@
-"""Binding a pod's claims before the pod. We name the volume or the node, and the cluster's controllers finish."""
+"""Binding a pod's claims first. We name the volume or the node, and controllers do the rest."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,11 @@ _LOOK_SECONDS = 0.1
 
 def unbound_claims(cluster: Cluster, pod: KubePod) -> list[str]:
     ids = (f"{pod.spec.namespace}/{name}" for name in pod.spec.claims)
-    return [each for each in ids if not (claim := cluster.claims.items.get(each)) or claim.defect or not claim.volume]
+    return [
+        each
+        for each in ids
+        if not (claim := cluster.claims.items.get(each)) or claim.defect or not claim.volume
+    ]
 
 
 def take_back(cluster: Cluster, assignment: Assignment) -> None:
@@ -28,10 +32,16 @@ def take_back(cluster: Cluster, assignment: Assignment) -> None:
             cluster.volumes.touch(volume)
 
 
-async def bind_claims(api: Api, cluster: Cluster, pod: KubePod, assignment: Assignment, wanted: Callable[[], bool]) -> None:
+async def bind_claims(
+    api: Api, cluster: Cluster, pod: KubePod, assignment: Assignment, wanted: Callable[[], bool]
+) -> None:
     """Returns once they are bound, or are no longer `wanted`."""
     for claim_id, volume in assignment.volumes.items():
-        await (_give_volume(api, cluster, claim_id, volume) if volume else _select_node(api, cluster, claim_id, assignment.node))
+        await (
+            _give_volume(api, cluster, claim_id, volume)
+            if volume
+            else _select_node(api, cluster, claim_id, assignment.node)
+        )
     deadline, asked = trio.current_time() + _PATIENCE_SECONDS, set[str]()
     while wanted() and (waiting := unbound_claims(cluster, pod)):
         for claim_id in waiting:
@@ -46,7 +56,10 @@ async def bind_claims(api: Api, cluster: Cluster, pod: KubePod, assignment: Assi
 
 
 def _under_way(cluster: Cluster, claim_id: str, assignment: Assignment) -> bool:
-    claim, volume = cluster.claims.items.get(claim_id), cluster.volumes.items.get(assignment.volumes.get(claim_id, ""))
+    claim, volume = (
+        cluster.claims.items.get(claim_id),
+        cluster.volumes.items.get(assignment.volumes.get(claim_id, "")),
+    )
     return claim is not None and (volume.claim == claim_id if volume else claim.node == assignment.node)
 
 
@@ -56,12 +69,20 @@ async def _give_volume(api: Api, cluster: Cluster, claim_id: str, name: str) -> 
         raise Refusal(f"volume {name} is no longer free for claim {claim_id}", "conflict")
     if not volume.claim:
         uid = cluster.claims.identities[claim_id].uid
-        reference = {"apiVersion": "v1", "kind": kinds.CLAIM.name, "namespace": claim.namespace, "name": claim.name, "uid": uid}
+        reference = {
+            "apiVersion": "v1",
+            "kind": kinds.CLAIM.name,
+            "namespace": claim.namespace,
+            "name": claim.name,
+            "uid": uid,
+        }
         metadata = {
             "resourceVersion": cluster.volumes.identities[name].version,
             "annotations": {"pv.kubernetes.io/bound-by-controller": "yes"},
         }
-        await api.request("PATCH", kinds.VOLUME.path(name), {"metadata": metadata, "spec": {"claimRef": reference}})
+        await api.request(
+            "PATCH", kinds.VOLUME.path(name), {"metadata": metadata, "spec": {"claimRef": reference}}
+        )
 
 
 async def _select_node(api: Api, cluster: Cluster, claim_id: str, node: str) -> None:

@@ -94,9 +94,10 @@ async def _serve_until_signalled(settings: Settings) -> None:
 
 async def _serve(settings: Settings) -> None:
     if settings.kubeconfig or settings.in_cluster:
-        return await _serve_kubernetes(settings)
-    async with run_daemon(settings):
-        await trio.sleep_forever()
+        await _serve_kubernetes(settings)
+    else:
+        async with run_daemon(settings):
+            await trio.sleep_forever()
 
 
 async def _serve_kubernetes(settings: Settings) -> None:
@@ -105,7 +106,9 @@ async def _serve_kubernetes(settings: Settings) -> None:
 
     path = settings.kubeconfig
     access = kube.read_kubeconfig(path, settings.context) if path else kube.in_cluster()
-    options = kube.Options(scheduler_name=settings.scheduler_name, grants=settings.namespaces, shadow=settings.shadow)
+    options = kube.Options(
+        scheduler_name=settings.scheduler_name, grants=settings.namespaces, shadow=settings.shadow
+    )
     async with run_daemon(settings) as daemon:
         await daemon.leading.wait()
         session = daemon.entrance.open_trusted("kubernetes")

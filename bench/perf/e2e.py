@@ -3,11 +3,11 @@
 from collections import Counter
 from statistics import fmean
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from apportion.bench import charts
 from apportion.bench.cases.meter import format_seconds
-from apportion.bench.percentiles import percentile
 from apportion.bench.perf.drawing import NOTE, draw_count_over_time
 from apportion.bench.perf.lab import Lab
 from apportion.bench.perf.output import Output
@@ -55,12 +55,12 @@ def _durations(trial: Trial, start: str, end: str) -> list[float]:
 
 
 def _percentiles(seconds: list[float]) -> list[float]:
-    return [percentile(seconds, rank) for rank in _RANKS.values()]
+    return [float(each) for each in np.percentile(seconds, list(_RANKS.values()), method="inverted_cdf")]
 
 
 def _draw_percentiles(axes: Axes, stages: dict[str, list[float]]) -> None:
-    for index, (name, rank) in enumerate(_RANKS.items()):
-        values = [percentile(seconds, rank) for seconds in stages.values()]
+    for index, name in enumerate(_RANKS):
+        values = [_percentiles(seconds)[index] for seconds in stages.values()]
         places = [stage + 0.2 * (index - 1.5) for stage in range(len(stages))]
         bars = axes.barh(places, values, height=0.19, color=_SHADES[index], label=name)
         axes.bar_label(bars, list(map(format_seconds, values)), padding=3, fontsize=8)

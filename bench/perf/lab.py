@@ -9,7 +9,6 @@ import trio
 
 from apportion.agents import Client, SimulatedAgents, connect, simulate
 from apportion.agents.concurrency import background
-from apportion.allocator.placement.state.selectors import untolerated
 from apportion.bench.daemon_process import daemon_process
 from apportion.bench.perf.schedulers import Scheduler, find_scheduler
 from apportion.bench.perf.submitters import OfferSubmitter, PodSubmitter, Submitter
@@ -18,6 +17,7 @@ from apportion.proto.errors import Refusal
 from apportion.proto.kube.schema import located
 from apportion.proto.messages.pods import GetPolicies, Pod
 from apportion.proto.messages.queries import AgentView
+from apportion.proto.selectors import untolerated
 
 _LEAST_CLEAN_UP_SECONDS = 120.0
 

@@ -13,7 +13,7 @@ from apportion.bench.perf import schema
 from apportion.bench.perf.spelling import resource_name, respell
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.kube.documents import read_documents
-from apportion.proto.kube.manifests import read_pod_spec
+from apportion.proto.kube.new_pods import read_pod_spec
 from apportion.proto.kube.pod_spec import PodSpec
 from apportion.proto.kube.quantities import read_resources
 from apportion.proto.kube.schema import convert, located

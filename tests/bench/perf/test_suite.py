@@ -81,7 +81,7 @@ def test_any_spelling_means_the_same(read, text):
     assert pod.tolerations == (Toleration("pool", None, "NoSchedule"),)
     (note,) = suite.notes
     skipped = note.lower().replace("_", "")
-    assert all(key in skipped for key in ("kubeconfigfile", "annotations", "imagepullpolicy", "[0].name"))
+    assert all(key in skipped for key in ("kubeconfigfile", "annotations", "imagepullpolicy"))
 
 
 def test_the_default_nodes_suit_the_file(read):
