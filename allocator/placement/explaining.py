@@ -7,6 +7,7 @@ import numpy as np
 
 from apportion.allocator.placement.bindings import Binding
 from apportion.allocator.placement.shapes import Shape
+from apportion.allocator.placement.state.columns import RowArray
 from apportion.allocator.placement.view import View
 from apportion.proto.messages.pods import NodeScores, PodExplanation, Rejection
 
@@ -20,7 +21,7 @@ def explain(
     if own:
         view = view.overlay()
         view.state.vacate(own)
-    nodes, refused = len(view.nodes.rows), _rejections(view, pod, vetoes)
+    nodes, refused = len(view.nodes.rows), _rejections(view, pod, np.flatnonzero(view.nodes.present), vetoes)
     feasible = nodes - sum(each.nodes for each in refused)
     return PodExplanation(
         pod.spec.id,
@@ -35,9 +36,23 @@ def explain(
     )
 
 
-def _rejections(view: View, pod: Shape, vetoes: Mapping[str, str]) -> list[Rejection]:
+def why_not(view: View, pod: Shape, row: int) -> str:
+    if refused := _rejections(view, pod, np.array([row]), {}):
+        return refused[0].text
+    winner = view.search(pod).best()
+    if winner is None or winner.row == row:
+        return ""
+    own, best = _scores(view, pod, [row, winner.row])
+    if own.total >= best.total:
+        return ""
+    widest = max(own.scores, key=lambda name: best.scores[name] - own.scores[name])
+    gap = f"{widest} {own.scores[widest]:g} against {best.scores[widest]:g}"
+    return f"scores {own.total:g} against {best.total:g}: {gap}"
+
+
+def _rejections(view: View, pod: Shape, rows: RowArray, vetoes: Mapping[str, str]) -> list[Rejection]:
     """`vetoes` are the reasons of slow predicates, by node. The most common reason comes first."""
-    nodes, rows = view.nodes, np.flatnonzero(view.nodes.present)
+    nodes = view.nodes
     filters = [each for each in view.filters(pod.policy) if each.key(pod) is not None]
     refused: dict[tuple[str, str], list[int]] = {}
     for each in filters:
@@ -75,10 +90,14 @@ def _best_scores(
     search, shown = view.search(pod), [own.row] if own else []
     others = (node.row for node in search.ranked() if node.row not in shown and node.name not in vetoes)
     shown = shown + list(islice(others, max(listed - len(shown), 0)))
-    if not shown:
-        return []
-    # Some scores are scaled over all the nodes that fit. The pod's own may no longer be one of them.
-    rows = np.union1d(search.candidates()[0], shown[:1])
+    return _scores(view, pod, shown) if shown else []
+
+
+def _scores(view: View, pod: Shape, shown: list[int]) -> list[NodeScores]:
+    # Some scores are scaled over all the nodes that fit. A bound pod's own may no longer be one of them.
+    rows = view.search(pod).candidates()[0]
+    if shown[0] not in rows:
+        rows = np.union1d(rows, shown[:1])
     places, points = np.searchsorted(rows, shown), {}
     for score, weight in view.scores(pod.policy):
         column = score.neutral(pod) if score.key(pod) is None else score.score(pod, rows)

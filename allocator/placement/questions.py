@@ -6,7 +6,7 @@ import numpy as np
 
 from apportion.allocator.placement.bindings import Binding, Plan
 from apportion.allocator.placement.effort import Effort
-from apportion.allocator.placement.explaining import explain
+from apportion.allocator.placement.explaining import explain, why_not
 from apportion.allocator.placement.gangs.members import Gang, in_order
 from apportion.allocator.placement.gangs.planner import plan_gang
 from apportion.allocator.placement.preemption.gang import GangPreemption
@@ -45,14 +45,9 @@ class Questions:
     def fits(self, shape: Shape, node: str) -> bool:
         return self._view.search(shape).allows(self._nodes.rows[node])
 
-    def is_best(self, shape: Shape, node: str) -> bool:
-        """Whether the node fits, and none that fits has a higher score."""
-        if not self.fits(shape, node):
-            return False
-        search = self._view.search(shape)
-        best, totals, places = search.best(), search.totals(), search.ranking.eligible.places
-        assert best is not None and totals is not None
-        return bool(totals[places[self._nodes.rows[node]]] >= totals[places[best.row]])
+    def why_not(self, shape: Shape, node: str) -> str:
+        """What rules the node out, or by which score it loses most. Empty if no node is better."""
+        return why_not(self._view, shape, self._nodes.rows[node])
 
     def room(self, shape: Shape) -> dict[str, int]:
         """How many copies fit on each node that has room for any, if no other pod keeps them away."""

@@ -116,3 +116,13 @@ def test_the_pods_and_nodes_of_kubernetes_keep_to_each_other():
     placer.add_node(node("kube", 1, external=True))
     assert placer.ranked(shape(placer)) == placer.hosts(shape(placer)) == ["n0"]
     assert placer.ranked(shape(placer, external=True)) == ["kube"]
+
+
+def test_why_not_names_the_filter_or_the_score_that_a_node_loses_by():
+    placer = placer_of([1, 4, 8, 8])
+    assert [placer.why_not(shape(placer, 2), f"n{index}") for index in range(4)] == [
+        "insufficient cpus",
+        "scores 450 against 475: least_allocated 50 against 75",
+        "",
+        "",
+    ]

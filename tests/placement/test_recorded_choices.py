@@ -32,7 +32,7 @@ def test_each_plugin_scores_as_in_kube_scheduler(shared):
     assert len(cases) == 84
     for placer, shape, expected in cases:
         assert placer.best(shape) in expected["best"]
-        assert [node for node in placer.ranked(shape) if placer.is_best(shape, node)] == expected["best"]
+        assert [node for node in placer.ranked(shape) if not placer.why_not(shape, node)] == expected["best"]
         found = {each.node: each.scores for each in placer.explain(shape, listed=100).scores}
         assert found.keys() == expected["scores"].keys()
         for node, scores in expected["scores"].items():
