@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import zlib
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from setuptools import Extension, find_packages, setup
@@ -14,6 +15,7 @@ from setuptools.command.build_ext import build_ext
 
 FOLDERS = ("agents", "allocator", "bench", "proto")
 TYPES = sorted(path for folder in FOLDERS for path in Path(folder).rglob("*.pxd"))
+INLINE = ("prefetch",)
 SOURCES = [*TYPES, *(path.with_suffix(".py") for path in TYPES)]
 STAMP = Path("proto", "compiled-from.txt")
 
@@ -44,7 +46,7 @@ class Compile(build_ext):
             return
         lines = "".join(f"{zlib.crc32(path.read_bytes())} {path.as_posix()}\n" for path in SOURCES)
         for stamp in stamps:
-            stamp.write_text(lines, encoding="utf-8")
+            stamp.write_text(f"{EXTENSION_SUFFIXES[0]}\n{lines}", encoding="utf-8")
 
     def build_extensions(self):
         from Cython.Build import cythonize
@@ -76,6 +78,8 @@ def extension_for(types):
 
 setup(
     packages=[f"apportion.{name}" for name in find_packages(include=[f"{folder}*" for folder in FOLDERS])],
-    ext_modules=[] if os.environ.get("APPORTION_PLAIN") else [extension_for(path) for path in TYPES],
+    ext_modules=[]
+    if os.environ.get("APPORTION_PLAIN")
+    else [extension_for(path) for path in TYPES if path.stem not in INLINE],
     cmdclass={"build_ext": Compile},
 )

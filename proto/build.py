@@ -28,15 +28,15 @@ class _SourceFinder:
 def _is_compiled() -> bool:
     if os.environ.get("APPORTION_PLAIN") or not _STAMP.exists():
         return False
-    for line in _STAMP.read_text(encoding="utf-8").splitlines():
+    suffix, *lines = _STAMP.read_text(encoding="utf-8").splitlines()
+    for line in lines:
         checksum, _, name = line.partition(" ")
         source = _ROOT / name
-        built = source.with_suffix(EXTENSION_SUFFIXES[0]).exists()
-        if not (built and source.exists() and zlib.crc32(source.read_bytes()) == int(checksum)):
+        if not (source.exists() and zlib.crc32(source.read_bytes()) == int(checksum)):
             advice = "install again to compile it, or set APPORTION_PLAIN=1"
             print(f"apportion: {name} has changed, so plain Python is running: {advice}", file=sys.stderr)
             return False
-    return True
+    return suffix in EXTENSION_SUFFIXES
 
 
 BUILD = "compiled" if _is_compiled() else "plain Python"

@@ -19,8 +19,10 @@ from apportion.proto.messages.base import Command, Event, Result
 from apportion.proto.messages.clock import FollowClock, Step, StepDone
 from apportion.proto.messages.frameworks import (
     Acknowledge,
+    AcknowledgeOperation,
     FrameworkEvent,
     FrameworkSpec,
+    OperationUpdate,
     Subscribe,
     Subscribed,
     Unsubscribed,
@@ -205,6 +207,10 @@ class Client(Operator):
                         del frameworks[event.framework_id]
                     elif type(event) is Update and event.uuid and framework.acknowledges:
                         await self.send(Acknowledge(event.framework_id, event.task_id, event.uuid))
+                    elif type(event) is OperationUpdate and event.uuid and framework.acknowledges:
+                        await self.send(
+                            AcknowledgeOperation(event.framework_id, event.operation_id, event.uuid)
+                        )
             elif isinstance(event, Reply | Error):
                 self._answer(event)
             elif isinstance(event, Step) and self._react:

@@ -64,8 +64,8 @@ def _audit_holder(books: Books, holder: Holder) -> tuple[list[_Holding], list[_H
         others = [(offer.agent.id, offer.resources) for offer in holder.offers()]
         assert len(others) == holder.offer_count, f"the offers of {holder.name} are miscounted"
         assert not holder.is_idle(), f"{holder.name} lingers in {holder.role}"
-        plain = [(agent_id, Resources(each.footprint().plain, {})) for agent_id, each in used + others]
-        assert _agrees(holder.plain, plain), f"the consumption of {holder.name} is off"
+        consumed = Resources.total(Resources(each.footprint().plain, {}) for _, each in used + others)
+        assert _close(holder.consumed(), consumed.plain), f"the consumption of {holder.name} is off"
         others.append(("", holder.nominated))
     for child in holder.children.values() if isinstance(holder, Role) else ():
         assert child.parent is holder
@@ -82,14 +82,17 @@ def _agrees(tally: Tally, holdings: list[_Holding]) -> bool:
     fresh = Holder("", 1.0)
     for agent_id, resources in holdings:
         fresh.charge(agent_id, resources, 1, 0)
-    kept, expected = tally.quantities(), fresh.quantities()
+    return _close(tally.quantities(), fresh.quantities())
+
+
+def _close(kept: Quantities, expected: Quantities) -> bool:
     names = kept.keys() | expected.keys()
     return all(isclose(kept.get(name, 0), expected.get(name, 0), rel_tol=1e-12) for name in names)
 
 
 def _audit_order(books: Books, sorter: Sorter, claimants: list[Claimant]) -> None:
     sorter.refresh()
-    walked = list(iter(sorter.next, None) if (first := sorter.first("", 0)) else ())
+    walked = list(iter(sorter.next, None) if (first := sorter.first(None, 0)) else ())
     walked[:0] = [first] if first else []
     if books.rules.sorter == "drf":
         assert walked == sorter.ranking(claimants), "claimants are out of order"

@@ -8,6 +8,7 @@ from apportion.allocator.core.books.books import Books
 from apportion.allocator.core.books.frameworks import check_framework
 from apportion.allocator.core.cycle.judge import judge
 from apportion.allocator.core.cycle.schedule import Schedule
+from apportion.allocator.core.demand import FrameworkDemands
 from apportion.allocator.core.quota import binding, policy
 from apportion.allocator.core.roles.claimant import Claimant
 from apportion.allocator.core.roles.tree import RoleTree
@@ -31,6 +32,7 @@ class Reading:
         self.rules = rules
         self._books = Books(rules, sorter, first_offer_id)
         self._schedule = Schedule(self._books, now)
+        self._demands = FrameworkDemands(self._books)
         self._agent, self._framework = self._books.agents.get, self._books.frameworks.get
 
     @property
@@ -118,7 +120,7 @@ class Reading:
     def weight(self, role: str) -> float:
         return self._books.tree.weights.get(role, 1.0)
 
-    def share_of(self, amounts: Quantities) -> float:
+    def share_of(self, amounts: Mapping[str, float]) -> float:
         return self._books.tree.scale().share_of(amounts)
 
     def role_share(self, role: str) -> float:
@@ -136,7 +138,7 @@ class Reading:
     def _queues_in_order(self) -> Iterator[str]:
         sorter = self._books.contenders.queue_sorter
         sorter.refresh()
-        queue = sorter.first("", self._books.tree.root.count)
+        queue = sorter.first(None, self._books.tree.root.count)
         while isinstance(queue, Claimant):
             yield queue.role
             queue = sorter.next()
@@ -146,9 +148,13 @@ class Reading:
         queues = self._books.frameworks.pods.claimants
         return {role: queue.used.quantities() for role, queue in queues.items() if queue.agent_ids}
 
+    def pod_use_of(self, role: str) -> Quantities:
+        queue = self._books.frameworks.pods.claimants.get(role)
+        return queue.used.quantities() if queue else {}
+
     def framework_demands(self) -> list[FrameworkDemand]:
         """One for each claimant that wants offers or holds something."""
-        return views.framework_demands(self._books)
+        return self._demands.all()
 
     def would_offer(self, framework_id: str, role: str, agent_id: str, amounts: Quantities | None) -> bool:
         """Quota aside, if these amounts were free on the agent or, with None, all of it."""
@@ -157,9 +163,7 @@ class Reading:
         return agent.eligible and isinstance(judge(claimant, agent, free), Resources)
 
     def guarantees_and_limits(self) -> dict[str, tuple[Quantities, Quantities]]:
-        accounts = self._books.ledger.accounts.items()
-        quotas = {role: (account.guarantees(), account.limits()) for role, account in accounts}
-        return {role: quota for role, quota in quotas.items() if any(quota)}
+        return self._books.ledger.quotas
 
     def headroom(self, role: str, guarantees: bool = True) -> list[Headroom]:
         """Each bound that quota sets on the role's pods. Without `guarantees`, only the bare limits."""

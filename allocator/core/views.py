@@ -8,7 +8,6 @@ from apportion.allocator.core.books.frameworks import Framework
 from apportion.allocator.core.quota.binding import limits_on
 from apportion.allocator.core.roles.claimant import Claimant
 from apportion.allocator.core.roles.tree import OWN, Holder, Role
-from apportion.allocator.core.rules import FrameworkDemand
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.queries import Amounts, RoleView
 from apportion.proto.messages.why import RoleStanding
@@ -29,21 +28,10 @@ def framework_use(books: Books, framework: Framework) -> tuple[float, Amounts, A
     offered: Quantities = {}
     for claimant in framework.claimants.values():
         add_into(used, claimant.used.quantities())
-        add_into(offered, _offered(claimant, [claimant]))
+        add_into(offered, claimant.offered())
     held = dict(used)
     add_into(held, offered)
     return books.tree.scale().share_of(held), _amounts(used), _amounts(offered), framework.last_offer()
-
-
-def framework_demands(books: Books) -> list[FrameworkDemand]:
-    demands = []
-    for each in books.claimants_under(""):
-        if not each.is_queue and _is_active(each):
-            size, wanting = each.size(), each.wanting and not each.declined_size
-            amounts = each.used.quantities(), _offered(each, [])
-            plain = (size.footprint().plain or None) if size else None
-            demands.append(FrameworkDemand(each.name, each.role, *amounts, wanting, plain))
-    return demands
 
 
 def roles(books: Books, after: str, limit: int | None, deserved: Mapping[str, float]) -> list[RoleView]:
@@ -53,11 +41,11 @@ def roles(books: Books, after: str, limit: int | None, deserved: Mapping[str, fl
     fair_shares = _fair_shares(books)
     views = []
     for path in paths[start:][:limit]:
-        role, account = tree.roles.get(path, absent), books.ledger.accounts.get(path)
+        role, (guarantees, limits) = tree.roles.get(path, absent), books.ledger.quotas.get(path, ({}, {}))
         claimants = books.claimants_under(path)
         consumed = dict(reserved.get(path, {}))
         for claimant in claimants:
-            add_into(consumed, claimant.plain.quantities())
+            add_into(consumed, claimant.consumed())
         views.append(
             RoleView(
                 role=path,
@@ -68,8 +56,8 @@ def roles(books: Books, after: str, limit: int | None, deserved: Mapping[str, fl
                 offered=_amounts(_offered(role, claimants)),
                 reserved=to_values(reserved.get(path, {})),
                 consumed=_amounts(consumed),
-                guarantees=to_values(account.guarantees()) if account else {},
-                limits=to_values(account.limits()) if account else {},
+                guarantees=to_values(guarantees),
+                limits=to_values(limits),
                 frameworks=sorted(each.name for each in claimants if each.role == path and not each.is_queue),
                 filters=sum(books.filters.counts.get(claimant, 0) for claimant in claimants),
                 deserved_share=deserved.get(path, 0.0),
@@ -103,7 +91,7 @@ def _known_roles(books: Books) -> set[str]:
 def _fair_shares(books: Books) -> dict[str, float]:
     """What the weights alone would give each role, among those that want or hold anything."""
     active: set[Holder] = set()
-    for claimant in filter(_is_active, books.claimants_under("")):
+    for claimant in filter(Claimant.is_active, books.claimants_under("")):
         holder = claimant.parent
         while holder is not None and holder not in active:
             active.add(holder)
@@ -117,11 +105,6 @@ def _fair_shares(books: Books) -> dict[str, float]:
                 shares[child.path] = shares[parent.path] * child.weight / weights
                 parents.append(child)
     return shares
-
-
-def _is_active(claimant: Claimant) -> bool:
-    waiting = claimant.subscribed if claimant.is_queue else claimant.wanting
-    return bool(waiting or claimant.agent_ids or claimant.offer_count)
 
 
 def _offered(holder: Holder, claimants: list[Claimant]) -> Quantities:

@@ -131,7 +131,7 @@ class _Connection:
         try:
             while True:
                 for chunk in _chunks(await session.receive()):
-                    session.check_leading()
+                    await session.until_leading()
                     with trio.fail_after(limits.STALL_SECONDS):
                         await self._stream.send_all(chunk)
         except Refusal as refusal:

@@ -8,6 +8,7 @@ from functools import partial
 from apportion.allocator.core import Cycle
 from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.records import Agent, Framework
+from apportion.allocator.master.slices import Slices, chunks
 from apportion.proto import limits
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.frameworks import (
@@ -19,6 +20,8 @@ from apportion.proto.messages.frameworks import (
     Rescinded,
 )
 from apportion.proto.messages.offers import InverseOffer, Offer
+
+_MOST_AT_ONCE = 10_000
 
 
 def deliver(cluster: Cluster, cycle: Cycle) -> None:
@@ -58,11 +61,23 @@ def checked_refusal(seconds: float) -> float:
     return max(-1.0, min(seconds, limits.SECONDS))
 
 
-def decline(cluster: Cluster, framework: Framework, command: Decline) -> None:
+def decline(cluster: Cluster, framework: Framework, command: Decline) -> Slices[None] | None:
     seconds = checked_refusal(command.refuse_seconds)
+    if len(command.offer_ids) > _MOST_AT_ONCE:
+        return _decline_in_slices(cluster, framework, command.offer_ids, seconds)
     if offers := live(cluster, framework.id, command.offer_ids):
         cluster.allocator.decline(offers, seconds)
         cluster.counters["declined"] += len(offers)
+    return None
+
+
+def _decline_in_slices(
+    cluster: Cluster, framework: Framework, ids: list[int], seconds: float
+) -> Slices[None]:
+    for chunk in chunks(ids, _MOST_AT_ONCE):
+        if not framework.removed:
+            decline(cluster, framework, Decline(framework.id, list(chunk), seconds))
+        yield
 
 
 def answer_inverse(cluster: Cluster, framework: Framework, command: AnswerInverseOffers) -> None:

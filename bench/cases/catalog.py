@@ -103,6 +103,7 @@ FAMILIES = (
     _worst("GpuAgents", "awkward_agents:gpu_agents"),
     Family("ReadState", "reading:read_state", _CLUSTER, ((10_000, 100), (50_000, 100))),
     Family("Wire", "wire:wire", _CLUSTER, ((1_000, 10), (10_000, 100))),
+    Family("Worker", "worker:worker", ("Processes",), ((1_000,), (5_000,))),
     _placement("Scheduling", "scheduling", quick=((1_000, 1_000),)),
     _placement("SchedulingMixed", "mixed"),
     _placement("SchedulingAntiAffinity", "anti_affinity"),

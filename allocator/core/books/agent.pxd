@@ -8,6 +8,7 @@ cdef dict _remainders
 
 
 @cython.final
+@cython.no_gc
 cdef class Agent:
     # What a cycle reads comes first, to share a cache line.
     cdef readonly double lot

@@ -7,6 +7,7 @@ from apportion.allocator.core.books.agent cimport Agent
 cdef class Agents:
     cdef readonly dict by_id, open
     cdef dict _refused, _below_minimum
+    cdef readonly long long version
     cdef object _allowed
     cdef set _changed
 

@@ -13,6 +13,8 @@ class Agents:
 
     def __init__(self) -> None:
         self.by_id: dict[str, Agent] = {}
+        self.version = 0
+        """Goes up when an agent comes, goes or is described anew."""
         self.open: dict[Agent, None] = {}
         self._refused: dict[Agent, None] = {}
         """By every contender, for reasons that last until the agent or the contenders change."""
@@ -38,6 +40,7 @@ class Agents:
 
     def remove(self, agent: Agent) -> None:
         del self.by_id[agent.id]
+        self.version += 1
         for group in (self.open, self._refused, self._below_minimum):
             group.pop(agent, None)
         if self._changed is not None:
@@ -45,6 +48,7 @@ class Agents:
 
     def describe(self, agent: Agent, info: AgentInfo, active: bool) -> None:
         agent.info, agent.active = info, active
+        self.version += 1
         agent.eligible = active and (self._allowed is None or info.hostname in self._allowed)
         self.reopen(agent)
 

@@ -31,11 +31,10 @@ class Holdings:
         return offer_id
 
     def open_offer(self, claimant: Claimant, agent: Agent, resources: Resources, made_at: float) -> Offer:
-        """The caller charges it to the claimant's share, when the order may change."""
-        offer_id = self.new_offer_id()
-        offer = Offer(offer_id, claimant.name, claimant.role, agent.info, resources, made_at)
+        """The caller charges it to the claimant's share when the order may change, and files it."""
+        offer = Offer(self.new_offer_id(), claimant.name, claimant.role, agent.info, resources, made_at)
         self.offer_count += 1
-        claimant.add_offer(offer_id, offer)
+        claimant.add_offer(offer)
         agent.add_offer(offer)
         self._lend(claimant, agent, resources)
         return offer
@@ -52,7 +51,7 @@ class Holdings:
             before = agent.unheld
             claimant.remove_offer(offer)
             agent.take_back(offer)
-            claimant.charge(agent.id, resources, -1, 0)
+            claimant.charge(agent, resources, -1, 0)
             self._consume(claimant, agent, before, resources, -1)
             self._agents.reopen(agent)
             if declined and not claimant.declined_size:
@@ -113,8 +112,8 @@ class Holdings:
         self, claimant: Claimant, agent: Agent, before: Resources, resources: Resources, sign: int, count: int
     ) -> None:
         claimant.note_use(agent.id, claimant in agent.uses)
-        claimant.charge(agent.id, resources, sign, count)
-        claimant.charge_use(agent.id, resources, sign)
+        claimant.charge(agent, resources, sign, count)
+        claimant.charge_use(agent, resources, sign)
         self._consume(claimant, agent, before, resources, sign)
         self._agents.reopen(agent)
 
@@ -122,7 +121,8 @@ class Holdings:
         self, claimant: Claimant, agent: Agent, before: Resources, resources: Resources, sign: int
     ) -> None:
         footprint = resources.footprint()
-        claimant.plain.add(footprint if footprint.plain_part is None else footprint.plain_part, sign)
+        if footprint.plain_part is not None:
+            claimant.count_restricted(agent, resources, sign)
         self._agents.note_change(agent)
         if self._ledger.accounts:
             self._ledger.consume(claimant.role, footprint.plain, sign)

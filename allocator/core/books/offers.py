@@ -81,7 +81,8 @@ class Offers:
             self._holdings.set_total(agent, total)
         for part in [*filter(None, [offered - consumed]), converted]:
             carved = self._holdings.open_offer(claimant, agent, part, offers[0].made_at)
-            claimant.charge(agent.id, part, 1, 0)
+            claimant.charge(agent, part, 1, 0)
+        claimant.file_offers()
         return carved
 
     def _owner(self, offers: Sequence[Offer]) -> Framework:

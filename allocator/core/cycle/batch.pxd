@@ -8,10 +8,12 @@ from apportion.proto.resources.resources cimport Resources
 
 @cython.final
 cdef class Batch:
-    cdef readonly list served
+    cdef list _served
     cdef dict shared_out
     cdef Holdings _holdings
     cdef object _seconds, _first_id
 
     cdef Resources free_on(self, Agent agent)
     cdef void grant(self, Claimant claimant, Agent agent, Resources resources)
+    @cython.locals(claimant=Claimant)
+    cpdef dict finish(self)

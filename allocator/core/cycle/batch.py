@@ -3,13 +3,14 @@
 from apportion.allocator.core.books.agent import Agent
 from apportion.allocator.core.books.holdings import Holdings
 from apportion.allocator.core.roles.claimant import Claimant
+from apportion.proto.messages.offers import Offer
 from apportion.proto.resources import Kind
 from apportion.proto.resources.resources import NOTHING, Resources
 
 
 class Batch:
     def __init__(self, holdings: Holdings, seconds: float) -> None:
-        self.served: list[Claimant] = []
+        self._served: list[Claimant] = []
         self.shared_out: dict[Agent, Resources] = {}
         """The shared volumes that have had their one turn in this cycle."""
         self._holdings = holdings
@@ -24,10 +25,21 @@ class Batch:
         offer = agent.offer_since(self._first_id, claimant)
         if offer is not None:
             self._holdings.extend_offer(claimant, agent, offer, resources)
-        elif claimant.add_to_batch(self._holdings.open_offer(claimant, agent, resources, self._seconds)):
-            self.served.append(claimant)
+        else:
+            if claimant.unfiled is None:
+                self._served.append(claimant)
+            self._holdings.open_offer(claimant, agent, resources, self._seconds)
         if agent.shared is not None and resources.footprint().shared:
             self.shared_out[agent] = self.shared_out.get(agent, NOTHING) + resources.where(_is_shared)
+
+    def finish(self) -> dict[str, list[Offer]]:
+        """The offers, by framework."""
+        offers: dict[str, list[Offer]] = {}
+        for claimant in self._served:
+            made, claimant.last_offer = claimant.file_offers(), self._seconds
+            if offers.setdefault(claimant.name, made) is not made:
+                offers[claimant.name] += made
+        return offers
 
 
 def _is_shared(kind: Kind) -> bool:

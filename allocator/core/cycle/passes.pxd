@@ -1,4 +1,5 @@
 cimport cython
+cimport apportion.allocator.core.books.prefetch as prefetch
 
 from apportion.allocator.core.books.agent cimport Agent
 from apportion.allocator.core.books.agents cimport Agents
@@ -13,7 +14,6 @@ from apportion.allocator.core.sorter.sorter cimport Sorter
 from apportion.proto.resources.footprint cimport Footprint
 from apportion.proto.resources.resources cimport Resources
 
-
 @cython.final
 cdef class Pass:
     cdef Agents _agents
@@ -27,7 +27,7 @@ cdef class Pass:
     cdef list _resting, _hopeless, _exhausted
     cdef dict _granted
 
-    @cython.locals(agent=Agent, sorter=Sorter)
+    @cython.locals(agent=Agent, sorter=Sorter, index=Py_ssize_t)
     cpdef void run(self, list agents, str salt)
     @cython.locals(turn=int)
     cdef void _visit(self, Agent agent)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from apportion.allocator.core.books import prefetch
 from apportion.allocator.core.books.agent import Agent
 from apportion.allocator.core.books.books import Books
 from apportion.allocator.core.cycle.batch import Batch
@@ -46,7 +47,9 @@ class Pass:
     def run(self, agents: list[Agent], salt: str) -> None:
         sorter = self._contenders.sorter
         sorter.start(salt)
-        for agent in agents:
+        for index in range(len(agents)):
+            prefetch.agents_after(agents, index)
+            agent = agents[index]
             if sorter.root.size:
                 self._visit(agent)
             else:
@@ -75,7 +78,7 @@ class Pass:
             return None
         order, refusals = self._contenders.sorter, 0
         shortlist: Shortlist | None = None
-        claimant = order.first(agent.id, turn)
+        claimant = order.first(agent, turn)
         while isinstance(claimant, Claimant):
             if claimant.is_queue:
                 if self._admits(claimant):
@@ -87,7 +90,7 @@ class Pass:
                 if isinstance(offer, Resources):
                     free, refusals, shortlist = self._batch.free_on(agent), 0, None
                     if not self._is_worth_a_round(free):
-                        claimant.charge(agent.id, offer, 1, 1)
+                        claimant.charge(agent, offer, 1, 1)
                         break
                     self._granted[claimant] = offer
                 elif shortlist is not None and order is shortlist.sorter:
@@ -100,7 +103,7 @@ class Pass:
                         shortlist = shortlists.find(agent, free)
                     if shortlist is not None and (narrower := shortlists.pay_for(shortlist)) is not None:
                         order, turn = narrower, turn + 1
-                        claimant = order.first(agent.id, turn)
+                        claimant = order.first(agent, turn)
                         continue
             claimant = order.next()
         return None
@@ -125,7 +128,7 @@ class Pass:
 
     def _reorder(self, agent: Agent) -> None:
         for claimant, offer in self._granted.items():
-            claimant.charge(agent.id, offer, 1, 1)
+            claimant.charge(agent, offer, 1, 1)
         for sorter, claimant in self._hopeless:
             sorter.discard(claimant)
         for claimant, limit in self._exhausted:

@@ -11,7 +11,7 @@ from apportion.allocator.core.cycle.shuffle import shuffled
 from apportion.allocator.core.rules import Cycle
 from apportion.proto.durations import to_seconds
 from apportion.proto.messages.agents import PODS
-from apportion.proto.messages.offers import InverseOffer, Offer
+from apportion.proto.messages.offers import InverseOffer
 
 
 def run_cycle(
@@ -26,7 +26,7 @@ def run_cycle(
         if books.contenders.sorter.root.size:
             agents = _in_order(books, books.agents.take_open(only), f"{salt}/second")
             Pass(books, batch, False, serve_queue).run(agents, f"{salt}/lottery/False")
-    return Cycle(_by_framework(books, batch), _ask_to_leave(books, now, only), whole=only is None)
+    return Cycle(batch.finish(), _ask_to_leave(books, now, only), whole=only is None)
 
 
 def _someone_is_owed(books: Books) -> bool:
@@ -41,15 +41,6 @@ def _someone_is_owed(books: Books) -> bool:
 
 def _in_order(books: Books, agents: list[Agent], salt: str) -> list[Agent]:
     return sorted(agents, key=attrgetter("id")) if books.rules.order == "id" else shuffled(agents, salt)
-
-
-def _by_framework(books: Books, batch: Batch) -> dict[str, list[Offer]]:
-    offers: dict[str, list[Offer]] = {}
-    for claimant in batch.served:
-        made = claimant.take_batch()
-        if offers.setdefault(claimant.name, made) is not made:
-            offers[claimant.name] += made
-    return offers
 
 
 def _ask_to_leave(books: Books, now: int, only: Collection[Agent] | None) -> dict[str, list[InverseOffer]]:

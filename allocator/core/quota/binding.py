@@ -31,7 +31,7 @@ def binding_limits(ledger: Ledger, role: str, wanted: Quantities) -> list[Bindin
     for account in ledger.account_of(role).lineage():
         for name, left in sorted(account.left().items()):
             if wanted.get(name) and left < wanted[name]:
-                limit = account.limits()[name]
+                limit = ledger.quotas[account.role][1][name]
                 found.append(_described(account.role, name, limit - left, limit, wanted[name]))
     return found
 

@@ -24,7 +24,7 @@ cdef class Account:
 @cython.final
 cdef class Ledger:
     cdef readonly Account root
-    cdef readonly dict accounts, reserved, nominated
+    cdef readonly dict accounts, quotas, reserved, nominated
     cdef readonly long long revocable
     cdef object _guarantors
     cdef list _guaranteed

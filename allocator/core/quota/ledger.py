@@ -27,12 +27,6 @@ class Account:
         self.limited = False
         """Whether it or an ancestor has a limit."""
 
-    def guarantees(self) -> Quantities:
-        return {name: budget.guarantee for name, budget in self.budgets.items() if budget.guarantee}
-
-    def limits(self) -> Quantities:
-        return {name: budget.limit for name, budget in self.budgets.items() if budget.limit is not None}
-
     def left(self) -> Quantities:
         """What its own limits leave. It may be negative."""
         left = {}
@@ -78,6 +72,8 @@ class Ledger:
         self.root = Account("", None)
         self.accounts: dict[str, Account] = {}
         """Empty while no quota is set."""
+        self.quotas: dict[str, tuple[Quantities, Quantities]] = {}
+        """Guarantees and limits, as they were set."""
         self.reserved: dict[str, Quantities] = {}
         """Scalars by the very role that they are reserved for."""
         self.revocable = 0
@@ -157,7 +153,9 @@ class Ledger:
         free: Callable[[], Quantities],
     ) -> None:
         """The functions work out afresh what a subtree consumes and what is free, for new budgets."""
-        if not (guarantees or limits or role in self.accounts):
+        if guarantees or limits:
+            self.quotas[role] = guarantees, limits
+        elif self.quotas.pop(role, None) is None:
             return
         account = self._open(role)
         for name in sorted({*account.budgets, *guarantees, *limits}):
@@ -201,7 +199,7 @@ class Ledger:
             account.binding = self._guaranteed
         elif account is not above:
             account.binding = list(({each.name: each for each in above.binding} | account.budgets).values())
-            account.limited = above.limited or bool(account.limits())
+            account.limited = above.limited or bool(account.left())
 
 
 def _is_unused(account: Account, name: str) -> bool:

@@ -23,9 +23,8 @@ def check_quotas(books: Books, quotas: Sequence[Quota], force: bool) -> dict[str
     tops = books.ledger.root.children
     # Unless the cluster's capacity comes into it, only the top-level roles concerned matter.
     concerned = {role.partition("/")[0] for role in changes} & tops.keys() if force else tops
-    standing = {
-        each.role: (each.guarantees(), each.limits()) for top in concerned for each in tops[top].subtree()
-    }
+    roles = (account.role for top in concerned for account in tops[top].subtree())
+    standing = {role: books.ledger.quotas.get(role, ({}, {})) for role in roles}
     promised = _check_nesting(standing | changes, force)
     if not force:
         _check_capacity(books, promised, standing, changes)

@@ -3,6 +3,7 @@ cimport cython
 from apportion.allocator.core.roles.demands cimport Demands
 from apportion.allocator.core.roles.tally cimport Tally
 from apportion.allocator.core.roles.tree cimport Holder
+from apportion.proto.resources.footprint cimport Footprint
 from apportion.proto.resources.resources cimport Resources
 
 
@@ -13,17 +14,20 @@ cdef class Claimant(Holder):
     cdef readonly bint is_queue
     cdef readonly long long offer_count
     cdef readonly str role
+    cdef readonly list unfiled
     cdef dict _offers
-    cdef list _batch
-    cdef readonly Tally plain
+    cdef Tally _restricted
     cdef readonly dict agent_ids
-    cdef readonly object last_offer
+    cdef public object last_offer
     cdef readonly Resources nominated
     cdef Resources _last_task
 
-    cdef void add_offer(self, object offer_id, object offer)
+    cdef void add_offer(self, object offer)
+    @cython.locals(offers=list)
+    cpdef list file_offers(self)
     cdef void remove_offer(self, object offer)
-    cdef bint add_to_batch(self, object offer)
+    @cython.locals(footprint=Footprint)
+    cdef void count_restricted(self, object agent, Resources resources, int sign)
     cdef void note_use(self, object agent_id, bint still_there)
     cdef void note_launch(self, Resources task)
     cpdef Resources size(self)

@@ -1,10 +1,13 @@
 """A leaf of the role tree: a framework in one role, or a role's queue of pods."""
 
+from collections.abc import Hashable
+
 from apportion.allocator.core.roles.demands import PODS_DEMANDS, Demands
 from apportion.allocator.core.roles.tally import Tally
-from apportion.allocator.core.roles.tree import Holder
+from apportion.allocator.core.roles.tree import Holder, count_shared_once
 from apportion.proto.messages.agents import PODS
 from apportion.proto.messages.offers import Offer
+from apportion.proto.resources.amounts import Quantities, add_into
 from apportion.proto.resources.resources import NOTHING, Resources
 
 
@@ -12,8 +15,8 @@ class Claimant(Holder):
     """Its name is the framework's id, or `PODS`. Its tally is what it uses and what it is offered."""
 
     __slots__ = (
-        "_batch", "_last_task", "_offers", "agent_ids", "declined_size", "demands", "is_queue",
-        "last_offer", "nominated", "offer_count", "plain", "role", "set_aside", "subscribed", "wanting",
+        "_last_task", "_offers", "_restricted", "agent_ids", "declined_size", "demands", "is_queue",
+        "last_offer", "nominated", "offer_count", "role", "set_aside", "subscribed", "unfiled", "wanting",
     )  # fmt: skip
 
     def __init__(self, framework_id: str, role: str, offers: dict[int, Offer]) -> None:
@@ -25,11 +28,11 @@ class Claimant(Holder):
         self.subscribed = self.wanting = False
         self.set_aside = False
         """Out of the order for now, because quota lets it have nothing."""
-        self.plain = Tally()
-        """What it holds that counts against quota."""
         self.agent_ids: dict[str, None] = {}
         """Where it uses something."""
         self.offer_count = 0
+        self.unfiled: list[Offer] | None = None
+        """What the running cycle has made for it."""
         self.nominated = NOTHING
         """What its nominated pods are going to take, which counts in its share already."""
         self.last_offer: float | None = None
@@ -37,7 +40,7 @@ class Claimant(Holder):
         """It has declined an offer of its size since it last launched or revived."""
         self._last_task: Resources | None = None
         self._offers = offers
-        self._batch: list[Offer] | None = None
+        self._restricted: Tally | None = None
 
     def offers(self) -> list[Offer]:
         """Oldest first."""
@@ -45,30 +48,50 @@ class Claimant(Holder):
             return []
         return [offer for offer in self._offers.values() if offer.role == self.role]
 
-    def add_offer(self, offer_id: int, offer: Offer) -> None:
-        self._offers[offer_id] = offer
+    def offered(self) -> Quantities:
+        offered = self.quantities()
+        add_into(offered, self.used.quantities(), -1)
+        add_into(offered, self.nominated.plain, -1)
+        return offered
+
+    def consumed(self) -> Quantities:
+        """What it holds that is neither reserved nor revocable, and so counts against quota."""
+        consumed = self.quantities()
+        add_into(consumed, self.nominated.plain, -1)
+        add_into(consumed, {} if self._restricted is None else self._restricted.quantities(), -1)
+        return consumed
+
+    def add_offer(self, offer: Offer) -> None:
         self.offer_count += 1
+        if self.unfiled is None:
+            self.unfiled = [offer]
+        else:
+            self.unfiled.append(offer)
+
+    def file_offers(self) -> list[Offer]:
+        """Enter the new offers in the framework's index, and return them."""
+        offers, self.unfiled = self.unfiled or [], None
+        for offer in offers:
+            self._offers[offer.id] = offer
+        return offers
 
     def remove_offer(self, offer: Offer) -> None:
         del self._offers[offer.id]
         self.offer_count -= 1
 
-    def add_to_batch(self, offer: Offer) -> bool:
-        """Gather what the running cycle makes for it. Says whether this is the first."""
-        if self._batch is None:
-            self._batch = [offer]
-            return True
-        self._batch.append(offer)
-        return False
-
-    def take_batch(self) -> list[Offer]:
-        batch, self._batch = self._batch or [], None
-        self.last_offer = batch[-1].made_at
-        return batch
+    def count_restricted(self, agent: Hashable, resources: Resources, sign: int) -> None:
+        """Note the reserved and revocable part of what it takes or gives back."""
+        footprint = resources.footprint()
+        if self._restricted is None:
+            self._restricted = Tally()
+        self._restricted.add(footprint, sign)
+        self._restricted.add(footprint.plain_part or footprint, -sign)
+        if footprint.shared:
+            count_shared_once(self._restricted, agent, resources, sign)
 
     def set_nominated(self, resources: Resources) -> None:
-        self.charge("", self.nominated, -1, 0)
-        self.charge("", resources, 1, 0)
+        self.charge(None, self.nominated, -1, 0)
+        self.charge(None, resources, 1, 0)
         self.nominated = resources
 
     def note_launch(self, task: Resources) -> None:
@@ -83,6 +106,12 @@ class Claimant(Holder):
             self.agent_ids[agent_id] = None
         else:
             del self.agent_ids[agent_id]
+
+    def is_active(self) -> bool:
+        """Whether it wants or holds anything."""
+        return bool(
+            (self.subscribed if self.is_queue else self.wanting) or self.agent_ids or self.offer_count
+        )
 
     def is_idle(self) -> bool:
         """Neither subscribed, nor holding anything, nor about to."""

@@ -1,6 +1,6 @@
 """Running sums of scalars, and the dominant share that they come to."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 from apportion.proto.resources.amounts import SIZE_GRAIN, Quantities, add_into, grain
 from apportion.proto.resources.footprint import Footprint
@@ -68,7 +68,7 @@ class Scale:
                     share = other
         return share
 
-    def share_of(self, amounts: Quantities) -> float:
+    def share_of(self, amounts: Mapping[str, float]) -> float:
         held = Tally()
-        held.add(Footprint(amounts, {}), 1)
+        held.add(Footprint({name: round(units) for name, units in amounts.items()}, {}), 1)
         return self.share(held)

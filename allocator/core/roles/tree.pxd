@@ -13,9 +13,9 @@ cdef class Holder(Tally):
     cdef readonly Tally used
 
     @cython.locals(footprint=Footprint, holder=Holder)
-    cpdef void charge(self, object agent_id, Resources resources, int sign, int count)
+    cpdef void charge(self, object agent, Resources resources, int sign, int count)
     @cython.locals(footprint=Footprint, holder=Holder)
-    cdef void charge_use(self, object agent_id, Resources resources, int sign)
+    cdef void charge_use(self, object agent, Resources resources, int sign)
 
 
 cdef class Role(Holder):

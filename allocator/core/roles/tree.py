@@ -1,6 +1,6 @@
 """The role tree: its shape and weights, and what is held beneath each role."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from apportion.allocator.core.roles.tally import Scale, Tally
 from apportion.proto.resources.amounts import Quantities, add_into
@@ -25,7 +25,7 @@ class Holder(Tally):
         self.used = Tally()
         """The part that tasks use."""
 
-    def charge(self, agent_id: str, resources: Resources, sign: int, count: int) -> None:
+    def charge(self, agent: Hashable, resources: Resources, sign: int, count: int) -> None:
         """Count resources towards its share and its ancestors' or, with a sign of -1, no longer."""
         footprint = resources.footprint()
         holder: Holder | None = self
@@ -33,16 +33,16 @@ class Holder(Tally):
             holder.add(footprint, sign)
             holder.count += count
             if footprint.shared:
-                _count_shared_once(holder, agent_id, resources, sign)
+                count_shared_once(holder, agent, resources, sign)
             holder = holder.parent
 
-    def charge_use(self, agent_id: str, resources: Resources, sign: int) -> None:
+    def charge_use(self, agent: Hashable, resources: Resources, sign: int) -> None:
         footprint = resources.footprint()
         holder: Holder | None = self
         while holder is not None:
             holder.used.add(footprint, sign)
             if footprint.shared:
-                _count_shared_once(holder.used, agent_id, resources, sign)
+                count_shared_once(holder.used, agent, resources, sign)
             holder = holder.parent
 
 
@@ -123,7 +123,7 @@ class RoleTree:
         return self.roles[path]
 
 
-def _count_shared_once(tally: Tally, agent_id: str, resources: Resources, sign: int) -> None:
+def count_shared_once(tally: Tally, agent: Hashable, resources: Resources, sign: int) -> None:
     for kind, units in resources.others.items():
         if kind.shared:
-            tally.count_once((agent_id, kind), units, sign)
+            tally.count_once((agent, kind), units, sign)

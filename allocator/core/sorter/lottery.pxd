@@ -9,7 +9,8 @@ cdef class Lottery(Sorter):
     cdef dict _drawn
 
     cpdef void start(self, str salt)
-    cpdef Holder first(self, str occasion, int turn)
+    @cython.locals(lot=double, bits=cython.ulonglong)
+    cpdef Holder first(self, object occasion, int turn)
     @cython.locals(seat=Seat, child=Seat)
     cpdef Seat _choose(self, Seat parent, Py_ssize_t passed)
     @cython.locals(bits=cython.ulonglong)

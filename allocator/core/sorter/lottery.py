@@ -3,10 +3,9 @@
 from bisect import bisect_right
 from hashlib import blake2b
 from itertools import accumulate
-from zlib import crc32
 
 from apportion.allocator.core.roles.tree import Holder, RoleTree
-from apportion.allocator.core.sorter.sorter import Seat, Sorter
+from apportion.allocator.core.sorter.sorter import Occasion, Seat, Sorter
 
 _TRIES = 3
 
@@ -23,8 +22,10 @@ class Lottery(Sorter):
         self.refresh()
         self._salt = int.from_bytes(blake2b(salt.encode(), digest_size=4).digest())
 
-    def first(self, occasion: str, turn: int) -> Holder | None:
-        self._state = (self._salt ^ crc32(occasion.encode())) + turn & 0xFFFFFFFF
+    def first(self, occasion: Occasion | None, turn: int) -> Holder | None:
+        lot = 0.0 if occasion is None else occasion.lot
+        bits = int(lot * 4294967296.0)
+        self._state = (self._salt ^ bits) + turn & 0xFFFFFFFF
         self._drawn.clear()
         return Sorter.first(self, occasion, turn)
 

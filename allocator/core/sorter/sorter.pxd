@@ -38,7 +38,7 @@ cdef class Sorter:
     @cython.locals(seat=Seat)
     cpdef void refresh(self)
     cpdef void start(self, str salt)
-    cpdef Holder first(self, str occasion, int turn)
+    cpdef Holder first(self, object occasion, int turn)
     @cython.locals(seat=Seat)
     cpdef Holder next(self)
     @cython.locals(sorter=Sorter)

@@ -1,8 +1,16 @@
 """The walk through some claimants in order: depth first, with siblings ranked by a subclass."""
 
 from collections.abc import Iterable
+from typing import Protocol
 
 from apportion.allocator.core.roles.tree import Holder, RoleTree
+
+
+class Occasion(Protocol):
+    """What a walk is for, such as an agent. Only chance depends on it."""
+
+    id: str
+    lot: float
 
 
 class Seat:
@@ -108,7 +116,7 @@ class Sorter:
         """Begin a series of walks. Chance depends on this salt, and on each walk's occasion."""
         self.refresh()
 
-    def first(self, occasion: str, turn: int) -> Holder | None:
+    def first(self, occasion: Occasion | None, turn: int) -> Holder | None:
         return self._descend(self.root, 0) if self.root.size else None
 
     def next(self) -> Holder | None:

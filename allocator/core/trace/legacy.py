@@ -8,7 +8,7 @@ from apportion.allocator.core.books.books import Books
 from apportion.allocator.core.roles.claimant import Claimant
 from apportion.allocator.core.roles.tree import OWN, Holder, Role, RoleTree
 from apportion.allocator.core.rules import Placement
-from apportion.allocator.core.sorter.sorter import Seat, Sorter
+from apportion.allocator.core.sorter.sorter import Occasion, Seat, Sorter
 
 
 class SeededLottery(Sorter):
@@ -24,8 +24,8 @@ class SeededLottery(Sorter):
         self.refresh()
         self._salt = salt
 
-    def first(self, occasion: str, turn: int) -> Holder | None:
-        self._random.seed(f"{self._salt}/{turn}/{occasion}".removesuffix("/"))
+    def first(self, occasion: Occasion | None, turn: int) -> Holder | None:
+        self._random.seed(f"{self._salt}/{turn}" + (f"/{occasion.id}" if occasion else ""))
         self._drawn.clear()
         return super().first(occasion, turn)
 
@@ -75,7 +75,7 @@ class QueuesInCycle:
         sorter = self._books.contenders.sorter
         sorter.start(f"{self._books.rules.seed}/{now}/pods")
         for turn in count():
-            first = sorter.first("", turn) if self.waiting else None
+            first = sorter.first(None, turn) if self.waiting else None
             while past_frameworks and isinstance(first, Claimant) and not first.is_queue:
                 first = sorter.next()
             if not (isinstance(first, Claimant) and first.is_queue):
