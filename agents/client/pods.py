@@ -6,6 +6,7 @@ import trio
 
 from apportion.agents.client.client import Client
 from apportion.proto.messages.pods import (
+    ClusterObjects,
     DeletePods,
     GetPods,
     Pod,
@@ -24,11 +25,16 @@ _STAGES = {"pending": 0, "bound": 1, "running": 2}
 
 
 async def submit_pods(
-    client: Client, pods: Iterable[Pod], role: str = "*", policy: str = "", storage: Storage | None = None
+    client: Client,
+    pods: Iterable[Pod],
+    role: str = "*",
+    policy: str = "",
+    storage: Storage | None = None,
+    objects: ClusterObjects | None = None,
 ) -> list[str]:
     """All are accepted or none is. Returns their ids."""
     pods = list(pods)
-    await client.call(SubmitPods(pods, role, policy, storage or None))
+    await client.call(SubmitPods(pods, role, policy, storage or None, objects or None))
     return [pod_id for pod in pods for pod_id in pod.ids()]
 
 
@@ -39,13 +45,14 @@ async def list_pods(
     namespace: str = "",
     state: PodState | None = None,
     ids: Sequence[str] = (),
+    node: str = "",
 ) -> list[PodView]:
     """Oldest first. What is given narrows the list."""
     found: list[PodView] = []
     for start in range(0, len(ids) or 1, _PAGE):
         some, after = tuple(ids[start : start + _PAGE]), 0
         while True:
-            page = await client.call(GetPods(after, _PAGE, role, namespace, state, some))
+            page = await client.call(GetPods(after, _PAGE, role, namespace, state, some, node))
             found += page
             if len(page) < _PAGE or some:
                 break

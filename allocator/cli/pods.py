@@ -31,7 +31,7 @@ def pods(
     """List or delete pods.
 
     Args:
-        names: Only these, as NAME or NAMESPACE/NAME.
+        names: Only these, as NAME or NAMESPACE/NAME. With --delete, also workloads: `web`, `deployment/web`.
         role: Only those in this role and beneath it.
         namespace: Only those in this namespace.
         state: Only those in this state.
@@ -50,6 +50,11 @@ def pods(
             _print_counts(await client.call(CountPods(role)), json)
         elif delete and all and not state:
             _print_deleted(await client.call(DeletePods(all=True, role=role, namespace=namespace)), json)
+        elif delete and not (role or state):
+            workloads = tuple(
+                f"{namespace}/{name.removeprefix(namespace + '/')}" if namespace else name for name in names
+            )
+            _print_deleted(await client.call(DeletePods(workloads=workloads)), json)
         else:
             views = await list_pods(client, role=role, namespace=namespace, state=state, ids=ids)
             if not (role or state) and (missing := set(ids).difference(pod.id for pod in views)):
@@ -64,10 +69,15 @@ def pods(
 
 def print_pods(views: Sequence[PodView]) -> None:
     rows = (
-        (pod.id, pod.role, pod.state, _place(pod), amounts(to_values(pod.resources.plain)), pod.message)
+        (pod.id, pod.role, pod.state, _place(pod), amounts(to_values(pod.resources.plain)), _remarks(pod))
         for pod in views
     )
     print_table(("pod", "role", "state", "node", "requests", "message"), rows)
+
+
+def _remarks(pod: PodView) -> str:
+    evicted = f"evicted {pod.evictions} time{'s' * (pod.evictions != 1)}" if pod.evictions else ""
+    return "; ".join(filter(None, (pod.reason, pod.message or evicted)))
 
 
 def _place(pod: PodView) -> str:

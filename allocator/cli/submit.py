@@ -44,7 +44,8 @@ def submit(
     manifests = read_files(files)
 
     async def work(client: Client) -> None:
-        manifests.prepare_submission(await client.call(GetPolicies()), gang)
+        nodes = [view.spec for view in await client.agents()] if manifests.daemon_sets else []
+        manifests.prepare_submission(await client.call(GetPolicies()), gang, nodes)
         warn(*manifests.warnings)
         await _submit(client, manifests, role, policy, wait, json)
 
@@ -54,7 +55,7 @@ def submit(
 async def _submit(
     client: Client, manifests: Manifests, role: str, policy: str, wait: float | None, as_json: bool
 ) -> None:
-    ids = await submit_pods(client, manifests.pods, role, policy, manifests.storage)
+    ids = await submit_pods(client, manifests.pods, role, policy, manifests.storage, manifests.objects)
     if wait:
         with trio.move_on_after(wait):
             await wait_for_pods(client, ids, "bound")

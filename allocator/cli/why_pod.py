@@ -2,16 +2,16 @@
 
 from apportion.agents import Client
 from apportion.agents.client.pods import why_pod
-from apportion.allocator.cli.output import print_json, print_table
+from apportion.allocator.cli.output import print_json, print_table, span
 from apportion.proto.errors import printable
 from apportion.proto.messages.pods import NodeScores, PodExplanation
 
 
 async def explain_pod(client: Client, name: str, as_json: bool) -> None:
-    print_explanation(await why_pod(client, name), as_json)
+    print_explanation(await why_pod(client, name), as_json, (await client.clock()).now)
 
 
-def print_explanation(found: PodExplanation, as_json: bool) -> None:
+def print_explanation(found: PodExplanation, as_json: bool, now: float | None = None) -> None:
     if as_json:
         print_json(found)
         return
@@ -19,6 +19,12 @@ def print_explanation(found: PodExplanation, as_json: bool) -> None:
     print(printable(f"Pod {found.id}: {found.state}{where}, under the policy {found.policy}"))
     if found.state == "pending" or not found.nodes:
         print(printable(found.message))
+    if own := found.nomination:
+        start = own.expected_start
+        soon = (
+            "" if start is None or now is None else f"; it should start within {span(max(0.0, start - now))}"
+        )
+        print(printable(own.text + soon))
     if found.nodes:
         print()
         _print_nodes(found)

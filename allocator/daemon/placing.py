@@ -2,16 +2,15 @@
 
 import inspect
 from collections.abc import Callable
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import trio
 
 from apportion.allocator.daemon.predicates.trying import NodeTrier, Predicate
 from apportion.allocator.daemon.settings import Settings
-from apportion.allocator.master.pods.desk import PodOptions
 from apportion.allocator.master.pods.placer import Placer
-from apportion.allocator.master.pods.vetting import Finding, Job
+from apportion.allocator.master.pods.predicates import Finding, Job
+from apportion.allocator.master.pods.service import PodOptions
 from apportion.allocator.plugins import load, load_policy
 from apportion.proto.errors import Refusal, quote
 
@@ -32,11 +31,11 @@ class Placing:
         if settings.extender is not None:
             from apportion.allocator.daemon.predicates import extender
 
-            self._extender = extender.Extender(settings.extender)
+            self._extender = extender.Extender(settings.extender, settings.extender_ca)
             predicates.append(self._extender)
         self._trier = NodeTrier(predicates, settings.try_nodes_concurrency, settings.predicate_timeout)
         self._limiter = trio.CapacityLimiter(_JOBS_AT_ONCE)
-        self.options = PodOptions(make_placer, settings.allocation_interval, slow_predicates=bool(predicates))
+        self.options = PodOptions(make_placer, bool(predicates), settings.preemption)
 
     async def work(self, job: Job) -> list[Finding]:
         async with self._limiter:
@@ -48,7 +47,6 @@ class Placing:
 
 
 def _placer_factory(policy: Any) -> Callable[[], Placer]:
-    @cache
     def make_placer() -> Placer:
         from apportion.allocator import placement
 

@@ -67,9 +67,14 @@ class KillPods(Command[int], frozen=True):
 
 
 class DeleteStorage(Command[None], frozen=True):
+    """Also for what came in `objects`. A claim, a service or a budget is `namespace/name`."""
+
     classes: tuple[str, ...] = ()
     volumes: tuple[str, ...] = ()
     claims: tuple[str, ...] = ()
+    namespaces: tuple[str, ...] = ()
+    services: tuple[str, ...] = ()
+    budgets: tuple[str, ...] = ()
 
 
 class GetStorage(Query[Storage], frozen=True):

@@ -3,6 +3,7 @@
 from apportion.agents.client.pods import list_pods, submit_pods
 from apportion.proto import Resources
 from apportion.proto.messages.pods import Pod
+from apportion.proto.messages.queries import Audit
 
 
 def pod(name, resources="cpus:1", **fields):
@@ -22,5 +23,5 @@ async def nodes(client):
     return {view.id.removeprefix("default/"): view.node for view in await list_pods(client)}
 
 
-def audit(cluster):
-    cluster.daemon.entrance.actor.master.cluster.allocator.audit()
+async def audit(cluster):
+    await cluster.client.call(Audit())

@@ -11,9 +11,11 @@ from starlette.routing import Route
 
 from apportion.allocator.daemon.http.bodies import JSON, read_body
 from apportion.allocator.daemon.http.sessions import open_session
+from apportion.allocator.daemon.session import Session
 from apportion.proto.codec import to_json
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.kube import read_manifests
+from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.messages.base import Command, Spec
 from apportion.proto.messages.pods import (
     CountPods,
@@ -25,10 +27,11 @@ from apportion.proto.messages.pods import (
     SubmitPods,
     WhyPod,
 )
+from apportion.proto.messages.queries import GetAgents
 
 _T = TypeVar("_T")
 _MANIFEST_TYPES = (JSON, "application/yaml", "application/x-yaml", "text/yaml")
-_LISTS = ("ids", "classes", "volumes", "claims")
+_LISTS = ("ids", "classes", "volumes", "claims", "workloads", "namespaces", "services", "budgets")
 
 
 class _Submission(Spec, frozen=True):
@@ -47,11 +50,19 @@ async def _submit(request: Request) -> Response:
         except UnicodeDecodeError:
             raise Refusal("the body is not UTF-8 text") from None
         manifests = await trio.to_thread.run_sync(read_manifests, text, "the body", abandon_on_cancel=True)
-        manifests.prepare_submission(await session.call(GetPolicies()), options.gang)
-        command = SubmitPods(manifests.pods, options.role, options.policy, manifests.storage or None)
-        count = await session.call(command)
+        nodes = await _nodes(session) if manifests.daemon_sets else []
+        manifests.prepare_submission(await session.call(GetPolicies()), options.gang, nodes)
+        extras = manifests.storage or None, manifests.objects or None
+        count = await session.call(SubmitPods(manifests.pods, options.role, options.policy, *extras))
     ids = [pod_id for pod in manifests.pods for pod_id in pod.ids()]
     return _json({"submitted": count, "ids": ids, "warnings": manifests.warnings}, 201)
+
+
+async def _nodes(session: Session) -> list[AgentSpec]:
+    nodes: list[AgentSpec] = []
+    while page := await session.call(GetAgents(nodes[-1].id if nodes else "")):
+        nodes += [view.spec for view in page]
+    return nodes
 
 
 async def _collection(request: Request) -> Response:

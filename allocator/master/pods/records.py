@@ -1,22 +1,22 @@
 """What the master knows about each pod, and how that is stored."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any, Literal
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
-from apportion.allocator.master.pods.placer import Binding, Shape
+from apportion.allocator.core.sharing.protocols import Binding, Shape
+from apportion.allocator.core.sharing.queues import Unit
+from apportion.allocator.master.access import Peer
 from apportion.allocator.master.records import Task
 from apportion.allocator.master.stored import Record
-from apportion.allocator.master.timers import Timer
-from apportion.proto.durations import to_seconds
-from apportion.proto.messages.pods import Claim, Pod, PodState, PodView
-
-if TYPE_CHECKING:
-    from apportion.allocator.master.pods.queues import Line
+from apportion.proto.messages.pods import Pod, PodState
+from apportion.proto.messages.tasks import GangMember
+from apportion.proto.timers import Timer
 
 ENDED = frozenset(("finished", "failed", "killed", "lost"))
+Stop = Literal["", "killed", "preempted", "max_runtime"]
+"""Why a pod has been told to stop."""
 
 
 class StoredTemplate(Record, frozen=True):
@@ -28,11 +28,11 @@ class StoredTemplate(Record, frozen=True):
     policy: str
     submitted_at: int
     submission: int
-    """The same for all that came together."""
+    """The same for all that came together. While `pod-submission/` has it, they are not all stored yet."""
 
 
 class StoredPod(Record, frozen=True):
-    """Under `pod/SERIAL`."""
+    """Under `pod/SERIAL`. The fields after `name` are those of a `PodRecord`."""
 
     template: int
     name: str
@@ -44,84 +44,106 @@ class StoredPod(Record, frozen=True):
     ended_at: int | None = None
     deleting: bool = False
     message: str = ""
+    run: str = ""
+    stop: Stop = ""
+    evictions: int = 0
+    exit_code: int | None = None
+    signal: int | None = None
+    member: GangMember | None = None
 
 
-class StoredClaim(Record, frozen=True):
-    """Under `claim/NAMESPACE/NAME`. Classes and volumes go as they are, under `class` and `volume`."""
-
-    claim: Claim
-    principal: str = ""
-
-
-@dataclass(slots=True, eq=False)
-class Template:
+class Template(Struct, eq=False):
     """What replicas share."""
 
     serial: int
+    stored: StoredTemplate
     spec: Pod
     role: str
-    principal: str
-    policy: str
-    submitted_at: int
-    submission: int
     shape: Shape
     counts: dict[str, int]
     """By state, for all pods of its principal and role."""
+    mirror: Peer | None = None
+    """The bridge, for a pod of an external cluster."""
     pods: int = 0
 
 
-@dataclass(slots=True, eq=False)
-class Verdicts:
-    """What slow predicates have said about one pod."""
+class PodRecord(Struct, eq=False):
+    """One pod."""
 
-    approved: set[str]
-    vetoes: Mapping[str, str]
-    """Reasons by node. Pods may share one mapping, so it is replaced and never changed."""
-    stamp: int = 0
-    failures: int = 0
-    retry: Timer | None = None
-
-
-@dataclass(slots=True, eq=False)
-class PodRecord:
     serial: int
     id: str
     template: Template
     state: PodState = "pending"
-    line: "Line | None" = None
-    verdicts: Verdicts | None = None
-    binding: Binding | None = None
-    task: Task | None = None
     node: str | None = None
     gpus: tuple[int, ...] = ()
     bound_at: int | None = None
     running_at: int | None = None
     ended_at: int | None = None
     deleting: bool = False
+    """It is forgotten once it has ended."""
     message: str = ""
+    run: str = ""
+    stop: Stop = ""
+    evictions: int = 0
+    exit_code: int | None = None
+    signal: int | None = None
+    member: GangMember | None = None
+    # The rest is not stored.
+    unit: Unit | None = None
+    gang: "Gang | None" = None
+    binding: Binding | None = None
+    task: Task | None = None
+    ends_at: int | None = None
+    """When it will have gone at the latest, if that is known."""
+    timer: Timer | None = None
+    answers: Any = None
+    """What slow predicates have said about it."""
+    revision: int = 0
+    """Of a mirrored pod."""
 
     @property
     def name(self) -> str:
         return self.id.partition("/")[2]
 
+    @property
+    def role(self) -> str:
+        return self.template.role
+
+    @property
+    def priority(self) -> int:
+        return self.template.spec.priority
+
+    @property
+    def leaving(self) -> bool:
+        return bool(self.stop)
+
     def spec(self) -> Pod:
         return replace(self.template.spec, name=self.name, replicas=None)
 
     def stored(self) -> StoredPod:
-        times = self.bound_at, self.running_at, self.ended_at
-        where = self.node, self.gpus
-        return StoredPod(
-            self.template.serial, self.name, self.state, *where, *times, self.deleting, self.message
-        )
-
-    def view(self) -> PodView:
-        template, spec = self.template, self.template.spec
-        return PodView(
-            self.serial, self.id, template.role, self.state, spec.resources, spec.priority, template.policy,
-            spec.gang, self.node, self.gpus, to_seconds(template.submitted_at), _seconds(self.bound_at),
-            _seconds(self.running_at), _seconds(self.ended_at), self.message,
-        )  # fmt: skip
+        return StoredPod(self.template.serial, self.name, *astuple(self)[_STORED])
 
 
-def _seconds(nanos: int | None) -> float | None:
-    return None if nanos is None else to_seconds(nanos)
+_STORED = slice(3, len(StoredPod.__struct_fields__) + 1)
+
+
+def restored(serial: int, stored: StoredPod, template: Template) -> PodRecord:
+    return PodRecord(serial, f"{template.spec.namespace}/{stored.name}", template, *astuple(stored)[2:])
+
+
+class Gang(Struct, eq=False):
+    """Pods that start together, or at least `minimum` of them."""
+
+    key: str
+    first: Template
+    """Of its first member, with which the others agree."""
+    waiting: dict[PodRecord, None] = {}
+    placed: dict[PodRecord, None] = {}
+    ended: int = 0
+    """The members that have run and ended. They still count towards the minimum."""
+
+
+class StoredGang(Record, frozen=True):
+    """Under `pod-gang/KEY`, once a member of a gang with a minimum has ended."""
+
+    ended: int

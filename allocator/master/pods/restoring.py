@@ -4,107 +4,108 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from apportion.allocator.master.pods.pods import Pods
 from apportion.allocator.master.pods.records import (
     ENDED,
     PodRecord,
-    StoredClaim,
+    StoredGang,
     StoredPod,
     StoredTemplate,
     Template,
+    restored,
 )
-from apportion.allocator.master.pods.submitting import enrol, into_units
+from apportion.allocator.master.pods.running import Pods
 from apportion.allocator.master.records import Agent
-from apportion.allocator.master.stored import Stored
+from apportion.allocator.master.stored import Record, Stored
+from apportion.proto.durations import to_seconds
 from apportion.proto.errors import Refusal
 from apportion.proto.kube.checks import check_pod
 from apportion.proto.messages.agents import AgentTask
-from apportion.proto.messages.pods import Pod, Storage, StorageClass, Volume
-from apportion.proto.messages.tasks import UNDERWAY
+from apportion.proto.messages.pods import Pod
+from apportion.proto.messages.tasks import TaskState
+
+TABLES = "pod", "pod-submission", "pod-object", "class", "volume", "claim"
 
 
 def restore(pods: Pods, stored: Stored) -> None:
-    _restore_storage(pods, stored)
+    pods.objects.restore(stored)
     templates = {
-        int(serial): _template(pods, int(serial), each)
-        for serial, each in stored.table("pod-template", StoredTemplate)
+        int(key): _template(pods, int(key), each)
+        for key, each in stored.table("pod-template", StoredTemplate)
     }
-    records = sorted((int(serial), each) for serial, each in stored.table("pod", StoredPod))
-    pending: dict[str, list[PodRecord]] = {}
-    for serial, record in records:
+    records: list[PodRecord] = []
+    for serial, record in sorted((int(key), each) for key, each in stored.table("pod", StoredPod)):
         if record.template not in templates:
             raise Refusal(f"the stored state is damaged: pod {serial} has no template", "unavailable")
-        pod = _pod(serial, record, templates[record.template])
-        pods.roster.add(pod)
-        if pod.state == "pending":
-            pending.setdefault(pod.template.role, []).append(pod)
+        records.append(restored(serial, record, templates[record.template]))
+    for pod in sorted(records, key=lambda pod: pod.ended_at or 0):
+        pods.registry.add(pod)
+    pods.registry.serials = count(records[-1].serial + 1 if records else 1)
+    unfinished = {int(key) for key, _ in stored.table("pod-submission", Record)}
+    for pod in records:
+        if pod.template.stored.submission in unfinished:
+            pods.registry.forget(pod)
+        elif pod.state == "pending":
+            pods.waiting.add([pod])
+        elif pod.state not in ENDED and pod.node in pods.cluster.agents:
+            _rebind(pods, pod, "running" if pod.state == "running" else "staging", pod.run or None)
         elif pod.state not in ENDED:
-            _rebind(pods, pod)
+            pods.registry.end(pod, "lost", "its agent is not known any more")
+    for submission in unfinished:
+        pods.cluster.store(f"pod-submission/{submission}", None)
     for template in templates.values():
         pods.placer.submitted(template.shape, template.pods)
-    for role, waiting in pending.items():
-        pods.enqueue(into_units(waiting), role)
-    pods.roster.serials = count(records[-1][0] + 1 if records else 1)
+    for key, gang in stored.table("pod-gang", StoredGang):
+        if key in pods.waiting.gangs:
+            pods.waiting.gangs[key].ended = gang.ended
 
 
-def adopt(pods: Pods, agent: Agent, brought: AgentTask) -> bool:
-    """A daemon that stores nothing takes an agent's word. It learns the pod's resources and labels only."""
-    task = brought.task
+def save_all(pods: Pods) -> None:
+    for pod in pods.registry.by_id.values():
+        pods.registry.save(pod, with_template=True)
+    for gang in pods.waiting.gangs.values():
+        pods.waiting.save(gang)
+    pods.objects.save(everything=True)
+
+
+def adopt(pods: Pods, agent: Agent, brought: AgentTask, run: str, owner: str) -> bool:
+    """A daemon that stores nothing takes an agent's word. It learns only what the pod's task says."""
+    task, registry, now = brought.task, pods.registry, pods.cluster.now
     namespace, _, name = task.task_id.partition("/")
-    if pods.cluster.durable or brought.state not in UNDERWAY or task.task_id in pods.roster.by_id:
-        return False
-    spec = Pod(name, task.resources, namespace, task.labels or {}, command=task.command)
+    spec = Pod(
+        name, task.resources, namespace, task.labels or {}, command=task.command, argv=task.argv,
+        env=task.env or {}, workdir=task.workdir,
+    )  # fmt: skip
     try:
         check_pod(spec)
         shape = pods.placer.shape(spec)
     except Refusal:
         return False
-    now = pods.cluster.now
-    stored = StoredTemplate(spec, brought.role, agent.principal, pods.placer.policy, now, 0)
-    (pod,) = enrol(pods, stored, shape, [spec.id])
-    pods.catch_up()
-    pods.attach(pod, pods.placer.bind(shape, agent.id), brought.state)
-    pods.charge(pod)
+    stored = StoredTemplate(spec, brought.role, owner or agent.principal, pods.placer.policy, now, 0)
+    template = registry.template(next(registry.serials), stored, shape)
     running = brought.state in ("running", "killing")
-    pod.bound_at, pod.running_at = now, now if running else None
-    pods.roster.change(pod, "running" if running else "bound")
+    pod = PodRecord(next(registry.serials), spec.id, template, "pending", agent.id, task.gpus, now)
+    pod.running_at = now if running else None
+    registry.add(pod)
+    pods.placer.submitted(shape, 1)
+    pods.scheduler.nodes.sync()
+    _rebind(pods, pod, brought.state, run or None)
+    registry.change(pod, "running" if running else "bound")
     return True
-
-
-def _restore_storage(pods: Pods, stored: Stored) -> None:
-    claims = [each for _, each in stored.table("claim", StoredClaim)]
-    storage = Storage(
-        tuple(each for _, each in stored.table("class", StorageClass)),
-        tuple(each for _, each in stored.table("volume", Volume)),
-        tuple(each.claim for each in claims),
-    )
-    if storage:
-        pods.claim_owners = {each.claim.id: each.principal for each in claims}
-        pods.placer.add_storage(storage)
-        pods.placer.volumes.changed = {}
 
 
 def _template(pods: Pods, serial: int, stored: StoredTemplate) -> Template:
     # The daemon may have been started without a policy of the user's own that it had before.
     policy = stored.policy if stored.policy in pods.placer.policies else pods.placer.policy
-    spec = replace(stored.spec, policy="")
-    return pods.roster.template(serial, replace(stored, policy=policy), pods.placer.shape(spec, policy))
+    shape = pods.placer.shape(replace(stored.spec, policy=""), policy)
+    return pods.registry.template(serial, replace(stored, policy=policy), shape)
 
 
-def _pod(serial: int, record: StoredPod, template: Template) -> PodRecord:
-    pod = PodRecord(serial, f"{template.spec.namespace}/{record.name}", template, record.state)
-    pod.node, pod.gpus, pod.deleting, pod.message = record.node, record.gpus, record.deleting, record.message
-    pod.bound_at, pod.running_at, pod.ended_at = record.bound_at, record.running_at, record.ended_at
-    return pod
-
-
-def _rebind(pods: Pods, pod: PodRecord) -> None:
-    if pod.node is None or pod.node not in pods.cluster.agents:
-        pods.roster.end(pod, "lost", "its agent is not known any more")
-        return
-    binding = pods.placer.bind(pod.template.shape, pod.node, pod.gpus)
-    pods.attach(pod, binding, "running" if pod.state == "running" else "staging")
-    pods.charge(pod)
-    if pod.deleting and pod.task:
-        pod.task.kill_reason = ""
-        pods.placer.terminate(binding)
+def _rebind(pods: Pods, pod: PodRecord, state: TaskState, run: str | None) -> None:
+    stop, pod.stop = pod.stop or "killed" * pod.deleting, ""
+    started = to_seconds(pod.bound_at or 0)
+    pods.occupy(pod, pods.placer.bind(pod.template.shape, pod.node or "", pod.gpus or None, started=started))
+    pods.track(pod, state, run)
+    if pod.template.spec.gang:
+        pods.waiting.add([pod])
+    if stop:
+        pods.stop(pod, stop)

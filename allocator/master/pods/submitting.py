@@ -1,161 +1,146 @@
-"""Pods coming in, and being deleted."""
+"""Pods coming in. A large submission is taken in slices, and still whole or not at all."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from itertools import islice
 
-from apportion.allocator.master import tasks
+from apportion.allocator.core.sharing.protocols import Shape
 from apportion.allocator.master.access import Peer, Principal
-from apportion.allocator.master.pods import storage
-from apportion.allocator.master.pods.placer import Shape
-from apportion.allocator.master.pods.pods import Pods
-from apportion.allocator.master.pods.queues import Unit
 from apportion.allocator.master.pods.records import ENDED, PodRecord, StoredTemplate
-from apportion.allocator.master.pods.roster import may_see
+from apportion.allocator.master.pods.registry import check_user
+from apportion.allocator.master.pods.running import Pods
+from apportion.allocator.master.pods.waiting import gang_key
+from apportion.allocator.master.slices import CHUNK, Slices, chunks
+from apportion.allocator.master.stored import Record
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.kube.checks import check_pod
-from apportion.proto.messages.pods import DeletePods, Pod, SubmitPods, full_id
-from apportion.proto.names import check_role, is_within
+from apportion.proto.messages.pods import ClusterObjects, Pod, Storage, SubmitPods
+from apportion.proto.names import check_role
+
+_SPECS_AT_ONCE = 100
 
 
-def submit(pods: Pods, peer: Peer, command: SubmitPods) -> int:
-    principal, role = peer.principal, command.role
-    check_role(role)
-    if command.pods or not command.storage:
-        principal.check_part("framework")
-        principal.check_roles([role])
-    shapes = [_checked_shape(pods, principal, pod, command.policy) for pod in command.pods]
-    total = sum(1 if pod.replicas is None else pod.replicas for pod in command.pods)
-    if total and pods.roster.pending() + total > limits.PENDING_PODS:
-        raise Refusal(f"{total} more pods would pass the limit of {limits.PENDING_PODS} pending", "limit")
-    ids = [pod.ids() for pod in command.pods]
-    replaced = _check_ids(pods, principal, ids, total)
-    if command.storage:
-        storage.add(pods, principal, command.storage)
+class Submissions:
+    def __init__(self, pods: Pods) -> None:
+        self._pods = pods
+        self._claimed: list[dict[str, None]] = []
+        """The ids of the submissions that are under way."""
 
-    for pod in replaced:
-        pods.roster.forget(pod)
-    policy, submission = command.policy or pods.placer.policy, next(pods.roster.serials)
-    records: list[PodRecord] = []
-    for spec, shape, own_ids in zip(command.pods, shapes, ids, strict=True):
-        stored = StoredTemplate(
-            spec, role, principal.name, spec.policy or policy, pods.cluster.now, submission
-        )
-        if own_ids:
-            records += enrol(pods, stored, shape, own_ids)
-    if records:
-        pods.enqueue(into_units(records), role)
-        pods.cluster.allocator.trigger()
-        pods.newly_submitted = True
-    return total
+    def claims(self, pod_id: str) -> bool:
+        return any(pod_id in ids for ids in self._claimed)
 
+    def submit(self, peer: Peer, command: SubmitPods) -> Slices[int]:
+        pods, principal = self._pods, peer.principal
+        check_role(command.role)
+        check_user(principal)
+        if command.pods or not (command.storage or command.objects):
+            principal.check_part("framework")
+            principal.check_roles([command.role])
+        shapes: list[Shape] = []
+        for specs in chunks(command.pods, _SPECS_AT_ONCE):
+            shapes += [self._checked_shape(principal, spec, command.policy) for spec in specs]
+            yield
+        total = sum(1 if spec.replicas is None else spec.replicas for spec in command.pods)
+        if total and pods.registry.pending() + sum(map(len, self._claimed)) + total > limits.PENDING_PODS:
+            raise Refusal(f"{total} more pods would pass the limit of {limits.PENDING_PODS} pending", "limit")
+        self._claimed.append(ids := {})
+        try:
+            yield from self._claim_ids(principal, command.pods, ids)
+            self._check_gangs(principal, command)
+            if command.storage or command.objects:
+                pods.objects.add(principal, command.storage or Storage(), command.objects or ClusterObjects())
+                pods.scheduler.notice()
+            batches = yield from self._record(principal, command, shapes, iter(ids))
+        finally:
+            self._claimed = [each for each in self._claimed if each is not ids]
+        yield from self._queue(batches)
+        return total
 
-def enrol(pods: Pods, stored: StoredTemplate, shape: Shape, ids: list[str]) -> list[PodRecord]:
-    roster = pods.roster
-    template = roster.template(next(roster.serials), stored, shape)
-    if pods.cluster.durable:
-        pods.cluster.store(f"pod-template/{template.serial}", stored)
-    pods.placer.submitted(shape, len(ids))
-    records = [PodRecord(next(roster.serials), pod_id, template) for pod_id in ids]
-    for pod in records:
-        roster.add(pod)
-        roster.save(pod)
-    return records
+    def _checked_shape(self, principal: Principal, spec: Pod, policy: str) -> Shape:
+        try:
+            check_pod(spec)
+            if spec.external:
+                raise Refusal("only a bridge gives external pods")
+            if spec.claims and (problem := self._pods.objects.trespass(principal.name, spec)):
+                raise Refusal(problem, "forbidden")
+            return self._pods.placer.shape(spec, policy)
+        except Refusal as refusal:
+            code = "invalid" if refusal.code == "unknown" else refusal.code
+            raise Refusal(f"pod {quote(spec.id)}: {refusal}", code) from None
 
+    def _claim_ids(self, principal: Principal, specs: list[Pod], ids: dict[str, None]) -> Slices[None]:
+        """The name of a pod that has ended may be taken over."""
+        known = self._pods.registry.by_id
+        for pod_id in (each for spec in specs for each in spec.ids()):
+            if pod_id in ids:
+                raise Refusal(f"pod {quote(pod_id)} is given twice")
+            if pod := known.get(pod_id):
+                principal.check_owns(pod.template.stored.principal, f"pod {quote(pod_id)}")
+                if pod.state not in ENDED:
+                    state = "still being deleted" if pod.deleting else pod.state
+                    raise Refusal(f"pod {quote(pod_id)} already exists, and is {state}", "conflict")
+            if len(self._claimed) > 1 and self.claims(pod_id):
+                raise Refusal(f"pod {quote(pod_id)} is being submitted already", "conflict")
+            ids[pod_id] = None
+            if not len(ids) % CHUNK:
+                yield
 
-def into_units(records: Iterable[PodRecord]) -> list[Unit]:
-    units: list[Unit] = []
-    gangs: dict[tuple[int, str], list[PodRecord]] = {}
-    for pod in records:
-        spec = pod.template.spec
-        if spec.gang:
-            gangs.setdefault((pod.template.submission, spec.gang), []).append(pod)
-        else:
-            units.append((pod,))
-    if gangs:
-        units = sorted([*units, *map(tuple, gangs.values())], key=lambda unit: unit[0].serial)
-    return units
+    def _check_gangs(self, principal: Principal, command: SubmitPods) -> None:
+        firsts: dict[tuple[str, str], Pod] = {}
+        for spec in command.pods:
+            if not spec.gang:
+                continue
+            first, name = firsts.setdefault((spec.namespace, spec.gang), spec), quote(spec.gang)
+            if first is spec and spec.gang_min and (gang := self._pods.waiting.gangs.get(gang_key(spec, 0))):
+                if (gang.first.stored.principal, gang.first.role) != (principal.name, command.role):
+                    raise Refusal(f"gang {name} belongs to another principal or role", "conflict")
+                first = gang.first.spec
+            if (first.gang_min, first.gang_topology) != (spec.gang_min, spec.gang_topology):
+                raise Refusal(
+                    f"pod {quote(spec.id)}: the members of gang {name} differ in gang_min or gang_topology"
+                )
 
+    def _record(
+        self, principal: Principal, command: SubmitPods, shapes: list[Shape], ids: Iterator[str]
+    ) -> Slices[list[list[PodRecord]]]:
+        """Returns the pods in batches of one template each."""
+        cluster, registry, placer = self._pods.cluster, self._pods.registry, self._pods.placer
+        submission, now, batches, unbroken = next(registry.serials), cluster.now, [], 0
+        marker = f"pod-submission/{submission}"
+        for spec, shape in zip(command.pods, shapes, strict=True):
+            policy, count = spec.policy or command.policy or placer.policy, spec.replicas
+            stored = StoredTemplate(spec, command.role, principal.name, policy, now, submission)
+            for some in chunks(range(1 if count is None else count)):
+                own = list(islice(ids, len(some)))
+                for ended in filter(None, map(registry.by_id.get, own)):
+                    registry.forget(ended)
+                template = registry.template(next(registry.serials), stored, shape)
+                batches.append([PodRecord(next(registry.serials), pod_id, template) for pod_id in own])
+                for pod in batches[-1]:
+                    registry.add(pod)
+                    registry.save(pod, with_template=template.pods == 1)
+                placer.submitted(shape, len(own))
+                if (unbroken := unbroken + len(own) + 3) > CHUNK:
+                    cluster.store(marker, Record())
+                    unbroken = 0
+                    yield
+        if sum(map(len, batches)) + 3 * len(batches) > CHUNK:
+            cluster.store(marker, None)
+        return batches
 
-def delete(pods: Pods, peer: Peer, command: DeletePods) -> int:
-    principal = peer.principal
-    if "operator" not in principal.may:
-        principal.check_part("framework")
-    if command.all == bool(command.ids):
-        raise Refusal("give either the ids of the pods to delete, or `all`")
-    if not command.all and (command.role or command.namespace):
-        raise Refusal("`role` and `namespace` go with `all`")
-    if command.all:
-        doomed = [pod for pod in pods.roster.by_serial.values() if _among(pod, principal, command)]
-    else:
-        doomed = [find(pods, principal, pod_id) for pod_id in dict.fromkeys(map(full_id, command.ids))]
-    for pod in doomed:
-        if pod.id in pods.roster.by_id:
-            _delete(pods, pod)
-    return len(doomed)
-
-
-def find(pods: Pods, principal: Principal, pod_id: str) -> PodRecord:
-    pod = pods.roster.by_id.get(pod_id)
-    if pod is None:
-        raise Refusal(f"there is no pod {quote(pod_id)}", "unknown")
-    if not may_see(principal, pod.template.principal, pod.template.role):
-        raise Refusal(f"pod {quote(pod_id)} belongs to another principal", "forbidden")
-    return pod
-
-
-def _checked_shape(pods: Pods, principal: Principal, pod: Pod, policy: str) -> Shape:
-    try:
-        check_pod(pod)
-        if pod.claims and (problem := storage.trespass(pods, principal.name, pod)):
-            raise Refusal(problem, "forbidden")
-        return pods.placer.shape(pod, policy)
-    except Refusal as refusal:
-        code = "invalid" if refusal.code == "unknown" else refusal.code
-        raise Refusal(f"pod {quote(pod.id)}: {refusal}", code) from None
-
-
-def _check_ids(pods: Pods, principal: Principal, ids: list[list[str]], total: int) -> list[PodRecord]:
-    """Returns the pods that have ended and whose names are taken over."""
-    flat = [pod_id for some in ids for pod_id in some]
-    if len(set(flat)) < total:
-        ordered = sorted(flat)
-        twice = next(pod_id for index, pod_id in enumerate(ordered) if ordered[index + 1] == pod_id)
-        raise Refusal(f"pod {quote(twice)} is given twice")
-    known = pods.roster.by_id
-    replaced = [known[pod_id] for pod_id in flat if pod_id in known]
-    for pod in replaced:
-        principal.check_owns(pod.template.principal, f"pod {quote(pod.id)}")
-        if pod.state not in ENDED:
-            state = "still being deleted" if pod.deleting else pod.state
-            raise Refusal(f"pod {quote(pod.id)} already exists, and is {state}", "conflict")
-    return replaced
-
-
-def _among(pod: PodRecord, principal: Principal, command: DeletePods) -> bool:
-    template = pod.template
-    return (
-        principal.owns(template.principal)
-        and may_see(principal, template.principal, template.role)
-        and (not command.role or is_within(template.role, command.role))
-        and command.namespace in ("", template.spec.namespace)
-    )
-
-
-def _delete(pods: Pods, pod: PodRecord) -> None:
-    if pod.state in ENDED:
-        pods.roster.forget(pod)
-        return
-    if pod.task is not None:
-        pod.deleting = True
-        pods.placer.terminate(pod.binding)
-        pods.roster.save(pod)
-        tasks.stop(pods.cluster, pod.task)
-        return
-    queue, line = pods.queues[pod.template.role], pod.line
-    assert line is not None
-    unit = line.units.get(pod.serial) or line.first()
-    queue.remove(line, unit)
-    pods.stirred[queue] = None
-    pod.deleting = True
-    for member in unit:
-        pods.roster.end(member, "killed", "" if member is pod else f"{pod.id}, of its gang, was deleted")
+    def _queue(self, batches: list[list[PodRecord]]) -> Slices[None]:
+        """The most urgent first, as a pass may come between two slices, and each gang within one slice."""
+        together: dict[object, list[list[PodRecord]]] = {}
+        for batch in sorted(batches, key=lambda batch: -batch[0].priority):
+            spec = batch[0].template.spec
+            together.setdefault((spec.namespace, spec.gang) if spec.gang else batch[0], []).append(batch)
+        unbroken = 0
+        for some in together.values():
+            for batch in some:
+                if waiting := [pod for pod in batch if pod.state == "pending"]:
+                    self._pods.waiting.add(waiting)
+                unbroken += len(batch) + 3
+            if unbroken > CHUNK:
+                unbroken = 0
+                self._pods.waiting.queue_gangs()
+                yield

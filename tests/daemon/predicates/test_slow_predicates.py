@@ -175,17 +175,24 @@ def extender(answer):
             server.shutdown()
 
 
-@pytest.mark.parametrize("by_name", [True, False])
-async def test_an_extender_filters_nodes(by_name):
+@pytest.mark.parametrize("style", ["names", "nodes", "echoes names", "echoes nodes"])
+async def test_an_extender_filters_nodes(style):
     requests = []
 
     def answer(request):
         requests.append(request)
-        if request["NodeNames"] == ["n0"]:
+        assert (request["Nodes"] is None) != (request["NodeNames"] is None)
+        items = (request["Nodes"] or {}).get("items", [])
+        names = [name for name in request["NodeNames"] or [] if name == "n2"]
+        passed = {"items": [item for item in items if item["metadata"]["name"] == "n2"]}
+        if "n0" in json.dumps(request["NodeNames"] if style == "names" else request):
             return 200, {"FailedNodes": {"n0": "no licence"}, "NodeNames": None, "Error": ""}
-        if request["NodeNames"] == ["n1"]:
-            return 200, {"nodenames": []}
-        return 200, {"NodeNames": request["NodeNames"]} if by_name else {"nodes": request["Nodes"]}
+        return 200, {
+            "names": {"nodenames": names},
+            "nodes": {"nodes": passed},
+            "echoes names": {"Nodes": passed, "NodeNames": request["NodeNames"]},
+            "echoes nodes": {"Nodes": passed, "NodeNames": [item["metadata"]["name"] for item in items]},
+        }[style]
 
     with extender(answer) as url:
         async with paused_cluster(extender=url, predicate_timeout=60) as cluster:
@@ -196,6 +203,17 @@ async def test_an_extender_filters_nodes(by_name):
     sent = requests[0]["Pod"]
     assert (sent["metadata"]["name"], sent["metadata"]["annotations"]) == ("p-0", {"k": "v"})
     assert sent["spec"]["containers"][0]["resources"]["requests"] == {"cpu": "2500m", "memory": "1048576"}
+
+
+async def test_an_extender_that_cannot_be_reached_is_named_with_the_cause():
+    with extender(lambda request: (200, {})) as url:
+        pass
+    async with paused_cluster(extender=url, predicate_timeout=60) as cluster:
+        await cluster.register(NODES[:1])
+        await submit(cluster, pod("p"))
+        message = (await why_pod(cluster.client, "p")).message
+    assert f"cannot reach {url.split('/')[2]}" in message
+    assert "refused" in message
 
 
 @pytest.mark.parametrize(

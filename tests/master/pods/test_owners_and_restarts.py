@@ -1,6 +1,7 @@
 from contextlib import asynccontextmanager
 
 import pytest
+from msgspec.structs import replace
 
 from apportion.agents import Client
 from apportion.agents.client.pods import delete_pods, list_pods, submit_pods, why_pod
@@ -31,6 +32,7 @@ from apportion.proto.messages.pods import (
     Volume,
     WatchPods,
 )
+from apportion.proto.messages.queries import Audit
 from apportion.proto.messages.tasks import TaskSpec
 from support.pods import nodes, pod, states
 
@@ -56,7 +58,11 @@ async def started(state):
         for kind in (RunTask, KillTask, ForgetTask):
             client.listen(kind, client.heard.append)
         yield client
-        daemon.entrance.actor.master.cluster.allocator.audit()
+        await client.call(Audit())
+
+
+async def listed(client):
+    return [replace(view, reason="") for view in await list_pods(client)]
 
 
 async def test_pods_bindings_claims_and_endings_outlive_the_daemon(tmp_path):
@@ -74,7 +80,7 @@ async def test_pods_bindings_claims_and_endings_outlive_the_daemon(tmp_path):
             ReportTasks([TaskReport("n", PODS, f"default/{name}", state) for name, state in reports])
         )
         await delete_pods(client, ["doomed"])
-        before, stored = await list_pods(client), await client.call(GetStorage())
+        before, stored = await listed(client), await client.call(GetStorage())
         tasks = {
             each.task.task_id: AgentTask(PODS, "eng", each.task)
             for each in client.heard
@@ -82,7 +88,7 @@ async def test_pods_bindings_claims_and_endings_outlive_the_daemon(tmp_path):
         }
 
     async with started(tmp_path / "db") as client:
-        assert (await list_pods(client), await client.call(GetStorage())) == (before, stored)
+        assert (await listed(client), await client.call(GetStorage())) == (before, stored)
         stray = AgentTask(PODS, "eng", TaskSpec("default/stray", Resources.parse("cpus:1")))
         brought = (tasks["default/held"], tasks["default/doomed"], stray)
         await client.call(RegisterAgents([Registration(NODE, brought, returning=True)]))

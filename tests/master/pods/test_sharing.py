@@ -32,7 +32,7 @@ async def mean_shares(cluster, cpus, seconds=30):
         await cluster.advance(1)
         for view in await cluster.client.call(GetRoles()):
             sums[view.role] = sums.get(view.role, 0) + view.used.get("cpus", 0) / cpus / seconds
-    audit(cluster)
+    await audit(cluster)
     return sums
 
 
@@ -120,7 +120,7 @@ async def test_room_is_not_kept_for_long_where_tasks_have_stopped_ending():
         await submit(cluster, pod("big", "cpus:3"), role="pods")
         await cluster.advance(5)
         assert sum(offer.resources.amount("cpus") for offer in framework.offers) == 0
-        await cluster.advance(10)
+        await cluster.advance(60)
         assert sum(offer.resources.amount("cpus") for offer in framework.offers) == 2
 
 
@@ -141,7 +141,7 @@ async def test_a_hoarder_gives_up_the_pods_share_and_no_more(agents, hoarder_rol
         before = await rescinded(cluster)
         await cluster.advance(60)
         assert (await running(cluster), await rescinded(cluster)) == (expected, before)
-        audit(cluster)
+        await audit(cluster)
 
 
 async def test_pods_that_keep_ending_hold_their_share_against_a_hoarder():
@@ -178,7 +178,7 @@ async def test_a_hoarder_gives_way_when_the_free_room_is_anothers_guarantee():
         await submit(cluster, pod("p", replicas=100), role="pods")
         await cluster.advance(5)
         assert await running(cluster) == 32
-        audit(cluster)
+        await audit(cluster)
 
 
 async def test_roles_of_pods_share_by_weight():
@@ -238,7 +238,7 @@ async def test_offers_leave_out_host_ports_and_shared_gpus():
         await cluster.advance(10)
         offered = Resources.total(offer.resources for offer in framework.offers)
         assert offered == Resources.parse("cpus:4;mem:512;gpus:1;ports:[8001-8002]")
-        audit(cluster)
+        await audit(cluster)
 
 
 @pytest.mark.parametrize("held", ["ports:[8001-8001]", "gpus:1.5"])

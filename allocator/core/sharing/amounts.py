@@ -1,0 +1,43 @@
+"""Arithmetic on amounts by name. An absent name is zero."""
+
+from collections.abc import Iterable, Mapping
+
+from apportion.proto.resources.amounts import Quantities
+
+Amounts = Mapping[str, int]
+
+
+def add_into(sums: Quantities, amounts: Amounts, times: int = 1) -> None:
+    for name, units in amounts.items():
+        if total := sums.get(name, 0) + times * units:
+            sums[name] = total
+        else:
+            sums.pop(name, None)
+
+
+def total(parts: Iterable[Amounts]) -> Quantities:
+    sums: Quantities = {}
+    for amounts in parts:
+        add_into(sums, amounts)
+    return sums
+
+
+def less(amounts: Amounts, taken: Amounts) -> Quantities:
+    """Nothing goes below zero."""
+    return {name: left for name, units in amounts.items() if (left := units - taken.get(name, 0)) > 0}
+
+
+def common(first: Amounts, second: Amounts) -> Quantities:
+    """The smaller of the two, name by name."""
+    return {name: least for name, units in first.items() if (least := min(units, second.get(name, 0))) > 0}
+
+
+def copies(size: Amounts, room: Amounts, most: int) -> int:
+    """How many of `size` fit in `room`, up to `most`."""
+    for name, units in size.items():
+        most = min(most, room.get(name, 0) // units)
+    return max(most, 0)
+
+
+def fits(size: Amounts, room: Amounts) -> bool:
+    return copies(size, room, 1) == 1

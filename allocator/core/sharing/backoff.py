@@ -1,0 +1,44 @@
+"""How long to wait: before searching again, and for a node to drain."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+
+from apportion.allocator.core.sharing.protocols import Work
+
+SECOND = 10**9
+FIRST_PATIENCE = 60 * SECOND
+_FREE_FAILURES = 3
+_LONGEST_BACKOFF = 10 * SECOND
+
+
+@dataclass(slots=True)
+class Backoff:
+    """A costly search that failed is not repeated until something has changed, and ever less often."""
+
+    failures: int = 0
+    changes: int = -1
+    """How many changes there had been at the last failure."""
+    until: int = 0
+
+    def fail(self, changes: int, now: int) -> None:
+        self.failures, self.changes = self.failures + 1, changes
+        if (doublings := self.failures - _FREE_FAILURES) > 0:
+            self.until = now + min(_LONGEST_BACKOFF, SECOND << min(doublings - 1, 8))
+
+    def succeed(self) -> None:
+        self.failures, self.changes, self.until = 0, -1, 0
+
+
+@dataclass(slots=True)
+class Patience:
+    """What lapsed nominations have taught, for an equivalence class or a framework."""
+
+    length: int = FIRST_PATIENCE
+    """How long its next nomination waits for something to end."""
+    avoided: dict[str, frozenset[Hashable]] = field(default_factory=dict)
+    """By node, the work that would not end."""
+
+    def avoids(self, node: str, work: Iterable[Work]) -> bool:
+        if node in self.avoided and not self.avoided[node] <= {each.key for each in work}:
+            del self.avoided[node]
+        return node in self.avoided

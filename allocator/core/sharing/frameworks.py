@@ -1,0 +1,223 @@
+"""Frameworks' nominations, which keep pods off the room that a framework is owed until it can be offered."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from apportion.allocator.core import Allocator, FrameworkDemand
+from apportion.allocator.core.sharing.amounts import Amounts, common, copies, fits, total
+from apportion.allocator.core.sharing.backoff import Backoff, Patience
+from apportion.allocator.core.sharing.nodes import Nodes
+from apportion.allocator.core.sharing.nominating import Nominator
+from apportion.allocator.core.sharing.nominations import Nomination, Nominations, Place
+from apportion.allocator.core.sharing.protocols import Claimant, Host, Placer, Shape
+from apportion.allocator.core.sharing.reclaiming import Reclaimer, Taker
+from apportion.allocator.core.sharing.shares import Shares
+from apportion.allocator.core.sharing.soonest import Forecast, sample
+from apportion.proto.messages.pod_specs import Pod, Toleration
+from apportion.proto.resources import Resources
+
+_NODES_SEARCHED = 256
+_MOST_COPIES = 10**6
+
+
+class _History:
+    """What is remembered about one framework in one role."""
+
+    def __init__(self, size: Amounts | None) -> None:
+        self.size = size
+        self.patience, self.draining, self.preempting = Patience(), Backoff(), Backoff()
+        self.evicted_with: Amounts | None = None
+        """What it used when pods were last evicted for it. It must use more before that is done again."""
+
+
+class FrameworkNominator:
+    def __init__(
+        self,
+        allocator: Allocator,
+        placer: Placer,
+        host: Host,
+        nodes: Nodes,
+        nominations: Nominations,
+        shares: Shares,
+        forecast: Forecast,
+        reclaimer: Reclaimer,
+        nominator: Nominator,
+    ) -> None:
+        self._allocator, self._placer, self._host, self._nodes = allocator, placer, host, nodes
+        self._nominations, self._shares, self._forecast = nominations, shares, forecast
+        self._reclaimer, self._nominator = reclaimer, nominator
+        self._histories: dict[Claimant, _History] = {}
+
+    def review(self, pods_wait: bool) -> None:
+        """Drop the nominations of those who no longer want them, and those that have lapsed."""
+        now = self._allocator.now
+        for claimant, history in list(self._histories.items()):
+            framework = self._shares.frameworks.get(claimant) if pods_wait else None
+            unwanted = not (framework and framework.wanting and framework.size == history.size)
+            for nomination in list(self._nominations.of.get(claimant, ())):
+                if nomination.touched:
+                    nomination.touched = False
+                    self._nodes.note_progress(nomination, now)
+                if nomination.start is not None and nomination.start < now:
+                    nomination.start = None
+                lapsed = nomination.start is None and now >= nomination.lapses_at
+                if lapsed:
+                    self._nodes.give_up(nomination, nomination.room)
+                if lapsed or unwanted:
+                    self._nominator.withdraw(nomination)
+                nomination.review_at = max(nomination.lapses_at, (nomination.start or 0) + 1)
+            if pods_wait and (framework is None or framework.size != history.size):
+                del self._histories[claimant]
+
+    def after_cycle(self) -> None:
+        """Room that was free has now been offered, or is not wanted."""
+        for claimant in self._histories:
+            for nomination in list(self._nominations.of.get(claimant, ())):
+                if self._is_clear(nomination):
+                    self._nominations.remove(nomination)
+
+    def nominate(self) -> None:
+        """For each framework below its deserved share: free room first, and then room that must drain."""
+        shares = self._shares
+        wanting = [claimant for claimant, framework in shares.frameworks.items() if framework.wanting]
+        for claimant in wanting:
+            framework = shares.frameworks[claimant]
+            if shares.excess(claimant, shares.held(claimant)) < 0:
+                history = self._histories.get(claimant) or _History(framework.size)
+                self._histories[claimant] = history
+                self._to_free_room(claimant, history)
+                self._by_evicting(claimant, history, framework)
+                self._to_draining_room(claimant, history)
+
+    def _to_free_room(self, claimant: Claimant, history: _History) -> None:
+        waiting = [each for each in self._nominations.of.get(claimant, ()) if not self._is_clear(each)]
+        waiting = [each for each in waiting if not each.evicted]
+        if not (waiting or self._is_owed(claimant, history.size or {})):
+            return
+        for node, size in self._free_nodes(claimant, history.size):
+            most = copies(size, self._nodes.room_for(node, None), _MOST_COPIES)
+            for _ in range(min(most, len(waiting))):  # It has come sooner here.
+                self._nominations.remove(waiting.pop())
+            count = 0
+            while count < most and self._is_owed(claimant, size, count):
+                count += 1
+            if not count:
+                return
+            self._add(claimant, history, node, {name: units * count for name, units in size.items()}, None)
+            if self._allocator.next_cycle() is None:
+                self._allocator.trigger()
+
+    def _free_nodes(self, claimant: Claimant, size: Amounts | None) -> Iterator[tuple[str, Amounts]]:
+        for node in list(self._placer.room(self._shape(size or {}))):
+            if size or not self._host.work_on(node):
+                room = self._nodes.room_for(node, None)
+                wanted = size or self._allocator.total_of(node).plain
+                if wanted and fits(wanted, room) and self._would_offer(claimant, node, room):
+                    yield node, wanted
+
+    def _to_draining_room(self, claimant: Claimant, history: _History) -> None:
+        """A size that is only a guess is worth one node at a time."""
+        size, mine = history.size, self._nominations.of.get(claimant, ())
+        most = max(16, len(self._nodes.names)) if size else 1
+        if len(mine) >= most or not self._is_owed(claimant, size or {}):
+            return
+        if not self._nominator.may_search(history.draining):
+            return
+        hosts = sample(self._placer.hosts(self._shape(size or {})), _NODES_SEARCHED, self._nominator.changes)
+        nodes = [node for node in hosts if self._would_offer(claimant, node, None)]
+
+        def size_on(node: str) -> Amounts:
+            return size or self._allocator.total_of(node).plain
+
+        taken, place = set(), self._nominations.next_place()
+        for opening in self._forecast.openings(nodes, size_on, 1, place, history.patience):
+            node = opening.node
+            # Against frameworks the order of offers decides, so some pod must be in the way.
+            if node in taken or not any(work.binding for work in opening.gone):
+                continue
+            if len(self._nominations.of.get(claimant, ())) >= most or not self._is_owed(
+                claimant, size_on(node)
+            ):
+                break
+            taken.add(node)
+            self._add(claimant, history, node, size_on(node), opening.start)
+        if taken:
+            history.draining.succeed()
+        else:
+            history.draining.fail(self._nominator.changes, self._allocator.now)
+
+    def _by_evicting(self, claimant: Claimant, history: _History, framework: FrameworkDemand) -> None:
+        """Take back a guarantee that was lent to pods."""
+        quotas = self._allocator.guarantees_and_limits()
+        if not (self._shares.lends and quotas) or history.evicted_with == framework.used:
+            return
+        hosts = self._placer.hosts(self._shape(history.size or {}))
+        if not hosts or not self._nominator.may_search(history.preempting):
+            return
+        size = history.size or self._guess(claimant, hosts[0])
+        while size and (rules := self._reclaimer.rules_for(claimant, size, None)):
+            nodes = [node for node in hosts if self._would_offer(claimant, node, None)]
+            ask = partial(_preempt, self._shape(size))
+            found = self._reclaimer.find_victims(Taker(claimant, size, None, nodes, 1, 0, ask), rules)
+            if found is None:
+                history.preempting.fail(self._nominator.changes, self._allocator.now)
+                return
+            history.evicted_with = dict(framework.used)
+            for each in [each for each in self._nominations.of.get(claimant, ()) if not each.evicted][-1:]:
+                self._nominations.remove(each)
+            gone_at = self._host.evict(found.plan, None, claimant)
+            place = self._nominations.next_place(evicted=True)
+            self._add(claimant, history, found.plan.assignments[0].node, size, gone_at, place)
+            size = history.size or {}
+
+    def _guess(self, claimant: Claimant, node: str) -> Amounts:
+        """As much of an agent as it is owed."""
+        owed = {name: int(units) for name, units in self._shares.deserved(claimant).items()}
+        guarantees = total(
+            each[0] for role, each in self._allocator.guarantees_and_limits().items() if role == claimant.role
+        )
+        return common(self._allocator.total_of(node).plain, guarantees or owed)
+
+    def _is_owed(self, claimant: Claimant, size: Amounts, chosen: int = 0) -> bool:
+        """Whether it may have one more of its size, after `chosen` that are not nominated yet."""
+        shares, more = self._shares, {name: units * chosen for name, units in size.items()}
+        if (chosen or claimant in self._nominations.of) and not shares.may_nominate_more(
+            claimant, size, more
+        ):
+            return False
+        return not any(each.holder for each in shares.shortfalls(claimant, more))
+
+    def _add(
+        self,
+        claimant: Claimant,
+        history: _History,
+        node: str,
+        room: Amounts,
+        start: int | None,
+        place: Place | None = None,
+    ) -> None:
+        place = place or self._nominations.next_place()
+        nomination = Nomination(claimant, None, place, history.patience, {node: dict(room)}, start)
+        self._nominations.add(nomination)
+        self._nodes.begin_waiting(nomination, self._allocator.now)
+        nomination.review_at = nomination.lapses_at
+        self._nodes.sync()
+        self._host.count("nominations")
+
+    def _is_clear(self, nomination: Nomination) -> bool:
+        ((node, room),) = nomination.room.items()
+        offered = (offer.resources.plain for offer in self._allocator.offers_on(node))
+        return fits(room, total((self._nodes.room_for(node, None, nomination.place), *offered)))
+
+    def _would_offer(self, claimant: Claimant, node: str, room: Amounts | None) -> bool:
+        return self._allocator.would_offer(
+            claimant.name, claimant.role, node, None if room is None else dict(room)
+        )
+
+    def _shape(self, size: Amounts) -> Shape:
+        """A pod that stands for a task, to ask the placer where there is room."""
+        return self._placer.shape(Pod("task", Resources(dict(size), {}), tolerations=(Toleration(),)))
+
+
+def _preempt(shape: Shape, view: Placer, **rules: object) -> object:
+    return view.preempt([shape], **rules)  # type: ignore[arg-type]

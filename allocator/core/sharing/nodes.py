@@ -1,0 +1,145 @@
+"""What is on each node and what is kept there. It passes the result on to the placer and to the offers."""
+
+from collections.abc import Hashable, Iterable
+
+from apportion.allocator.core import Allocator
+from apportion.allocator.core.sharing.amounts import Amounts, add_into, common, less, total
+from apportion.allocator.core.sharing.nominations import Nomination, Nominations, Place
+from apportion.allocator.core.sharing.protocols import Claimant, Host, Placer, Work
+from apportion.proto.resources import NOTHING, Resources
+from apportion.proto.resources.amounts import DEVICE, Quantities
+
+
+class Nodes:
+    """The placer sees only open room: what is free, less what is kept."""
+
+    def __init__(self, allocator: Allocator, placer: Placer, host: Host, nominations: Nominations) -> None:
+        self.names: dict[str, None] = {}
+        self.kept: dict[str, Quantities] = {}
+        """What is free but not open, on the nodes that have any."""
+        self.all_kept: Quantities = {}
+        self.outside: dict[str, Quantities] = {}
+        """What other schedulers' pods hold, which is not in the books."""
+        self.version = 0
+        """Goes up whenever `sync` finds a change."""
+        self.more_kept = False
+        """Whether kept room has changed since backfill was last tried."""
+        self._allocator, self._placer, self._host = allocator, placer, host
+        self._nominations = nominations
+        self._work: dict[str, list[Work]] = {}
+        self._withheld: dict[str, Resources] = {}
+        self._touched = nominations.changed
+
+    def add(self, node: str) -> None:
+        self.names[node] = self._touched[node] = None
+
+    def remove(self, node: str) -> None:
+        add_into(self.all_kept, self.kept.pop(node, {}), -1)
+        for table in self.names, self.outside, self._work, self._withheld, self._touched:
+            table.pop(node, None)
+
+    def touch(self, node: str) -> None:
+        """Note a change that the books do not show, as of ports, devices or expected ends."""
+        self._touched[node] = None
+
+    def sync(self, books: bool = True) -> None:
+        """Pass on what has changed. Without `books`, only what offers need."""
+        changed = self._allocator.take_changed() if books else ()
+        for node in changed:
+            if node in self._nominations.on or node in self.outside:
+                self._touched[node] = None
+            elif node in self.names and node not in self._touched:
+                self._work.pop(node, None)
+                self._placer.set_free(node, self._allocator.free_on(node))
+        self.version += bool(changed or self._touched)
+        for node in self._touched:
+            self._update(node)
+        self._touched.clear()
+
+    def free(self, node: str) -> Resources:
+        free = self._allocator.free_on(node)
+        return free - Resources(self.outside[node], {}) if node in self.outside else free
+
+    def work(self, node: str) -> list[Work]:
+        work = self._work.get(node)
+        if work is None:
+            work = self._work[node] = self._host.work_on(node)
+            for offer in self._allocator.offers_on(node):
+                claimant = Claimant(offer.role, offer.framework_id)
+                work.append(Work(("offer", offer.id), claimant, offer.resources, offer=offer))
+        return work
+
+    def room_for(self, node: str, end: int | None, place: Place | None = None) -> Quantities:
+        """What is free for work that ends at `end` and, if it is nominated, has that place."""
+        ahead = [each for each in self._nominations.on.get(node, ()) if place is None or each.place < place]
+        return less(self.free(node).plain, self._needed(node, ahead, end))
+
+    def begin_waiting(self, nomination: Nomination, now: int) -> None:
+        nomination.in_way = {node: self._running(node) for node in nomination.room}
+        nomination.waits = nomination.patience.length
+        nomination.lapses_at = now + nomination.waits
+
+    def note_progress(self, nomination: Nomination, now: int) -> None:
+        """Put off its lapse if any of the work that it waits for has ended."""
+        for node, keys in nomination.in_way.items():
+            if keys and len(left := keys & self._running(node)) < len(keys):
+                nomination.in_way[node], nomination.lapses_at = left, now + nomination.waits
+
+    def give_up(self, nomination: Nomination, nodes: Iterable[str]) -> None:
+        """After a lapse, the next nomination waits twice as long and avoids these nodes."""
+        patience = nomination.patience
+        patience.length = max(patience.length, 2 * nomination.waits)
+        for node in nodes:
+            if keys := self._running(node) or frozenset(work.key for work in self.work(node)):
+                patience.avoided[node] = keys
+
+    def _running(self, node: str) -> frozenset[Hashable]:
+        return frozenset(work.key for work in self.work(node) if work.offer is None)
+
+    def _needed(self, node: str, queue: Iterable[Nomination], end: int | None) -> Amounts:
+        """What must stay free now: for each nomination, its size and that of those ahead that will still be
+        there at its start, less what will have come free by then."""
+        most: Quantities = {}
+        ahead: list[Nomination] = []
+        for nomination in queue:
+            ahead.append(nomination)
+            if not nomination.outlasts(end):
+                continue
+            needed = total(
+                each.room[node] for each in ahead if each is nomination or nomination.outlasts(each.ends_at)
+            )
+            for work in self.work(node) if nomination.start is not None else ():
+                if not nomination.outlasts(work.ends_at):
+                    add_into(needed, work.resources.plain, -1)
+            most.update({name: units for name, units in needed.items() if units > most.get(name, 0)})
+        return most
+
+    def _update(self, node: str) -> None:
+        self._work.pop(node, None)
+        free, queue = self.free(node), self._nominations.on.get(node, ())
+        kept = common(free.plain, self._needed(node, queue, None)) if queue else {}
+        for nomination in queue:
+            nomination.touched = True
+        add_into(self.all_kept, self.kept.pop(node, {}), -1)
+        if kept:
+            add_into(self.all_kept, kept)
+            self.kept[node], self.more_kept = kept, True
+        self._placer.set_free(node, free - Resources(kept, {}) if kept else free)
+        withheld = self._placer.withheld(node)
+        if kept:
+            withheld += Resources(self._kept_from_offers(node, free.plain), {})
+        if withheld != self._withheld.get(node, NOTHING):
+            self._withheld[node] = withheld
+            self._allocator.withhold(node, withheld)
+
+    def _kept_from_offers(self, node: str, free: Amounts) -> Quantities:
+        """Room that is kept for a framework is there to be offered."""
+        queue = self._nominations.on[node]
+        for nomination in queue:
+            if nomination.unit:
+                break
+            free = less(free, nomination.room[node])
+        kept = common(free, self._needed(node, [each for each in queue if each.unit], None))
+        if "gpus" in kept:  # Only whole ones are offered.
+            kept["gpus"] += -kept["gpus"] % DEVICE
+        return kept

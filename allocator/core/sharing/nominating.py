@@ -1,0 +1,255 @@
+"""A pod's or a gang's nomination: making it, planning it again, and letting it lapse."""
+
+from functools import partial
+
+from apportion.allocator.core import Allocator
+from apportion.allocator.core.sharing.amounts import add_into, fits
+from apportion.allocator.core.sharing.backoff import SECOND, Backoff
+from apportion.allocator.core.sharing.nodes import Nodes
+from apportion.allocator.core.sharing.nominations import Nomination, Nominations, Place
+from apportion.allocator.core.sharing.planning import Planner
+from apportion.allocator.core.sharing.protocols import Host, Placer, Plan
+from apportion.allocator.core.sharing.queues import EquivalenceClass, Queue, Unit
+from apportion.allocator.core.sharing.reclaiming import Reclaimer, Taker
+from apportion.allocator.core.sharing.shares import Shares
+from apportion.allocator.core.sharing.soonest import Forecast, Found, sample
+from apportion.proto.resources.amounts import Quantities
+
+_NODES_FOR_FIRST = 256
+_NODES_FOR_LATER = 32
+_VISITS_PER_EARLY_END = 400
+"""What planning again may cost. On a small cluster it is done at every early end."""
+_MOST_VISITS_SAVED = 20_000
+
+
+class Nominator:
+    def __init__(
+        self,
+        allocator: Allocator,
+        placer: Placer,
+        host: Host,
+        nodes: Nodes,
+        nominations: Nominations,
+        shares: Shares,
+        forecast: Forecast,
+        reclaimer: Reclaimer,
+        planner: Planner,
+    ) -> None:
+        self.changes = 0
+        """Goes up with whatever could give a search another result."""
+        self.wake_at: int | None = None
+        """When a search that was put off may be made."""
+        self._allocator, self._placer, self._host, self._nodes = allocator, placer, host, nodes
+        self._nominations, self._shares, self._forecast = nominations, shares, forecast
+        self._reclaimer, self._planner = reclaimer, planner
+        self._early_ends = self._visits_saved = 0
+
+    def note_early_end(self) -> None:
+        self._early_ends += 1
+        self._visits_saved = min(_MOST_VISITS_SAVED, self._visits_saved + _VISITS_PER_EARLY_END)
+
+    def wake_by(self, time: int | None) -> None:
+        if time is not None and (self.wake_at is None or time < self.wake_at):
+            self.wake_at = time
+
+    def may_search(self, backoff: Backoff) -> bool:
+        if backoff.changes == self.changes:
+            return False
+        if self._allocator.now < backoff.until:
+            self.wake_by(backoff.until)
+        return self._allocator.now >= backoff.until
+
+    def could_act(self, queue: Queue, first: bool) -> bool:
+        """A quick test of whether anything could be done for a role's parked classes."""
+        claimant, shares = queue.claimant, self._shares
+        if shares.may_nominate_more(claimant, {}) or (first and not shares.is_above(claimant)):
+            return True
+        requests = [group.request for group in queue.parked]
+        lower = [self._nominations.lowest_priority(claimant)]
+        if any(request.preempts for request in requests):
+            if shares.lends and shares.excess(claimant, shares.held(claimant)) < 0:
+                return True
+            lower += self._host.priorities.get(claimant.role, ())
+        highest = max(request.priority for request in requests)
+        return any(priority is not None and priority < highest for priority in lower)
+
+    def nominate(self, unit: Unit, first: bool) -> Nomination | None:
+        """For a unit that cannot start now, if its role is owed that or it can evict."""
+        group, now = unit.group, self._allocator.now
+        if group.problem or not group.has_hosts(self._placer):
+            return None
+        found = None
+        yielding = self._lower_in_role(group)
+        place = yielding.place if yielding else self._nominations.next_place()
+        owed = bool(group.needs) and (yielding or self._is_owed(group, first))
+        if owed and group.shortfalls:
+            rescinded, shortfalls = (
+                self._reclaimer.rescinded,
+                partial(self._shares.shortfalls, group.claimant, group.needs),
+            )
+            self.wake_by(self._reclaimer.rescind_under(shortfalls))
+            if rescinded != self._reclaimer.rescinded:
+                return None
+        if owed and self.may_search(group.nominating):
+            found = self._search(unit, place, _NODES_FOR_FIRST if first else _NODES_FOR_LATER)
+            # Others may use quota that it cannot, until it has seen some come free in vain.
+            if found and found.start == now and group.shortfalls and not (group.passed_over or yielding):
+                found = None
+            if found is None:
+                group.nominating.fail(self.changes, now)
+        imminent = found and found.start is not None and found.start <= now + SECOND + 1000
+        if (group.shortfalls or not imminent) and (evicting := self.preempt(unit)):
+            return evicting
+        if found is None or not self._planner.approve(unit, found.plan, found.view):
+            return None
+        if yielding:
+            self.withdraw(yielding)
+        group.nominating.succeed()
+        return self._add(unit, place, found, bool(group.shortfalls))
+
+    def preempt(self, unit: Unit) -> Nomination | None:
+        """Evict for a unit, if that is allowed and serves. It replaces any nomination that it had."""
+        group, request = unit.group, unit.group.request
+        if not request.preempts or not self.may_search(group.preempting):
+            return None
+        rules = self._reclaimer.rules_for(group.claimant, group.needs, request.priority)
+        if not rules:
+            return None
+        ask, nodes = partial(self._planner.preempt, unit), self._planner.hosts(unit)
+        taker = Taker(group.claimant, group.needs, request.priority, nodes, request.minimum, unit.serial, ask)
+        found = self._reclaimer.find_victims(taker, rules)
+        if found is None:
+            group.preempting.fail(self.changes, self._allocator.now)
+        if found is None or not self._planner.approve(unit, found.plan, found.view):
+            return None
+        group.preempting.succeed()
+        gone_at = self._host.evict(found.plan, unit, group.claimant)
+        return self._add(unit, self._nominations.next_place(evicted=True), found._replace(start=gone_at))
+
+    def withdraw(self, nomination: Nomination) -> None:
+        """Its unit waits in its old place again."""
+        self._nominations.remove(nomination)
+        if nomination.unit:
+            nomination.unit.group.put(nomination.unit)
+        self.changes += 1
+
+    def review(self, nomination: Nomination) -> None:
+        """For one whose unit cannot start yet."""
+        unit, now = nomination.unit, self._allocator.now
+        assert unit is not None
+        touched, nomination.touched = nomination.touched, False
+        if touched:
+            self._nodes.note_progress(nomination, now)
+        if not nomination.evicted and self.preempt(unit):
+            return
+        if nomination.start is None:
+            if now >= nomination.lapses_at:
+                self._lapse(nomination, unit.group)
+                return
+        elif (now >= nomination.review_at and now > nomination.start) or self._worth_planning(nomination):
+            self._plan_again(nomination, unit)
+            return
+        if touched or now >= nomination.review_at:
+            self._look_ahead(nomination)
+
+    def _is_owed(self, group: EquivalenceClass, first: bool) -> bool:
+        claimant, shares = group.claimant, self._shares
+        if first:
+            owed = shares.may_nominate_first(claimant, group.needs)
+        else:
+            few = len(self._nominations.of.get(claimant, ())) < max(16, len(self._nodes.names))
+            owed = few and shares.may_nominate_more(claimant, group.needs)
+        if not (owed and group.shortfalls):
+            return owed
+        # It must fit under the quota once all that is there has gone.
+        return all(
+            each.units <= shares.held_under(each.holder).get(each.name, 0)
+            for each in shares.shortfalls(claimant, group.needs, place=(False, -1))
+        )
+
+    def _lower_in_role(self, group: EquivalenceClass) -> Nomination | None:
+        """The nomination whose place a unit of this class takes."""
+        lowest = self._nominations.lowest_priority(group.claimant)
+        if lowest is None or lowest >= group.request.priority:
+            return None
+        lower = (
+            each
+            for each in self._nominations.of[group.claimant]
+            if each.unit and each.unit.group.request.priority < group.request.priority and not each.evicted
+        )
+        return min(lower, key=lambda each: each.place, default=None)
+
+    def _search(self, unit: Unit, place: Place, breadth: int, also: tuple[str, ...] = ()) -> Found | None:
+        group, request = unit.group, unit.group.request
+        self._nodes.sync()
+        if request.minimum > 1 and not also and not any(map(self._placer.depends_on_others, group.shapes)):
+            self._forecast.visits += 10 * request.minimum
+            if not self._placer.could_fit(request.shapes, request.minimum, request.topology):
+                return None
+        hosts, breadth = self._planner.hosts(unit), breadth + 2 * request.minimum
+        while True:
+            nodes = dict.fromkeys((*also, *sample(hosts, breadth, unit.serial)))
+            openings = self._forecast.openings(
+                nodes, lambda node: group.smallest, request.minimum, place, group.patience
+            )
+            if request.minimum == 1 and not (also or group.shortfalls):  # Open room has just been tried.
+                openings = [each for each in openings if each.gone or each.node in self._nominations.on]
+            found = self._forecast.soonest(openings, request.minimum, partial(self._planner.plan, unit))
+            # If a single pod could use none of many openings, more of them are unlikely to help.
+            if found or breadth >= len(hosts) or (request.minimum == 1 and len(openings) > _NODES_FOR_LATER):
+                return found
+            breadth *= 8
+
+    def _add(self, unit: Unit, place: Place, found: Found, lacks_quota: bool = False) -> Nomination:
+        now, group = self._allocator.now, unit.group
+        start = None if found.start == now and lacks_quota else found.start
+        nomination = Nomination(group.claimant, unit, place, group.patience, _room_in(found.plan), start)
+        nomination.early_ends, unit.queued = self._early_ends, False
+        if earlier := self._nominations.for_unit.get(unit):
+            self._nominations.remove(earlier)
+        else:
+            self._host.count("nominations")
+        self._nominations.add(nomination)
+        self._nodes.begin_waiting(nomination, now)
+        self._look_ahead(nomination)
+        self._nodes.sync()
+        return nomination
+
+    def _look_ahead(self, nomination: Nomination) -> None:
+        now, start = self._allocator.now, nomination.start
+        due = nomination.lapses_at if start is None else max(start, now) + SECOND
+        nomination.review_at = min(due, self._reclaimer.rescind_for(nomination) or due)
+
+    def _worth_planning(self, nomination: Nomination) -> bool:
+        return nomination.early_ends != self._early_ends and self._visits_saved > 0 and not nomination.evicted
+
+    def _plan_again(self, nomination: Nomination, unit: Unit) -> None:
+        visits = self._forecast.visits
+        breadth = 0 if nomination.evicted else _NODES_FOR_FIRST
+        found = self._search(unit, nomination.place, breadth, also=tuple(nomination.room))
+        self._visits_saved = max(-_MOST_VISITS_SAVED, self._visits_saved - self._forecast.visits + visits)
+        nomination.early_ends = self._early_ends
+        if found is None:
+            self.withdraw(nomination)
+        elif self._planner.approve(unit, found.plan, found.view):
+            self._add(unit, nomination.place, found, bool(nomination.shortfalls))
+        else:
+            self._look_ahead(nomination)
+
+    def _lapse(self, nomination: Nomination, group: EquivalenceClass) -> None:
+        nodes, place = self._nodes, nomination.place
+        busy = [
+            node
+            for node, room in nomination.room.items()
+            if not fits(room, nodes.room_for(node, None, place))
+        ]
+        nodes.give_up(nomination, busy if busy or nomination.shortfalls else nomination.room)
+        group.passed_over = False
+        self.withdraw(nomination)
+
+
+def _room_in(plan: Plan) -> dict[str, Quantities]:
+    room: dict[str, Quantities] = {}
+    for assignment in plan.assignments:
+        add_into(room.setdefault(assignment.node, {}), assignment.shape.requests)
+    return room

@@ -1,0 +1,165 @@
+"""Each role's waiting pods and gangs, in equivalence classes."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from heapq import heappop, heappush
+from typing import Any, NamedTuple
+
+from apportion.allocator.core.sharing.amounts import common, total
+from apportion.allocator.core.sharing.backoff import Backoff, Patience
+from apportion.allocator.core.sharing.protocols import Claimant, Placer, Shape
+
+Rank = tuple[bool, int, float, int]
+"""Units take their turns in ascending order of this."""
+
+
+class Request(NamedTuple):
+    """All that decides where a pod or a gang may go."""
+
+    role: str
+    priority: int
+    shapes: tuple[Shape, ...]
+    minimum: int = 1
+    topology: str = ""
+    beside: str = ""
+    """A node in the domain that its gang has taken already."""
+    preempts: bool = False
+    """Whether it may evict pods of lower priority in its role."""
+    apart: Hashable = None
+    """Keeps it out of the class of those that differ only in this."""
+
+
+class Shortfall(NamedTuple):
+    """By how much a role's limit, or else others' guarantees, leave too little of a resource."""
+
+    holder: str
+    name: str
+    units: int
+
+
+def eased(before: list[Shortfall], after: list[Shortfall]) -> bool:
+    lacking = {each[:2]: each.units for each in after}
+    return any(lacking.get(each[:2], 0) < each.units for each in before)
+
+
+@dataclass(slots=True, eq=False)
+class Unit:
+    """A pod, or the members of a gang that start together."""
+
+    serial: int
+    pods: Sequence[Any]
+    runtime: int | None
+    """The longest that it may run, in nanoseconds."""
+    group: "EquivalenceClass" = field(init=False)
+    queued: bool = False
+    """False while it is nominated, and once it has left."""
+
+    def __lt__(self, other: "Unit") -> bool:
+        return self.serial < other.serial
+
+    def rank(self, by_length: bool = False) -> Rank:
+        length = 0 if not by_length else float("inf") if self.runtime is None else self.runtime
+        return self.group.refused, -self.group.request.priority, length, self.serial
+
+
+class EquivalenceClass:
+    """Units with one request. When one of them fits nowhere, the others are not tried."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.claimant = Claimant(request.role)
+        self.shapes = tuple(dict.fromkeys(request.shapes))
+        sizes = sorted((shape.requests for shape in request.shapes), key=lambda size: sorted(size.items()))
+        self.smallest = reduce(common, (shape.requests for shape in self.shapes))
+        """No member asks for less."""
+        self.needs = total(sizes[: request.minimum])
+        self.wants = total(sizes) if len(sizes) > request.minimum else self.needs
+        self.has_claims = any(shape.claims for shape in self.shapes)
+        self.count = 0
+        """Its units, nominated or not."""
+        self.awake = True
+        """False from a failed try until something happens that could help."""
+        self.shortfalls: list[Shortfall] = []
+        self.passed_over = False
+        """Whether quota has come free since it first fell short, and still was not enough."""
+        self.refused = False
+        """Slow predicates refused its last unit everywhere, so other classes go first."""
+        self.problem = ""
+        self.patience = Patience()
+        self.nominating, self.preempting = Backoff(), Backoff()
+        # Both heaps keep the entries of units that have left until those come to the top.
+        self._by_age: list[tuple[int, Unit]] = []
+        self._by_length: list[tuple[int, Unit]] = []
+
+    def put(self, unit: Unit) -> None:
+        for heap in self._by_age, self._by_length:
+            if len(heap) > 2 * self.count + 64:
+                heap[:] = sorted({entry for entry in heap if self._has(entry[1])})
+        unit.group, unit.queued = self, True
+        heappush(self._by_age, (unit.serial, unit))
+        if unit.runtime is not None:
+            heappush(self._by_length, (unit.runtime, unit))
+
+    def first(self, by_length: bool = False) -> Unit | None:
+        """The oldest that is queued, or the shortest."""
+        heap = self._by_length if by_length else self._by_age
+        while heap and not self._has(heap[0][1]):
+            heappop(heap)
+        if heap:
+            return heap[0][1]
+        return self.first() if by_length else None
+
+    def _has(self, unit: Unit) -> bool:
+        return unit.queued and unit.group is self
+
+    def has_hosts(self, placer: Placer) -> bool:
+        """Whether its members would fit on some node if that were empty."""
+        enough = all if self.wants is self.needs else any
+        return enough(placer.could_fit((shape,)) for shape in self.shapes)
+
+    def may_backfill(self) -> bool:
+        shortest = self.first(by_length=True) if self._by_length else None
+        return shortest is not None and shortest.runtime is not None
+
+
+class Queue:
+    """One role's classes."""
+
+    def __init__(self, role: str) -> None:
+        self.claimant = Claimant(role)
+        self.classes: dict[Request, EquivalenceClass] = {}
+        self.awake: dict[EquivalenceClass, None] = {}
+        self.parked: dict[EquivalenceClass, None] = {}
+        self.asking = False
+        """Whether slow predicates are at work for it."""
+        self.turn: Iterator[bool] | None = None
+        """What is left of a turn that was cut short. Any news makes it start again."""
+
+    def add(self, request: Request, units: Iterable[Unit]) -> EquivalenceClass:
+        group = self.classes.get(request)
+        if group is None:
+            group = self.classes[request] = EquivalenceClass(request)
+            self.awake[group] = None
+        for unit in units:
+            group.count += 1
+            group.put(unit)
+            if unit.runtime is not None:  # It may backfill where longer ones could not.
+                self.wake(group)
+        self.turn = None
+        return group
+
+    def remove(self, unit: Unit) -> None:
+        group = unit.group
+        unit.queued = False
+        group.count -= 1
+        if not group.count:
+            del self.classes[group.request], (self.awake if group.awake else self.parked)[group]
+
+    def park(self, group: EquivalenceClass) -> None:
+        if group.awake and group.count:
+            group.awake, self.parked[group] = False, self.awake.pop(group)
+
+    def wake(self, group: EquivalenceClass) -> None:
+        if not group.awake and group.count:
+            group.awake, self.awake[group], self.turn = True, self.parked.pop(group), None

@@ -1,0 +1,360 @@
+"""The pass that places pods: nominees first, then frameworks' nominations, then each role in its turn."""
+
+from collections.abc import Callable, Iterable, Iterator
+from heapq import heapify, heappop, heapreplace
+
+from apportion.allocator.core import Allocator, Cycle
+from apportion.allocator.core.sharing.amounts import Amounts, fits, less, total
+from apportion.allocator.core.sharing.backoff import SECOND
+from apportion.allocator.core.sharing.frameworks import FrameworkNominator
+from apportion.allocator.core.sharing.nodes import Nodes
+from apportion.allocator.core.sharing.nominating import Nominator
+from apportion.allocator.core.sharing.nominations import Nomination, Nominations
+from apportion.allocator.core.sharing.planning import Planner
+from apportion.allocator.core.sharing.protocols import Host, Placer, Plan, Predicates, QueueingHints
+from apportion.allocator.core.sharing.queues import EquivalenceClass, Queue, Request, Unit, eased
+from apportion.allocator.core.sharing.reclaiming import Reclaimer
+from apportion.allocator.core.sharing.shares import Shares
+from apportion.allocator.core.sharing.soonest import Forecast
+
+_VISITS_PER_STEP = 10_000
+"""A pass stops after this much work and goes on at the next step, so that it holds nobody up."""
+_VISITS_PER_TRY = 25
+_NODES_TO_BACKFILL = 8
+
+
+class Scheduler:
+    """Decides which waiting pod or gang starts, which is nominated, and what is taken back for it."""
+
+    def __init__(
+        self,
+        allocator: Allocator,
+        placer: Placer,
+        host: Host,
+        predicates: Predicates | None,
+        preemption: bool,
+    ) -> None:
+        self.due = False
+        """Whether a pass is wanted now."""
+        self.deadline: int | None = None
+        """When one is wanted next, if nothing changes."""
+        self.queues: dict[str, Queue] = {}
+        self.nominations = nominations = Nominations(allocator)
+        self.nodes = nodes = Nodes(allocator, placer, host, nominations)
+        self.shares = shares = Shares(allocator, placer, host, self.queues, nominations, nodes, preemption)
+        self._allocator, self._placer, self._host = allocator, placer, host
+        self._planner = Planner(placer, self.queues, predicates)
+        self._forecast = forecast = Forecast(allocator, placer, nodes, nominations, shares)
+        parts = allocator, placer, host, nodes, nominations, shares, forecast
+        self._reclaimer = Reclaimer(*parts)
+        self._nominator = Nominator(*parts, self._reclaimer, self._planner)
+        self._frameworks = FrameworkNominator(*parts, self._reclaimer, self._nominator)
+        self._stop_at = self._version = 0
+        self._offers_wait_until: int | None = None
+
+    # What the master tells it
+
+    def add(self, request: Request, units: Iterable[Unit]) -> EquivalenceClass:
+        queue = self.queues.get(request.role) or self.queues.setdefault(request.role, Queue(request.role))
+        self.notice()
+        return queue.add(request, units)
+
+    def remove(self, unit: Unit) -> None:
+        if nomination := self.nominations.for_unit.get(unit):
+            self.nominations.remove(nomination)
+        self.queues[unit.group.request.role].remove(unit)
+        self.notice()
+
+    def retry(self, unit: Unit) -> None:
+        """Slow predicates have answered about it, or may be asked again."""
+        group = unit.group
+        if nomination := self.nominations.for_unit.get(unit):
+            nomination.touched = True
+        group.nominating.succeed()
+        group.preempting.succeed()
+        self.queues[group.request.role].wake(group)
+        self.notice()
+
+    def notice(self, early_end: bool = False) -> None:
+        """Something has changed that may concern waiting pods."""
+        self.due = bool(self.queues)
+        if early_end:
+            self._nominator.note_early_end()
+
+    def change_node(self, node: str) -> None:
+        """It is new, or what was planned for it may no longer hold."""
+        for nomination in list(self.nominations.on.get(node, ())):
+            self._nominator.withdraw(nomination)
+        self.nodes.add(node)
+        self.notice()
+
+    def remove_node(self, node: str) -> None:
+        self.change_node(node)
+        self.nodes.remove(node)
+
+    # The pass
+
+    def allocate(self) -> Cycle | None:
+        """Place what can be placed, and run the cycle of offers if one is due. None if nothing was done."""
+        allocator = self._allocator
+        self._stop_at = self._forecast.visits + _VISITS_PER_STEP
+        busy = self._place(keep_for_frameworks=True)
+        if busy and self.due and allocator.cycle_due:
+            # Frameworks would gain by the break in a long pass, so they wait for it, but not for long.
+            self._offers_wait_until = self._offers_wait_until or allocator.now + self._forecast.interval
+            if allocator.now < self._offers_wait_until:
+                return Cycle()
+        self._offers_wait_until = None
+        cycle = allocator.allocate()
+        if cycle is not None and cycle.whole and self.queues:
+            self._frameworks.after_cycle()
+            self._place(keep_for_frameworks=False)
+        return cycle or (Cycle() if busy else None)
+
+    def _place(self, keep_for_frameworks: bool) -> bool:
+        """Pass over the queues until nothing more changes. Returns whether there was anything to do."""
+        nodes, nominator, now = self.nodes, self._nominator, self._allocator.now
+        nodes.sync(books=bool(self.queues or self.nominations))
+        wanted = (
+            self.due or self._version != nodes.version or self._allocator.cycle_due or not keep_for_frameworks
+        )
+        self.due = False
+        if not (self.queues or self.nominations):
+            wanted, self.deadline = False, None
+        if not wanted:
+            return False
+        nominator.changes += 1
+        if nominator.wake_at is not None and nominator.wake_at <= now:
+            nominator.wake_at = None
+        self.shares.forget()
+        while wanted and not self._tired():
+            self._version = nodes.version
+            self._pass(keep_for_frameworks)
+            nodes.sync()
+            wanted = self._version != nodes.version
+        self.due = self._tired()
+        nominator.wake_by(now + SECOND if self.shares.behind else None)
+        deadlines = (nominator.wake_at, *(each.review_at for each in self.nominations))
+        self.deadline = min(filter(None, deadlines), default=None)
+        return True
+
+    def _pass(self, keep_for_frameworks: bool) -> None:
+        for role in [role for role, queue in self.queues.items() if not (queue.classes or queue.asking)]:
+            del self.queues[role]
+        self._frameworks.review(pods_wait=bool(self.queues))
+        self._wake()
+        if self.nominations:
+            self._serve_nominees()
+            self._wake()
+        if keep_for_frameworks and self.queues:
+            self._frameworks.nominate()
+        self._serve_queues()
+
+    def _tired(self) -> bool:
+        return self._forecast.visits >= self._stop_at
+
+    def _wake(self) -> None:
+        """Wake the classes that the latest changes could help."""
+        self.nodes.sync()
+        hints, more_kept, self.nodes.more_kept = self._placer.queueing_hints(), self.nodes.more_kept, False
+        for queue in self.queues.values():
+            for group in [each for each in queue.parked if self._could_help(each, hints, more_kept)]:
+                queue.wake(group)
+
+    def _could_help(self, group: EquivalenceClass, hints: QueueingHints | None, more_kept: bool) -> bool:
+        if more_kept and group.may_backfill():
+            return True
+        if group.shortfalls:
+            before, group.shortfalls = group.shortfalls, self.shares.shortfalls(group.claimant, group.needs)
+            if group.shortfalls and not group.passed_over and eased(before, group.shortfalls):
+                group.passed_over = True
+                group.nominating.succeed()
+            return not group.shortfalls
+        try:
+            return hints is not None and any(map(hints.could_help, group.shapes))
+        except Exception:  # A user's filter. Trying the pod will report it.
+            return True
+
+    def _serve_nominees(self) -> None:
+        now = self._allocator.now
+        failed: set[EquivalenceClass] = set()
+        for nomination in sorted(self.nominations.for_unit.values(), key=lambda each: each.place):
+            unit = nomination.unit
+            if unit is None or self.nominations.for_unit.get(unit) is not nomination:
+                continue
+            if self._tired():
+                return
+            group, queue = unit.group, self.queues[unit.group.request.role]
+            if queue.asking:
+                nomination.review_at = max(nomination.review_at, now + SECOND)
+                continue
+            elsewhere = group.awake and group not in failed
+            if nomination.touched or elsewhere or nomination.shortfalls:
+                if self._guarded(unit, self._start, unit, nomination):
+                    continue
+                if len(unit.pods) == 1:
+                    failed.add(group)
+            version = self._reclaimer.rescinded
+            self._guarded(unit, self._nominator.review, nomination)
+            if (
+                version != self._reclaimer.rescinded
+            ):  # Offers were rescinded, and what is left of them may serve others.
+                self._wake()
+                failed.clear()
+                if self.nominations.for_unit.get(unit) is nomination:
+                    self._guarded(unit, self._start, unit, nomination)
+
+    def _serve_queues(self) -> None:
+        allocator = self._allocator
+        waiting = [
+            queue
+            for queue in self.queues.values()
+            if not queue.asking and (queue.awake or (queue.parked and self._nominator.could_act(queue, True)))
+        ]
+        for queue in waiting:
+            allocator.set_waiting(queue.claimant.role, True)
+        while not self._tired() and (role := allocator.first_queue()) is not None:
+            queue = self.queues[role]
+            queue.turn = queue.turn or self._turn(queue)
+            if not next(queue.turn, False):
+                queue.turn = None
+                allocator.set_waiting(role, False)
+        for queue in waiting if self._tired() else ():
+            allocator.set_waiting(queue.claimant.role, False)
+
+    def _turn(self, queue: Queue) -> Iterator[bool]:
+        """By priority and age as far as the first nomination, and behind that shortest first."""
+        for by_length in False, True:
+            nominees = (each.unit.rank() for each in self.nominations.of.get(queue.claimant, ()) if each.unit)
+            first_nominee = None if by_length else min(nominees, default=None)
+            order = self._in_order(queue, by_length)
+            while order and not queue.asking:
+                rank, group = order[0][0], order[0][2]
+                if (unit := group.first(by_length)) is None:
+                    queue.park(heappop(order)[2])
+                elif len(order) > 1 and unit.rank(by_length) != rank:
+                    heapreplace(order, (unit.rank(by_length), id(group), group))
+                elif first_nominee and first_nominee < unit.rank():
+                    break
+                else:
+                    served = self._guarded(unit, self._serve, queue, unit, by_length)
+                    if not served:
+                        heappop(order)
+                    elif not by_length and unit in self.nominations.for_unit:
+                        first_nominee = unit.rank()
+                    yield True
+
+    def _in_order(self, queue: Queue, by_length: bool) -> list[tuple[object, int, EquivalenceClass]]:
+        """The classes that are awake, and the others if the role could nominate or evict for them."""
+        groups = list(queue.awake)
+        if queue.parked and self._nominator.could_act(queue, first=not by_length):
+            groups += queue.parked
+        order = []
+        for group in groups:
+            if unit := group.first(by_length):
+                order.append((unit.rank(by_length), id(group), group))
+            else:
+                queue.park(group)
+        heapify(order)
+        return order
+
+    def _serve(self, queue: Queue, unit: Unit, by_length: bool) -> bool:
+        """Start it or nominate it."""
+        group = unit.group
+        if group.awake:
+            if self._start(unit):
+                return True
+            if queue.asking:
+                return False
+            if by_length or group.first(by_length=True) is unit:
+                queue.park(group)
+        return self._nominator.nominate(unit, first=not by_length) is not None
+
+    def _start(self, unit: Unit, nomination: Nomination | None = None) -> bool:
+        """If it fits now, on open room or on kept room that it may use."""
+        group, view = unit.group, self._placer
+        end = None if unit.runtime is None else self._allocator.now + unit.runtime
+        self._forecast.visits += 1
+        if nomination is None:
+            group.shortfalls = self.shares.shortfalls(group.claimant, group.needs, end)
+            if group.shortfalls:
+                return False
+        self._forecast.visits += _VISITS_PER_TRY
+        group.problem = self._host.trespass(unit) if group.has_claims else ""
+        if group.problem:
+            return False
+        plan, borrowed = None, self._borrowable(unit, end, nomination) if self.nodes.kept else {}
+        if borrowed:
+            view = view.overlay()
+            for node, amounts in borrowed.items():
+                view.add_free(node, amounts)
+            plan = self._planner.plan(unit, view, list(borrowed))
+        plan = plan or self._planner.plan(unit, view)
+        if plan is None:
+            return False
+        if (nomination or group.wants is not group.needs) and self._over_quota(unit, plan, end, nomination):
+            return False
+        if not self._planner.approve(unit, plan, view):
+            return False
+        self._commit(unit, plan, nomination, borrowed)
+        return True
+
+    def _commit(
+        self, unit: Unit, plan: Plan, nomination: Nomination | None, borrowed: dict[str, Amounts]
+    ) -> None:
+        group = unit.group
+        used = sorted(borrowed.keys() & {each.node for each in plan.assignments}) if borrowed else ()
+        for node in used:
+            self._placer.add_free(node, borrowed[node])
+            self.nodes.touch(node)
+        if nomination:
+            self.nominations.remove(nomination)
+        elif used:
+            self._host.count("backfills")
+        self.queues[group.request.role].remove(unit)
+        self._forecast.visits += _VISITS_PER_TRY * (len(plan.assignments) - 1)
+        self._host.start(unit, plan)
+        if group.nominating.failures:
+            group.nominating.succeed()
+        if self.nominations or nomination:
+            self.nodes.sync()
+
+    def _over_quota(self, unit: Unit, plan: Plan, end: int | None, nomination: Nomination | None) -> bool:
+        size = total(each.shape.requests for each in plan.assignments)
+        shortfalls = self.shares.shortfalls(unit.group.claimant, size, end, nomination and nomination.place)
+        if nomination:
+            if eased(nomination.shortfalls, shortfalls):
+                nomination.lapses_at = self._allocator.now + nomination.waits
+            nomination.shortfalls = shortfalls
+        else:
+            unit.group.shortfalls = shortfalls
+        return bool(shortfalls)
+
+    def _borrowable(self, unit: Unit, end: int | None, nomination: Nomination | None) -> dict[str, Amounts]:
+        """Kept room that it may use: its own, and others' if it will be gone before they start."""
+        borrowed: dict[str, Amounts] = {}
+        kept, own = self.nodes.kept, nomination.room if nomination else {}
+        most = len(own) + _NODES_TO_BACKFILL * len(unit.pods)
+        for node in (*own, *(kept if end is not None else ())):
+            if node not in kept or node in borrowed:
+                continue
+            if node not in own and self.nominations.on[node][0].outlasts(end):
+                continue
+            room = self.nodes.room_for(node, end, nomination.place if nomination and node in own else None)
+            more = less(room, less(self.nodes.free(node).plain, kept[node]))
+            if more and fits(unit.group.smallest, room):
+                borrowed[node] = more
+                if len(borrowed) >= most:
+                    break
+        return borrowed
+
+    def _guarded(self, unit: Unit, step: Callable[..., object], *arguments: object) -> object:
+        try:
+            return step(*arguments)
+        except Exception as error:  # A user's own filter or score must not stop the daemon.
+            unit.group.problem = f"its policy failed: {type(error).__name__}: {error}"
+            self._host.report(unit, unit.group.problem)
+            if nomination := self.nominations.for_unit.get(unit):
+                self._nominator.withdraw(nomination)
+            self.queues[unit.group.request.role].park(unit.group)
+            return None

@@ -1,0 +1,186 @@
+"""Who holds what, who is owed what, and what quota leaves."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from apportion.allocator.core import Allocator, FrameworkDemand
+from apportion.allocator.core.sharing.amounts import Amounts, add_into, less, total
+from apportion.allocator.core.sharing.backoff import SECOND
+from apportion.allocator.core.sharing.deserved import Portion, fill
+from apportion.allocator.core.sharing.nodes import Nodes
+from apportion.allocator.core.sharing.nominations import Nominations, Place
+from apportion.allocator.core.sharing.protocols import Claimant, Host, Placer
+from apportion.allocator.core.sharing.queues import Queue, Shortfall
+from apportion.proto.messages.agents import PODS
+from apportion.proto.names import is_within, lineage
+from apportion.proto.resources.amounts import Quantities
+
+_SLACK = 1e-7
+"""Shares that differ by less than this are equal."""
+_ALWAYS_FRESH = 64
+"""With more claimants than this, deserved shares may be a second old."""
+
+
+def deserved_shares(allocator: Allocator, waiting: Mapping[str, Amounts] | None = None) -> dict[str, float]:
+    """By role, with its subtree. `waiting` is what each role's pending pods ask for."""
+    demands = _demands(allocator, allocator.framework_demands(), waiting or {})
+    sums: dict[str, dict[str, float]] = {}
+    for claimant, portion in fill(allocator, demands, allocator.capacity()).items():
+        for role in lineage(claimant.role):
+            amounts = sums.setdefault(role, {})
+            for name, units in portion.items():
+                amounts[name] = amounts.get(name, 0) + units
+    return {role: round(allocator.share_of(amounts), 9) for role, amounts in sums.items()}
+
+
+def _demands(
+    allocator: Allocator, frameworks: Iterable[FrameworkDemand], waiting: Mapping[str, Amounts]
+) -> dict[Claimant, Portion]:
+    capacity, used = allocator.capacity(), allocator.pod_use()
+    demands: dict[Claimant, Portion] = {
+        Claimant(role): total((used.get(role, {}), waiting.get(role, {}))) for role in {**used, **waiting}
+    }
+    for each in frameworks:
+        demand: Portion = each.used
+        if each.wanting:
+            size = each.size or capacity
+            times = min((capacity.get(name, 0) / units for name, units in size.items() if units), default=0)
+            demand = {name: units * times for name, units in size.items() if units and times}
+        demands[Claimant(each.role, each.framework_id)] = demand
+    return demands
+
+
+class Shares:
+    """Judges claimants against their deserved shares. Nothing is worked out until it is asked for."""
+
+    def __init__(
+        self,
+        allocator: Allocator,
+        placer: Placer,
+        host: Host,
+        queues: Mapping[str, Queue],
+        nominations: Nominations,
+        nodes: Nodes,
+        lends: bool,
+    ) -> None:
+        """With `lends`, pods may use guarantees that are idle."""
+        self.lends = lends
+        self.behind = False
+        """Whether an answer was given from deserved shares that were out of date."""
+        self._allocator, self._placer, self._host = allocator, placer, host
+        self._queues, self._nominations, self._nodes = queues, nominations, nodes
+        self._deserved: dict[Claimant, Portion] = {}
+        self._pool: Amounts = {}
+        self._filled_at, self._stale = 0, True
+
+    def forget(self, demands: bool = True) -> None:
+        """The books have changed, and with `demands` so may what anyone wants."""
+        self.__dict__.pop("frameworks", None)
+        self._stale |= demands
+
+    @cached_property
+    def frameworks(self) -> dict[Claimant, FrameworkDemand]:
+        return {Claimant(each.role, each.framework_id): each for each in self._allocator.framework_demands()}
+
+    def waiting(self) -> dict[str, Amounts]:
+        """What each role's pending pods ask for, as far as they would fit on an empty node."""
+        waiting: dict[str, Amounts] = {}
+        for role, queue in self._queues.items():
+            demand = waiting[role] = Quantities()
+            for group in queue.classes.values():
+                if not group.problem and group.has_hosts(self._placer):
+                    add_into(demand, group.wants, group.count)
+                    if self._allocator.share_of(demand) > 1:
+                        break
+        return waiting
+
+    def held(self, claimant: Claimant) -> Amounts:
+        """Offers count. Pods that have been told to stop do not."""
+        if claimant.name == PODS:
+            role = claimant.role
+            return less(self._allocator.pod_use().get(role, {}), self._host.leaving.get(role, {}))
+        framework = self.frameworks.get(claimant)
+        return total((framework.used, framework.offered)) if framework else {}
+
+    def held_under(self, top: str) -> Quantities:
+        """By a role and its subtree, or by everyone."""
+        claimants = (*map(Claimant, self._allocator.pod_use()), *self.frameworks)
+        return total(self.held(each) for each in claimants if not top or is_within(each.role, top))
+
+    def deserved(self, claimant: Claimant, exact: bool = False) -> Portion:
+        if self._stale:
+            recent = self._allocator.now < self._filled_at + SECOND and claimant in self._deserved
+            self.behind = recent and not exact and len(self._deserved) > _ALWAYS_FRESH
+            if not self.behind:
+                self._fill()
+        return self._deserved.get(claimant, {})
+
+    def excess(self, claimant: Claimant, amounts: Portion) -> float:
+        """How far above its deserved share it would be, holding these."""
+        excess = self._allocator.share_of(amounts) - self._allocator.share_of(self.deserved(claimant))
+        return excess if abs(excess) > _SLACK else 0.0
+
+    def is_above(self, claimant: Claimant) -> bool:
+        return self.excess(claimant, self.held(claimant)) > 0
+
+    def may_nominate_first(self, claimant: Claimant, size: Amounts) -> bool:
+        """The first in line may if its role is below its share, or could not be above it with this."""
+        held, deserved = self.held(claimant), self.deserved(claimant)
+        return (
+            self.excess(claimant, held) < 0
+            or self.excess(claimant, self._pool) <= 0
+            or all(held.get(name, 0) + units <= deserved.get(name, 0) + 1 for name, units in size.items())
+        )
+
+    def may_nominate_more(self, claimant: Claimant, size: Amounts, chosen: Amounts | None = None) -> bool:
+        """A later one may if half of it fits the share. `chosen` is about to be nominated before it."""
+        claimed = total((self.held(claimant), self._nominations.amounts.get(claimant, {}), chosen or {}))
+        if self.excess(claimant, claimed) >= 0:
+            return False
+        add_into(claimed, {name: units // 2 for name, units in size.items()})
+        return self.excess(claimant, claimed) <= 0
+
+    def shortfalls(
+        self, claimant: Claimant, size: Amounts, end: int | None = None, place: Place | None = None
+    ) -> list[Shortfall]:
+        """What quota lacks for work that ends at `end`, after the nominations that are ahead of it."""
+        found = []
+        guarantees = not self.lends or claimant.name != PODS
+        for holder, name, left in self._allocator.headroom(claimant.role, guarantees):
+            if name in size and (lacking := size[name] - left + self._promised(holder, name, end, place)) > 0:
+                found.append(Shortfall(holder, name, lacking))
+        return found
+
+    def _promised(self, holder: str, name: str, end: int | None, place: Place | None) -> int:
+        """Against a limit a nomination counts whole. Against what is free, only as far as it is free."""
+        nominations, kept = self._nominations, self._nodes.kept
+        under = [each for each in nominations.of if not holder or is_within(each.role, holder)]
+        if end is None and place is None:
+            sums = [nominations.amounts[each] for each in under] if holder else [self._nodes.all_kept]
+            return sum(amounts.get(name, 0) for amounts in sums)
+        return sum(
+            min(room.get(name, 0), (room if holder else kept.get(node, {})).get(name, 0))
+            for each in under
+            for nomination in nominations.of[each]
+            if nomination.outlasts(end) and (place is None or nomination.place < place)
+            for node, room in nomination.room.items()
+        )
+
+    def _fill(self) -> None:
+        allocator = self._allocator
+        demands = _demands(allocator, self.frameworks.values(), self.waiting())
+        self._pool = less(allocator.capacity(), total(self._nodes.outside.values()))
+        self._deserved = fill(allocator, demands, self._pool)
+        if not self.lends and (idle := self._idle_guarantees()):
+            self._pool = less(self._pool, idle)
+            self._deserved = fill(allocator, demands, self._pool)
+        self._filled_at, self._stale = allocator.now, False
+
+    def _idle_guarantees(self) -> Quantities:
+        """What is held back for roles that do not want it, and so is not there to be shared."""
+        quotas = self._allocator.guarantees_and_limits()
+        idle = {role: dict(each[0]) for role, each in quotas.items() if each[0] and "/" not in role}
+        for claimant, portion in self._deserved.items() if idle else ():
+            if (top := claimant.role.partition("/")[0]) in idle:
+                idle[top] = less(idle[top], {name: round(units) for name, units in portion.items()})
+        return total(idle.values())

@@ -1,3 +1,0 @@
-"""Moved to `apportion.allocator.plugins`."""
-
-from apportion.allocator.plugins import load_policy as load_policy
