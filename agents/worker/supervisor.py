@@ -156,8 +156,9 @@ class _Supervisor:
         """A second order can only shorten the grace period."""
         if not self._ending:
             self._ending["stopped"] = cause
-        self._terminate()
         grace = self._launch["grace"] if grace is None else grace
+        if grace:
+            self._terminate()
         self._stop_at, self._kill_at = math.inf, min(self._kill_at, time.monotonic() + grace)
 
     def _terminate(self) -> None:
