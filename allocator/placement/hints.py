@@ -43,8 +43,6 @@ class QueueingHints:
             return True
         return self.roomier and self.has_room_for(pod.requests, search.ranking.eligible)
 
-    help = could_help
-
     def _most_free(self, among: EligibleNodes | None, name: str) -> int:
         """On any roomier node that is eligible and can take one more pod, or -1 if there is none."""
         most = self._most.get((among, name))

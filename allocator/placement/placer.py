@@ -1,6 +1,6 @@
 """The one entrance: keep a picture of the cluster, answer questions about it, and bind pods to nodes."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from apportion.allocator.placement.bindings import Binding, Plan
@@ -54,7 +54,7 @@ class Placer(Questions):
         self._nodes.remove(name)
         self._events.specs_changed = True
 
-    def set_free(self, name: str, free: Resources, quietly: bool = False) -> None:
+    def set_free(self, name: str, free: Resources) -> None:
         """For a caller whose nodes also serve others."""
         node, plain = self._nodes.named(name), free.plain
         taken_ports = node.ports_taken_from(free)
@@ -67,7 +67,7 @@ class Placer(Questions):
         node = self._nodes.edit(node.row)
         node.free, node.taken_ports = now, taken_ports
         self._nodes.refresh(node)
-        if not quietly and (not same_ports or any(units > before[key] for key, units in now.items())):
+        if not same_ports or any(units > before[key] for key, units in now.items()):
             self._events.roomier.add(node.row)
 
     def add_free(self, name: str, amounts: Mapping[str, int]) -> None:
@@ -121,38 +121,13 @@ class Placer(Questions):
         self._events.arrived.add(shape.traits)
         return view.bind(shape, node, None, started, owner)
 
-    def place_gang(
-        self, shapes: Sequence[Shape], choose: Callable[[int], str | None] | None = None
-    ) -> list[Binding] | None:
+    def place_gang(self, shapes: Sequence[Shape]) -> list[Binding] | None:
         """Bind all or none, and return the bindings in the order of the shapes."""
-        if choose:
-            return self._place_chosen(shapes, choose)
         plan = self.plan(shapes)
         if plan is None:
             return None
         by_member = dict(zip((each.member for each in plan.assignments), self.commit(plan), strict=True))
         return [by_member[member] for member in range(len(shapes))]
-
-    def _place_chosen(
-        self, shapes: Sequence[Shape], choose: Callable[[int], str | None]
-    ) -> list[Binding] | None:
-        bound: dict[int, Binding] = {}
-        earlier = set(self._events.arrived)
-        waiting = sorted(range(len(shapes)), key=lambda i: (-shapes[i].gpus, -shapes[i].cpus, -shapes[i].mem))
-        while waiting:
-            for index in waiting:
-                if name := choose(index):
-                    bound[index] = self.bind(shapes[index], name)
-            if not bound.keys() & waiting:
-                self.undo(bound.values())
-                self._events.arrived = earlier
-                return None
-            waiting = [index for index in waiting if index not in bound]
-        return [bound[index] for index in range(len(shapes))]
-
-    def undo(self, bindings: Iterable[Binding]) -> None:
-        for binding in reversed(list(bindings)):
-            self._view.unbind(binding)
 
     def commit(self, plan: Plan, started: float = 0.0) -> list[Binding]:
         """Bind a plan's pods, in its order. Releasing its victims first is up to the caller."""
@@ -198,8 +173,6 @@ class Placer(Questions):
             return None
         events, self._events = self._events, ClusterEvents()
         return QueueingHints(self._view, events)
-
-    prospects = queueing_hints
 
     def _look_at(self, view: View) -> None:
         Questions.__init__(self, view)

@@ -1,3 +1,0 @@
-"""Moved to `proto.selectors`."""
-
-from apportion.proto.selectors import untolerated as untolerated
