@@ -1,11 +1,22 @@
 """Our views, as Mesos' older GET endpoints spell them. There an agent is a `slave`."""
 
+from collections.abc import Mapping
+
+from apportion.proto.mesos.addresses import AGENT_PORT
 from apportion.proto.mesos.frameworks import labels_of, write_common_fields
 from apportion.proto.mesos.operator_views import held_by, offered_on, write_agent_state
 from apportion.proto.mesos.resources import ALWAYS_SUMMED, write_by_role, write_resources, write_sums
+from apportion.proto.mesos.statuses import write_last_status
+from apportion.proto.mesos.tasks import kept_fields
 from apportion.proto.mesos.values import Json, write_labels, write_state
 from apportion.proto.messages.offers import Offer
 from apportion.proto.messages.queries import AgentView, FrameworkView, RoleView, TaskView
+from apportion.proto.messages.tasks import TaskState
+
+_COUNTED_STATES: tuple[TaskState, ...] = (
+    "staging", "starting", "running", "killing", "finished", "killed", "failed", "lost", "error", "unreachable",
+)  # fmt: skip
+_SHOWN_IN_A_STATUS = frozenset(("state", "timestamp", "container_status", "reason", "message"))
 
 
 def write_agent(agent: AgentView) -> Json:
@@ -13,6 +24,7 @@ def write_agent(agent: AgentView) -> Json:
     return {
         "id": spec.id,
         "hostname": spec.hostname or spec.id,
+        "port": AGENT_PORT,
         "attributes": spec.attributes,
         "registered_time": agent.registered_at,
         "resources": write_sums(agent.total),
@@ -59,19 +71,24 @@ def write_offer(offer: Offer) -> Json:
 
 
 def write_task(task: TaskView) -> Json:
-    spec, state = task.spec, write_state(task.state)
+    spec = task.spec
     return {
         "id": spec.task_id,
         "name": spec.name,
         "framework_id": task.framework_id,
         "executor_id": spec.executor.id if spec.executor else "",
         "slave_id": task.agent_id,
-        "state": state,
+        "state": write_state(task.state),
         "resources": write_sums(spec.resources),
         "role": task.role,
-        "statuses": [] if task.state == "staging" else [{"state": state, "timestamp": task.changed_at}],
+        "statuses": [] if task.state == "staging" else [_write_status(task)],
         "labels": write_labels(spec.labels or {}),
+        **kept_fields(spec),
     }
+
+
+def _write_status(task: TaskView) -> Json:
+    return {name: value for name, value in write_last_status(task).items() if name in _SHOWN_IN_A_STATUS}
 
 
 def write_executor(task: TaskView) -> Json:
@@ -83,9 +100,9 @@ def write_executor(task: TaskView) -> Json:
         "name": "",
         "framework_id": task.framework_id,
         "slave_id": task.agent_id,
-        "command": {"value": executor.command},
         "resources": write_sums(executor.resources),
         "role": task.role,
+        **kept_fields(executor),
     }
 
 
@@ -105,3 +122,7 @@ def write_role(role: RoleView) -> Json:
         "reserved": role.reserved,
         "frameworks": role.frameworks,
     }
+
+
+def write_task_counts(states: Mapping[str, int]) -> Json:
+    return {write_state(state): states.get(state, 0) for state in _COUNTED_STATES}

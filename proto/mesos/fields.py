@@ -1,4 +1,4 @@
-"""Reading a protobuf message from JSON, as leniently as Mesos does.
+"""Reading a decoded message, as leniently as Mesos reads JSON.
 
 Unknown fields and nulls are ignored, numbers may be strings, and a lone value stands for a list of one.
 """
@@ -6,6 +6,8 @@ Unknown fields and nulls are ignored, numbers may be strings, and a lone value s
 import math
 from base64 import b64decode
 from typing import Any
+
+import msgspec
 
 from apportion.proto.errors import Refusal, quote
 
@@ -25,11 +27,11 @@ class Fields:
         return self._values.get(name) is not None
 
     def message(self, name: str) -> "Fields":
-        return Fields(self._get(name), self.place_of(name))
+        return Fields(self.value(name), self.place_of(name))
 
     def optional(self, name: str) -> "Fields":
         """A message that reads as empty if it is absent."""
-        return Fields(self._get(name, {}), self.place_of(name))
+        return Fields(self.value(name, {}), self.place_of(name))
 
     def messages(self, name: str) -> list["Fields"]:
         place = self.place_of(name)
@@ -47,7 +49,7 @@ class Fields:
         return as_list(self._values.get(name))
 
     def text(self, name: str, default: str | None = None) -> str:
-        return self._as_text(name, self._get(name, default))
+        return self._as_text(name, self.value(name, default))
 
     def texts(self, name: str) -> tuple[str, ...]:
         return tuple(self._as_text(name, item) for item in self.repeated(name))
@@ -55,8 +57,14 @@ class Fields:
     def id(self, name: str) -> str:
         return self.message(name).text("value")
 
+    def ids(self, name: str) -> list[str]:
+        try:
+            return msgspec.convert([item["value"] for item in self.repeated(name)], list[str])
+        except (TypeError, KeyError, msgspec.ValidationError):
+            return [each.text("value") for each in self.messages(name)]  # Slower, but it names the place.
+
     def number(self, name: str, default: float | None = None) -> float:
-        value = self._get(name, default)
+        value = self.value(name, default)
         try:
             number = math.nan if isinstance(value, bool) else float(value)
         except (TypeError, ValueError, OverflowError):
@@ -65,13 +73,22 @@ class Fields:
             raise self._mistyped(name, "a number", value)
         return number
 
+    def integer(self, name: str, allowed: range) -> int:
+        value = self.value(name)
+        number = value if type(value) is int else self.number(name)
+        if not allowed.start <= number < allowed.stop or number % 1:
+            raise self._mistyped(name, f"a whole number from {allowed.start} to {allowed.stop - 1}", value)
+        return int(number)
+
     def flag(self, name: str, default: bool = False) -> bool:
-        value = self._get(name, default)
+        value = self.value(name, default)
         if value not in (True, False, "true", "false"):
             raise self._mistyped(name, "true or false", value)
         return value in (True, "true")
 
     def data(self, name: str) -> bytes:
+        if isinstance(value := self.value(name), bytes):
+            return value
         text = self.text(name)
         try:
             return b64decode("".join(text.split()), validate=True)
@@ -81,7 +98,7 @@ class Fields:
     def place_of(self, name: str) -> str:
         return f"{self.place}.{name}" if self.place else name
 
-    def _get(self, name: str, default: object = None) -> Any:
+    def value(self, name: str, default: object = None) -> Any:
         value = self._values.get(name)
         if value is None and default is None:
             raise Refusal(f"{self.place_of(name)} is missing")
@@ -97,6 +114,8 @@ class Fields:
 
 
 def as_list(value: object) -> list[Any]:
+    if type(value) is list and None not in value:
+        return value
     return [item for item in (value if isinstance(value, list) else [value]) if item is not None]
 
 

@@ -7,6 +7,7 @@ from apportion.proto.errors import Refusal, quote
 from apportion.proto.mesos.errors import InvalidFramework
 from apportion.proto.mesos.fields import Fields
 from apportion.proto.mesos.resources import write_scalars
+from apportion.proto.mesos.schema import ENUMS
 from apportion.proto.mesos.values import Json, read_amounts, read_labels, write_id, write_labels
 from apportion.proto.messages.frameworks import Constraint, FrameworkSpec
 from apportion.proto.messages.queries import FrameworkView
@@ -95,6 +96,14 @@ def _read_details(info: Fields) -> dict[str, str]:
     return details | {_LABEL + key: value for key, value in read_labels(info).items()}
 
 
+def check_update(old: FrameworkSpec, new: FrameworkSpec, caller: str) -> None:
+    """UPDATE_FRAMEWORK may not change who a framework is. No principal means the caller's."""
+    for name, default in (("user", ""), ("principal", caller), ("checkpoint", "false")):
+        before, after = (spec.details.get(name, default) for spec in (old, new))
+        if before != after:
+            raise Refusal(f"framework_info.{name} cannot change from {quote(before)} to {quote(after)}")
+
+
 def write_common_fields(framework: FrameworkView) -> Json:
     """What FrameworkInfo and the GET endpoints spell alike."""
     spec = framework.spec
@@ -113,9 +122,14 @@ def labels_of(spec: FrameworkSpec) -> list[Json]:
     return write_labels({key.removeprefix(_LABEL): value for key, value in details if key.startswith(_LABEL)})
 
 
+def known_capabilities(spec: FrameworkSpec) -> list[str]:
+    """A framework may declare anything, but a reader's parser may refuse what Mesos does not define."""
+    return [name for name in spec.capabilities if name in ENUMS["FrameworkCapabilityType"]]
+
+
 def write_framework_info(framework: FrameworkView) -> Json:
     return write_common_fields(framework) | {
         "id": write_id(framework.id),
-        "capabilities": [{"type": name} for name in framework.spec.capabilities],
+        "capabilities": [{"type": name} for name in known_capabilities(framework.spec)],
         "labels": {"labels": labels_of(framework.spec)},
     }

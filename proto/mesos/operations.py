@@ -1,6 +1,5 @@
-"""An offer's operations, and the tasks in them."""
+"""An offer's operations."""
 
-import shlex
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -9,7 +8,8 @@ from apportion.proto.errors import Refusal, quote
 from apportion.proto.mesos.errors import NotServed
 from apportion.proto.mesos.fields import Fields
 from apportion.proto.mesos.resources import read_resources
-from apportion.proto.mesos.values import read_labels
+from apportion.proto.mesos.tasks import read_group, read_task
+from apportion.proto.messages.frameworks import OperationFailed, OperationUpdate
 from apportion.proto.messages.operations import (
     Conversion,
     CreateVolumes,
@@ -20,10 +20,11 @@ from apportion.proto.messages.operations import (
     Reserve,
     Unreserve,
 )
-from apportion.proto.messages.tasks import Executor, TaskSpec
-from apportion.proto.resources import NOTHING, Resources
+from apportion.proto.resources import Resources
 
-_CONVERSIONS: dict[str, tuple[Callable[[Resources], Conversion], str]] = {
+Skipped = OperationFailed | OperationUpdate
+
+_CONVERSIONS: dict[str, tuple[Callable[[Resources, str], Conversion], str]] = {
     "RESERVE": (Reserve, "resources"),
     "UNRESERVE": (Unreserve, "resources"),
     "CREATE": (CreateVolumes, "volumes"),
@@ -32,32 +33,34 @@ _CONVERSIONS: dict[str, tuple[Callable[[Resources], Conversion], str]] = {
 _NOT_SERVED = frozenset(("GROW_VOLUME", "SHRINK_VOLUME", "CREATE_DISK", "DESTROY_DISK"))
 
 
-def read_operations(accept: Fields) -> tuple[list[Operation], list[str]]:
-    """The operations, and why any others were left out: an invalid one does not stop the rest."""
+def read_operations(framework_id: str, accept: Fields) -> tuple[list[Operation], list[Skipped]]:
+    """The operations, and an event for each that was left out: an invalid one does not stop the rest."""
     operations: list[Operation] = []
-    skipped = []
-    for operation in accept.messages("operations"):
+    skipped: list[Skipped] = []
+    for index, operation in enumerate(accept.messages("operations")):
         kind = _served_type(operation)
-        body = operation.message(kind.lower())
-        if kind == "LAUNCH":
-            operations.append(Launch([_read_task(task) for task in body.messages("task_infos")]))
-        elif kind == "LAUNCH_GROUP":
-            operations.append(_read_group(body))
-        else:
-            try:
-                operations.append(read_conversion(kind, body))
-            except NotServed:
-                raise
-            except Refusal as refusal:
-                skipped.append(str(refusal))
+        if kind not in _CONVERSIONS:
+            operations.append(_read_launch(kind, operation))
+            continue
+        body, operation_id = operation.message(kind.lower()), operation.optional("id").text("value", "")
+        try:
+            operations.append(read_conversion(kind, body, operation_id))
+        except NotServed:
+            raise
+        except Refusal as refusal:
+            skipped.append(
+                OperationUpdate(framework_id, operation_id, "error", message=str(refusal))
+                if operation_id
+                else OperationFailed(framework_id, index, str(refusal))
+            )
     return operations, skipped
 
 
-def read_conversion(kind: str, body: Fields) -> Conversion:
+def read_conversion(kind: str, body: Fields, operation_id: str = "") -> Conversion:
     if body.repeated("source"):
         raise NotServed("changing a reservation in place (`source`): unreserve, then reserve")
     conversion, field = _CONVERSIONS[kind]
-    return conversion(read_resources(body, field))
+    return conversion(read_resources(body, field), operation_id)
 
 
 def _served_type(operation: Fields) -> str:
@@ -66,44 +69,15 @@ def _served_type(operation: Fields) -> str:
         raise NotServed(f"the operation {kind}")
     if kind not in _CONVERSIONS and kind not in ("LAUNCH", "LAUNCH_GROUP"):
         raise Refusal(f"{operation.place} has the unknown type {quote(kind)}")
-    if "id" in operation:
-        raise NotServed(f"operation feedback, which {operation.place}.id asks for")
     return kind
 
 
-def _read_task(task: Fields) -> TaskSpec:
-    task_id = task.id("task_id")
-    try:
-        return TaskSpec(
-            task_id=task_id,
-            resources=read_resources(task),
-            command=_read_command(task.message("command")) if "command" in task else None,
-            executor=_read_executor(task.message("executor")) if "executor" in task else None,
-            name=task.text("name", ""),
-            agent_id=task.id("agent_id") if "agent_id" in task else None,
-            labels=read_labels(task) or None,
-        )
-    except Refusal as refusal:
-        return TaskSpec(task_id, NOTHING, defect=str(refusal))
-
-
-def _read_group(group: Fields) -> LaunchGroup:
-    executor = group.message("executor")
-    tasks = [_read_task(task) for task in group.message("task_group").messages("tasks")]
-    try:
-        return LaunchGroup(_read_executor(executor), tasks)
-    except Refusal as refusal:
-        return LaunchGroup(Executor(""), [replace(task, defect=str(refusal)) for task in tasks])
-
-
-def _read_executor(executor: Fields) -> Executor:
-    command = _read_command(executor.optional("command"))
-    return Executor(executor.id("executor_id"), read_resources(executor), command)
-
-
-def _read_command(command: Fields) -> str:
-    value = command.text("value", "")
-    if command.flag("shell", default=True) or not value:
-        return value
-    # Without a shell, `value` is the program, and the first argument is only the name that it runs under.
-    return shlex.join((value, *command.texts("arguments")[1:]))
+def _read_launch(kind: str, operation: Fields) -> Launch | LaunchGroup:
+    body = operation.message(kind.lower())
+    launch = (
+        Launch(list(map(read_task, body.messages("task_infos")))) if kind == "LAUNCH" else read_group(body)
+    )
+    if "id" not in operation:
+        return launch
+    defect = f"{operation.place_of('id')} asks for feedback, which for a launch is its tasks' updates"
+    return replace(launch, tasks=[replace(task, defect=defect) for task in launch.tasks])

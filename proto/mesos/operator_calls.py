@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from apportion.proto.durations import SECOND
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.mesos.errors import NotServed
 from apportion.proto.mesos.fields import Fields
@@ -28,7 +29,7 @@ from apportion.proto.messages.operators import (
 
 _NOT_SERVED = frozenset((
     "GET_FLAGS", "GET_LOGGING_LEVEL", "SET_LOGGING_LEVEL", "LIST_FILES", "READ_FILE", "GET_OPERATIONS",
-    "SUBSCRIBE", "GROW_VOLUME", "SHRINK_VOLUME",
+    "GROW_VOLUME", "SHRINK_VOLUME",
 ))  # fmt: skip
 
 
@@ -41,7 +42,7 @@ def read_operator_command(call: Fields) -> OperatorCommand:
     return _READERS[kind](call.message(kind.lower()))
 
 
-def _read_weights(body: Fields) -> SetWeights:
+def read_weights(body: Fields) -> SetWeights:
     return SetWeights({each.text("role"): each.number("weight") for each in body.messages("weight_infos")})
 
 
@@ -53,19 +54,26 @@ def _read_quotas(body: Fields) -> SetQuotas:
     return SetQuotas(quotas, body.flag("force"))
 
 
-def _read_old_quota(body: Fields) -> SetQuotas:
+def read_quota_request(request: Fields) -> SetQuotas:
     """The older call's guarantee is its limit too, and a zero in it counts."""
-    request = body.message("quota_request")
     guarantee = read_resources(request, "guarantee")
     names = [resource.text("name") for resource in request.messages("guarantee")]
     if guarantee.others or len(set(names)) < len(names):
-        raise Refusal(f"{request.place}.guarantee must hold unreserved scalars, each name once")
+        raise Refusal(f"{request.place_of('guarantee')} must hold unreserved scalars, each name once")
     amounts = {name: guarantee.amount(name) for name in names}
     return SetQuotas([Quota(request.text("role"), amounts, amounts)], request.flag("force"))
 
 
 def _read_operation(kind: str, body: Fields) -> Operate:
     return Operate(body.id("agent_id"), read_conversion(kind, body))
+
+
+def _read_drain(body: Fields) -> DrainAgent:
+    grace = None
+    if "max_grace_period" in body:
+        period = body.message("max_grace_period")
+        grace = period.number("seconds", 0) + period.number("nanos", 0) / SECOND
+    return DrainAgent(body.id("agent_id"), body.flag("mark_gone"), grace)
 
 
 def _read_schedule(body: Fields) -> SetMaintenance:
@@ -77,14 +85,14 @@ def _read_schedule(body: Fields) -> SetMaintenance:
 
 
 def _machines(owner: Fields, name: str = "machines") -> list[str]:
-    """Agents have a hostname and no address of their own, so an `ip` counts only where it stands alone."""
+    """A machine is known by its hostname, so an `ip` counts only where it stands alone."""
     return [machine.text("hostname", "") or machine.text("ip", "") for machine in owner.messages(name)]
 
 
 _READERS: dict[str, Callable[[Fields], OperatorCommand]] = {
-    "UPDATE_WEIGHTS": _read_weights,
+    "UPDATE_WEIGHTS": read_weights,
     "UPDATE_QUOTA": _read_quotas,
-    "SET_QUOTA": _read_old_quota,
+    "SET_QUOTA": lambda body: read_quota_request(body.message("quota_request")),
     "REMOVE_QUOTA": lambda body: SetQuotas([Quota(body.text("role"))]),
     "RESERVE_RESOURCES": partial(_read_operation, "RESERVE"),
     "UNRESERVE_RESOURCES": partial(_read_operation, "UNRESERVE"),
@@ -93,9 +101,9 @@ _READERS: dict[str, Callable[[Fields], OperatorCommand]] = {
     "UPDATE_MAINTENANCE_SCHEDULE": _read_schedule,
     "START_MAINTENANCE": lambda body: StartMaintenance(_machines(body)),
     "STOP_MAINTENANCE": lambda body: StopMaintenance(_machines(body)),
-    "DRAIN_AGENT": lambda body: DrainAgent(body.id("agent_id"), remove=body.flag("mark_gone")),
+    "DRAIN_AGENT": _read_drain,
     "DEACTIVATE_AGENT": lambda body: DeactivateAgent(body.id("agent_id")),
     "REACTIVATE_AGENT": lambda body: ReactivateAgent(body.id("agent_id")),
-    "MARK_AGENT_GONE": lambda body: RemoveAgent(body.id("agent_id")),
+    "MARK_AGENT_GONE": lambda body: RemoveAgent(body.id("agent_id"), forever=True),
     "TEARDOWN": lambda body: RemoveFramework(body.id("framework_id")),
 }

@@ -3,11 +3,15 @@
 import ipaddress
 from collections import Counter
 
+from apportion.proto.mesos.addresses import AGENT_PORT, write_pid
 from apportion.proto.mesos.frameworks import write_framework_info
 from apportion.proto.mesos.resources import write_resources, write_scalars
+from apportion.proto.mesos.statuses import write_last_status
+from apportion.proto.mesos.tasks import kept_fields
 from apportion.proto.mesos.values import (
     MESOS_VERSION,
     Json,
+    without_empty,
     write_amounts,
     write_attributes,
     write_id,
@@ -27,6 +31,8 @@ from apportion.proto.messages.queries import (
 )
 from apportion.proto.resources import Resources
 
+_SHOWN_IN_A_TASK = ("container", "discovery", "health_check", "kill_policy", "limits")
+
 
 def write_master_info(address: str, port: int, started_at: float) -> Json:
     ip = ipaddress.ip_address(address)
@@ -38,7 +44,8 @@ def write_master_info(address: str, port: int, started_at: float) -> Json:
         "hostname": address,
         "version": MESOS_VERSION,
         "address": {"hostname": address, "ip": address, "port": port},
-        "capabilities": [{"type": name} for name in ("AGENT_UPDATE", "AGENT_DRAINING", "QUOTA_V2")],
+        # Draining and QUOTA_V2 are served too, but mesos-go refuses a message that names them.
+        "capabilities": [{"type": "AGENT_UPDATE"}],
     }
 
 
@@ -48,6 +55,7 @@ def write_agent(agent: AgentView) -> Json:
         "agent_info": {
             "id": write_id(spec.id),
             "hostname": spec.hostname or spec.id,
+            "port": AGENT_PORT,
             "resources": write_resources(spec.resources),
             "attributes": write_attributes(spec.attributes),
         },
@@ -63,6 +71,7 @@ def write_agent_state(agent: AgentView) -> Json:
     """What this API and the GET endpoints spell alike."""
     active = agent.connected and not agent.deactivated
     state: Json = {"active": active, "deactivated": agent.deactivated, "version": MESOS_VERSION}
+    state["pid"] = write_pid(agent.spec.id, agent.spec.address)
     if agent.drain:
         state["drain_info"] = {"state": agent.drain.upper(), "config": {}}
     return state
@@ -86,22 +95,27 @@ def write_framework(framework: FrameworkView) -> Json:
 
 def write_task(task: TaskView) -> Json:
     spec = task.spec
-    task_id, agent_id, state = write_id(spec.task_id), write_id(task.agent_id), write_state(task.state)
-    status = {"task_id": task_id, "agent_id": agent_id, "state": state, "timestamp": task.changed_at}
-    written = {
+    kept = kept_fields(spec)
+    return {
         "name": spec.name,
-        "task_id": task_id,
+        "task_id": write_id(spec.task_id),
         "framework_id": write_id(task.framework_id),
-        "agent_id": agent_id,
-        "state": state,
+        "agent_id": write_id(task.agent_id),
+        "state": write_state(task.state),
         "resources": write_resources(spec.resources, "both", task.role),
-        "statuses": [] if task.state == "staging" else [status],
+        "statuses": [] if task.state == "staging" else [write_last_status(task)],
+        **{name: kept[name] for name in _SHOWN_IN_A_TASK if name in kept},
+        **without_empty(
+            executor_id=spec.executor and write_id(spec.executor.id),
+            labels=spec.labels and {"labels": write_labels(spec.labels)},
+            user=kept.get("command", {}).get("user"),
+        ),
     }
-    if spec.executor:
-        written["executor_id"] = write_id(spec.executor.id)
-    if spec.labels:
-        written["labels"] = {"labels": write_labels(spec.labels)}
-    return written
+
+
+def write_task_in_full(task: TaskView) -> Json:
+    """With what Mesos' message has no field for, such as the command and its URIs. Only JSON can carry it."""
+    return write_task(task) | kept_fields(task.spec)
 
 
 def write_executor(task: TaskView) -> Json:
@@ -111,8 +125,8 @@ def write_executor(task: TaskView) -> Json:
     info = {
         "executor_id": write_id(executor.id),
         "framework_id": write_id(task.framework_id),
-        "command": {"value": executor.command},
         "resources": write_resources(executor.resources, "both", task.role),
+        **kept_fields(executor),
     }
     return {"executor_info": info, "agent_id": write_id(task.agent_id)}
 
@@ -128,10 +142,6 @@ def write_role(role: RoleView) -> Json:
         "frameworks": list(map(write_id, role.frameworks)),
         "resources": write_scalars(held_by(role)),
     }
-
-
-def write_weights(weights: dict[str, float]) -> list[Json]:
-    return [{"role": role, "weight": weight} for role, weight in sorted(weights.items())]
 
 
 def write_quota_info(quota: Quota) -> Json:

@@ -1,6 +1,7 @@
 """Resources in each of Mesos' formats.
 
 Clusters have many agents and tasks of few shapes, so small bundles are translated once and remembered.
+What is written here is therefore shared: never change it.
 """
 
 from collections.abc import Callable, Mapping
@@ -8,11 +9,10 @@ from functools import lru_cache
 from typing import Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Raw
 
 from apportion.proto.errors import Refusal
 from apportion.proto.mesos.fields import Fields, as_list
-from apportion.proto.mesos.text import encode
+from apportion.proto.mesos.json_text import encode
 from apportion.proto.mesos.values import Json
 from apportion.proto.names import DEFAULT_ROLE
 from apportion.proto.resources import Ranges, Resources
@@ -22,6 +22,7 @@ Format = Literal["old", "refined", "both"]
 """`role` and `reservation`; `reservations`; or, for operators, all that fits."""
 
 _Argument = TypeVar("_Argument")
+_Written = TypeVar("_Written")
 _REMEMBERED = 4096
 _SMALL_BYTES = 2048
 _SMALL_ITEMS = 32
@@ -56,16 +57,18 @@ def _tidied(value: Any, name: str = "") -> Any:
     }
 
 
-def write_resources(resources: Resources, format: Format = "both", allocated_to: str | None = None) -> Raw:
+def write_resources(
+    resources: Resources, format: Format = "both", allocated_to: str | None = None
+) -> list[Json]:
     return _written(_objects, resources, (format, allocated_to))
 
 
-def write_sums(resources: Resources, part: Literal["all", "unreserved"] = "all") -> Raw:
+def write_sums(resources: Resources, part: Literal["all", "unreserved"] = "all") -> Json:
     """One value a name, as the GET endpoints have it: `{"cpus": 4.0, "ports": "[80-80]"}`."""
     return _written(_sums, resources, part)
 
 
-def write_by_role(resources: Resources, write: Callable[[Resources], Raw]) -> dict[str, Raw]:
+def write_by_role(resources: Resources, write: Callable[[Resources], object]) -> Json:
     entries: dict[str, list[Any]] = {}
     for kind, amount in resources.others.items():
         if kind.role:
@@ -77,14 +80,17 @@ def write_scalars(amounts: Mapping[str, float]) -> list[Json]:
     return [{"name": name, "type": "SCALAR", "scalar": {"value": value}} for name, value in amounts.items()]
 
 
-def _written(write: Callable[[Resources, _Argument], object], resources: Resources, how: _Argument) -> Raw:
+def _written(
+    write: Callable[[Resources, _Argument], _Written], resources: Resources, how: _Argument
+) -> _Written:
     items = len(resources.plain) + sum(map(_count_items, resources.others.values()))
-    return _remembered(write, resources, how) if items <= _SMALL_ITEMS else Raw(encode(write(resources, how)))
+    written: _Written = _remembered(write, resources, how) if items <= _SMALL_ITEMS else write(resources, how)
+    return written
 
 
 @lru_cache(_REMEMBERED)
-def _remembered(write: Callable[[Resources, Any], object], resources: Resources, how: Any) -> Raw:
-    return Raw(encode(write(resources, how)))
+def _remembered(write: Callable[[Resources, Any], object], resources: Resources, how: Any) -> Any:
+    return write(resources, how)
 
 
 def _count_items(amount: int | Ranges | frozenset[str]) -> int:
@@ -106,6 +112,9 @@ def _objects(resources: Resources, how: tuple[Format, str | None]) -> list[Json]
                 }
             if format == "old":
                 resource.pop("reservations", None)
+        if volume := resource.get("disk", {}).get("volume"):  # Mesos requires both of its fields.
+            volume.setdefault("container_path", "")
+            volume["mode"] = "RO" if volume.get("mode") == "RO" else "RW"
         if allocated_to is not None:
             resource["allocation_info"] = {"role": allocated_to}
     return objects

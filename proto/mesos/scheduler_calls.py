@@ -4,21 +4,24 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
-from apportion.proto.mesos.errors import NotServed
 from apportion.proto.mesos.fields import Fields
 from apportion.proto.mesos.frameworks import read_framework
-from apportion.proto.mesos.operations import read_operations
+from apportion.proto.mesos.operations import Skipped, read_operations
+from apportion.proto.mesos.values import read_seconds
 from apportion.proto.messages.frameworks import (
     DEFAULT_REFUSE_SECONDS,
     Accept,
     Acknowledge,
+    AcknowledgeOperation,
     AnswerInverseOffers,
     Decline,
     FrameworkCommand,
     Kill,
     MessageExecutor,
     Reconcile,
+    ReconcileOperations,
     Revive,
     Shutdown,
     Subscribe,
@@ -32,13 +35,12 @@ _NO_SUCH_OFFER = 0
 _LONGEST_REFUSAL_SECONDS = 365 * 86_400
 _UUID_BYTES = 16
 _WITHOUT_BODY = frozenset(("TEARDOWN", "REVIVE", "SUPPRESS", "REQUEST"))
-_NOT_SERVED = frozenset(("ACKNOWLEDGE_OPERATION_STATUS", "RECONCILE_OPERATIONS"))
 
 
 class SchedulerCall(NamedTuple):
     command: Subscribe | FrameworkCommand
-    skipped: Sequence[str] = ()
-    """Why some operations of an ACCEPT were left out."""
+    skipped: Sequence[Skipped] = ()
+    """The operations of an ACCEPT that could not be read."""
 
 
 def read_scheduler_call(document: object) -> SchedulerCall:
@@ -46,14 +48,12 @@ def read_scheduler_call(document: object) -> SchedulerCall:
     kind = call.text("type")
     if kind == "SUBSCRIBE":
         return SchedulerCall(_read_subscribe(call))
-    if kind in _NOT_SERVED:
-        raise NotServed(f"the scheduler call {kind}")
     if kind != "ACCEPT" and kind not in _READERS:
         raise Refusal(f"unknown scheduler call {quote(kind)}")
     framework_id = call.id("framework_id")
     body = call.optional(kind.lower()) if kind in _WITHOUT_BODY else call.message(kind.lower())
     if kind == "ACCEPT":
-        operations, skipped = read_operations(body)
+        operations, skipped = read_operations(framework_id, body)
         return SchedulerCall(Accept(framework_id, _offer_ids(body), operations, _refusal(body)), skipped)
     return SchedulerCall(_READERS[kind](framework_id, body))
 
@@ -80,11 +80,21 @@ def _agreed_id(outer: str, body: Fields) -> str:
     return outer or inner
 
 
-def _read_acknowledge(framework_id: str, body: Fields) -> Acknowledge:
+def _read_kill(framework_id: str, body: Fields) -> Kill:
+    grace = read_seconds(body.optional("kill_policy"), "grace_period")
+    return Kill(framework_id, body.id("task_id"), grace and min(max(grace, 0), limits.SECONDS))
+
+
+def _uuid(body: Fields) -> bytes:
     uuid = body.data("uuid")
     if len(uuid) != _UUID_BYTES:
         raise Refusal(f"{body.place}.uuid must hold {_UUID_BYTES} bytes, not {len(uuid)}")
-    return Acknowledge(framework_id, body.id("task_id"), uuid)
+    return uuid
+
+
+def _read_reconcile_operations(framework_id: str, body: Fields) -> ReconcileOperations:
+    ids = tuple(operation.id("operation_id") for operation in body.messages("operations"))
+    return ReconcileOperations(framework_id, ids)
 
 
 def _read_reconcile(framework_id: str, body: Fields) -> Reconcile:
@@ -100,8 +110,7 @@ def _read_answer(framework_id: str, body: Fields, accept: bool) -> AnswerInverse
 
 
 def _offer_ids(body: Fields, name: str = "offer_ids") -> list[int]:
-    spellings = (offer_id.text("value") for offer_id in body.messages(name))
-    return [int(text) if _OFFER_ID.fullmatch(text) else _NO_SUCH_OFFER for text in spellings]
+    return [int(text) if _OFFER_ID.fullmatch(text) else _NO_SUCH_OFFER for text in body.ids(name)]
 
 
 def _refusal(body: Fields) -> float:
@@ -116,9 +125,13 @@ _READERS: dict[str, Callable[[str, Fields], FrameworkCommand]] = {
     "DECLINE_INVERSE_OFFERS": lambda sender, body: _read_answer(sender, body, accept=False),
     "REVIVE": lambda sender, body: Revive(sender, body.texts("roles")),
     "SUPPRESS": lambda sender, body: Suppress(sender, body.texts("roles")),
-    "KILL": lambda sender, body: Kill(sender, body.id("task_id")),
+    "KILL": _read_kill,
     "SHUTDOWN": lambda sender, body: Shutdown(sender, body.id("agent_id"), body.id("executor_id")),
-    "ACKNOWLEDGE": _read_acknowledge,
+    "ACKNOWLEDGE": lambda sender, body: Acknowledge(sender, body.id("task_id"), _uuid(body)),
+    "ACKNOWLEDGE_OPERATION_STATUS": lambda sender, body: AcknowledgeOperation(
+        sender, body.id("operation_id"), _uuid(body)
+    ),
+    "RECONCILE_OPERATIONS": _read_reconcile_operations,
     "RECONCILE": _read_reconcile,
     "MESSAGE": _read_message,
     "REQUEST": lambda sender, body: no_op(sender),  # Mesos' own allocator ignores requests too.

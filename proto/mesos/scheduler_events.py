@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
+from apportion.proto.mesos.addresses import write_url
 from apportion.proto.mesos.resources import Format, write_resources
-from apportion.proto.mesos.values import Json, write_attributes, write_id, write_state, write_window
+from apportion.proto.mesos.statuses import write_status
+from apportion.proto.mesos.values import Json, tagged, without_empty, write_attributes, write_id, write_window
 from apportion.proto.messages.base import Event
 from apportion.proto.messages.frameworks import (
     AgentLost,
@@ -12,13 +14,13 @@ from apportion.proto.messages.frameworks import (
     InverseOffers,
     InverseRescinded,
     Offers,
+    OperationUpdate,
     Rescinded,
     Unsubscribed,
     Update,
 )
 from apportion.proto.messages.offers import InverseOffer, Offer
 
-HEARTBEAT: Json = {"type": "HEARTBEAT"}
 OFFERS_PER_EVENT = 500
 
 # Frameworks compare an ERROR's message with these very words.
@@ -27,15 +29,18 @@ FAILED_OVER = "Framework failed over"
 
 
 class Dialect(NamedTuple):
-    """How offers are spelt for one reader."""
+    """How events are spelt for one reader."""
 
     format: Format = "both"
     multi_role: bool = True
+    knows_killing: bool = True
+    knows_late_reasons: bool = True
 
     @classmethod
-    def of(cls, framework: FrameworkSpec) -> Self:
-        refined = "RESERVATION_REFINEMENT" in framework.capabilities
-        return cls("refined" if refined else "old", "MULTI_ROLE" in framework.capabilities)
+    def of(cls, framework: FrameworkSpec, knows_late_reasons: bool = True) -> Self:
+        can = framework.capabilities
+        format: Format = "refined" if "RESERVATION_REFINEMENT" in can else "old"
+        return cls(format, "MULTI_ROLE" in can, "TASK_KILLING_STATE" in can, knows_late_reasons)
 
 
 def write_events(event: Event, dialect: Dialect) -> Iterator[Json]:
@@ -44,25 +49,30 @@ def write_events(event: Event, dialect: Dialect) -> Iterator[Json]:
         case Offers(offers=offers):
             for start in range(0, len(offers), OFFERS_PER_EVENT):
                 part = offers[start : start + OFFERS_PER_EVENT]
-                yield _event("OFFERS", offers=[write_offer(offer, dialect) for offer in part])
+                yield tagged("OFFERS", offers=[write_offer(offer, dialect) for offer in part])
         case Update():
-            yield _event("UPDATE", status=_write_status(event))
+            status = write_status(event, dialect.knows_late_reasons)
+            if event.state == "killing" and not dialect.knows_killing:
+                status["state"] = "TASK_RUNNING"
+            yield tagged("UPDATE", status=status)
+        case OperationUpdate():
+            yield tagged("UPDATE_OPERATION_STATUS", status=_write_operation_status(event, dialect.format))
         case Rescinded(offer_ids=ids):
-            yield from (_event("RESCIND", offer_id=write_id(each)) for each in ids)
+            yield from (tagged("RESCIND", offer_id=write_id(each)) for each in ids)
         case InverseOffers(inverse_offers=inverse_offers):
             for start in range(0, len(inverse_offers), OFFERS_PER_EVENT):
                 inverse_part = inverse_offers[start : start + OFFERS_PER_EVENT]
-                yield _event("INVERSE_OFFERS", inverse_offers=list(map(_write_inverse_offer, inverse_part)))
+                yield tagged("INVERSE_OFFERS", inverse_offers=list(map(_write_inverse_offer, inverse_part)))
         case InverseRescinded(inverse_offer_ids=ids):
-            yield from (_event("RESCIND_INVERSE_OFFER", inverse_offer_id=write_id(each)) for each in ids)
+            yield from (tagged("RESCIND_INVERSE_OFFER", inverse_offer_id=write_id(each)) for each in ids)
         case AgentLost(agent_id=agent_id):
-            yield _event("FAILURE", agent_id=write_id(agent_id))
+            yield tagged("FAILURE", agent_id=write_id(agent_id))
         case Unsubscribed(reason="failed_over" | "removed" as reason):
             yield write_error(REMOVED if reason == "removed" else FAILED_OVER)
 
 
 def write_subscribed(framework_id: str, heartbeat_seconds: float, master_info: Json) -> Json:
-    return _event(
+    return tagged(
         "SUBSCRIBED",
         framework_id=write_id(framework_id),
         heartbeat_interval_seconds=heartbeat_seconds,
@@ -71,7 +81,7 @@ def write_subscribed(framework_id: str, heartbeat_seconds: float, master_info: J
 
 
 def write_error(message: str) -> Json:
-    return _event("ERROR", message=message)
+    return tagged("ERROR", message=message)
 
 
 def write_offer(offer: Offer, dialect: Dialect) -> Json:
@@ -81,6 +91,7 @@ def write_offer(offer: Offer, dialect: Dialect) -> Json:
         "framework_id": write_id(offer.framework_id),
         "agent_id": write_id(agent.id),
         "hostname": agent.hostname,
+        "url": write_url(agent.id, agent.hostname, agent.address),
         "resources": write_resources(
             offer.resources, dialect.format, offer.role if dialect.multi_role else None
         ),
@@ -93,10 +104,6 @@ def write_offer(offer: Offer, dialect: Dialect) -> Json:
     return written
 
 
-def _event(kind: str, **body: object) -> Json:
-    return {"type": kind, kind.lower(): body}
-
-
 def _write_inverse_offer(offer: InverseOffer) -> Json:
     return {
         "id": write_id(offer.id),
@@ -106,18 +113,12 @@ def _write_inverse_offer(offer: InverseOffer) -> Json:
     }
 
 
-def _write_status(update: Update) -> Json:
-    optional = {
-        "agent_id": update.agent_id and write_id(update.agent_id),
-        "executor_id": update.executor_id and write_id(update.executor_id),
-        "uuid": update.uuid,
-        "reason": update.reason and f"REASON_{update.reason.upper()}",
-        "message": update.message,
-    }
-    return {
-        "task_id": write_id(update.task_id),
-        "state": write_state(update.state),
-        "source": "SOURCE_EXECUTOR" if update.uuid else "SOURCE_MASTER",
-        "timestamp": update.time,
-        **{name: value for name, value in optional.items() if value},
-    }
+def _write_operation_status(update: OperationUpdate, format: Format) -> Json:
+    return without_empty(
+        operation_id=write_id(update.operation_id),
+        state=f"OPERATION_{update.state.upper()}",
+        message=update.message,
+        converted_resources=update.converted and write_resources(update.converted, format),
+        uuid=update.uuid and {"value": update.uuid},
+        agent_id=update.agent_id and write_id(update.agent_id),
+    )

@@ -14,6 +14,15 @@ MESOS_VERSION = "1.11.0"
 """The release whose API is spoken. Clients switch features on by comparing it."""
 
 
+def tagged(kind: str, **body: object) -> Json:
+    """An event or a response: its type, and its body under the same name."""
+    return {"type": kind, kind.lower(): body}
+
+
+def without_empty(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value}
+
+
 def write_id(value: object) -> Json:
     return {"value": str(value)}
 
@@ -26,11 +35,13 @@ def write_state(state: TaskState) -> str:
     return f"TASK_{state.upper()}"
 
 
-def read_window(unavailability: Fields) -> Window:
-    def seconds(name: str) -> float:
-        return unavailability.message(name).number("nanoseconds") / SECOND
+def read_seconds(owner: Fields, name: str) -> float | None:
+    return owner.message(name).number("nanoseconds") / SECOND if name in owner else None
 
-    return Window(seconds("start"), seconds("duration") if "duration" in unavailability else None)
+
+def read_window(unavailability: Fields) -> Window:
+    start = unavailability.message("start").number("nanoseconds") / SECOND
+    return Window(start, read_seconds(unavailability, "duration"))
 
 
 def write_window(window: Window) -> Json:

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Awaitable, Callable, Iterator
 
+import h11
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -12,7 +13,8 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from apportion.allocator.daemon.entrance import Entrance
-from apportion.allocator.daemon.http import clock, dashboard, endpoints, metrics, operator, pods
+from apportion.allocator.daemon.http import dashboard, endpoints, faults, metrics, operator, pods, quota
+from apportion.allocator.daemon.http.clock import clock_route
 from apportion.allocator.daemon.http.connection import Connection
 from apportion.allocator.daemon.http.guard import SiteGuard
 from apportion.allocator.daemon.http.scheduler import SchedulerApi
@@ -24,18 +26,24 @@ from apportion.proto.errors import Refusal, quote
 
 def http_handler(entrance: Entrance) -> Callable[[Stream], Awaitable[None]]:
     """What serves one accepted connection to its end. It raises nothing, and leaves the socket open."""
-    mesos_routes = [*SchedulerApi().routes, *operator.routes, *endpoints.routes]
+    schedulers = SchedulerApi()
+    mesos_routes = [*schedulers.routes, *operator.routes, *endpoints.routes, *quota.routes]
     app = Starlette(
         routes=[
             *mesos_routes,
-            *clock.routes,
+            clock_route(schedulers),
+            *faults.routes,
             *metrics.routes,
             *pods.routes,
             *dashboard.routes,
             *_by_prefix(mesos_routes),
         ],
         middleware=[Middleware(SiteGuard, _own_names(entrance.settings)), Middleware(_PlainPaths)],
-        exception_handlers={Refusal: answer_refusal, HTTPException: _answer_http_error},
+        exception_handlers={
+            Refusal: answer_refusal,
+            HTTPException: _answer_http_error,
+            h11.RemoteProtocolError: _answer_broken_body,
+        },
     )
     app.router.redirect_slashes = False
     app.state.entrance = entrance
@@ -74,3 +82,8 @@ async def _answer_http_error(request: Request, error: Exception) -> Response:
     elif error.status_code == 405 and error.headers:
         message = f"{path} takes {error.headers['Allow']}, not {quote(request.method)}"
     return PlainTextResponse(f"{message}\n", error.status_code, error.headers)
+
+
+async def _answer_broken_body(request: Request, error: Exception) -> Response:
+    cause = f"the request's body is not valid HTTP/1.1: {str(error)[:200]}\n"
+    return PlainTextResponse(cause, 400, {"Connection": "close"})

@@ -1,27 +1,50 @@
 """The manual clock, for frameworks in any language."""
 
-from starlette.requests import Request
-from starlette.responses import Response
+from functools import partial
+
+import trio
 from starlette.routing import Route
 
 from apportion.allocator.daemon.http.bodies import JSON, read_json
-from apportion.allocator.daemon.http.sessions import open_session
+from apportion.allocator.daemon.http.exchanges import Exchange, WithSession
+from apportion.allocator.daemon.http.scheduler import SchedulerApi
 from apportion.proto.codec import from_plain, to_json
-from apportion.proto.messages.base import Command, Spec
+from apportion.proto.errors import Refusal
+from apportion.proto.messages.base import Spec
 from apportion.proto.messages.clock import Advance, ClockView, GetClock, Settle
+
+_WRITING_SECONDS = 1.0
+"""A test may not read its stream until the clock has answered, and the socket holds only so much."""
 
 
 class _Move(Spec, frozen=True):
     advance: float = 0.0
 
 
-async def _clock(request: Request) -> Response:
-    with open_session(request) as session:
-        command: Command[ClockView] = GetClock()
-        if request.method == "POST":
-            seconds = from_plain(await read_json(request), _Move).advance
-            command = Advance(seconds) if seconds else Settle()
-        return Response(to_json(await session.call(command)), media_type=JSON)
+def clock_route(schedulers: SchedulerApi) -> Route:
+    async def serve(exchange: Exchange) -> None:
+        if exchange.request.method == "POST":
+            move = await read_json(exchange.request, partial(from_plain, expected=_Move))
+            clock = await _move(exchange, move.advance)
+            with trio.move_on_after(_WRITING_SECONDS):
+                await schedulers.wait_until_written()
+        else:
+            clock = await exchange.session.call(GetClock())
+        await exchange.answer(200, to_json(clock), JSON)
+
+    return Route("/clock", WithSession(serve), methods=["GET", "POST"])
 
 
-routes = [Route("/clock", _clock, methods=["GET", "POST"])]
+async def _move(exchange: Exchange, seconds: float) -> ClockView:
+    """A long advance stops when its caller hangs up."""
+    outcome: ClockView | Refusal
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(exchange.connection.abort_on_hang_up)
+        try:
+            outcome = await exchange.session.call(Advance(seconds) if seconds else Settle())
+        except Refusal as refusal:
+            outcome = refusal  # Raised in here, it would leave in an exception group.
+        nursery.cancel_scope.cancel()
+    if isinstance(outcome, Refusal):
+        raise outcome
+    return outcome

@@ -1,47 +1,42 @@
-"""One accepted socket, spoken to in HTTP/1.1 by Hypercorn's protocol class.
+"""One accepted socket: HTTP/1.1 by h11 on one side, and an ASGI application on the other.
 
-Hypercorn's own server shields its sends from cancellation and times out healthy connections, so the reading,
-the writing and the deadlines are here. Cancelling one scope ends everything that belongs to a connection.
+Ready-made servers shield their sends from cancellation, time out healthy streams or start a task for each
+request. Here one task serves a connection, and cancelling one scope ends all that belongs to it.
 """
 
 import math
 import socket
-import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterable
+from contextlib import suppress
+from http.client import responses
+from urllib.parse import unquote
 
+import h11
 import trio
-from hypercorn.config import Config
-from hypercorn.events import Closed, Event, RawData, Updated
-from hypercorn.protocol.h11 import H11Protocol
-from hypercorn.trio.task_group import TaskGroup
-from hypercorn.trio.worker_context import WorkerContext
-from hypercorn.typing import ConnectionState
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Message, Scope
 
 from apportion.allocator.daemon.listening import Stream
 from apportion.allocator.daemon.logs import log
 from apportion.proto import limits
 
 _PIECE_BYTES = 64 * 2**10
-
-_CONFIG = Config.from_mapping(errorlog=None, include_server_header=False, keep_alive_max_requests=sys.maxsize)
-
-
-class _Http1(H11Protocol):
-    async def _check_protocol(self, event: object) -> None:
-        """Ignore a wish to upgrade to HTTP/2."""
+_SLOWEST_BYTES_PER_SECOND = 64 * 2**10
+_PARTING_SECONDS = 1.0
 
 
 class Connection:
     def __init__(self, app: ASGIApp, stream: Stream, patience: float) -> None:
-        self.patience = patience
-        """Seconds for a stranger to send a request's head, and for anyone to start on its body."""
+        """`patience` is the seconds for a stranger to send a request's head, and for anyone to begin a body."""
         self._app = app
         self._stream = stream
-        self._life = trio.CancelScope(relative_deadline=patience)
-        self._sending = trio.StrictFIFOLock()
+        self._patience = patience
+        self._http = h11.Connection(h11.SERVER, max_incomplete_event_size=limits.HEAD_BYTES)
+        self._life = trio.CancelScope()
+        self._unsent: list[bytes] = []
+        self._body_deadline = math.inf
+        self._head_only = False
         self.admitted = False
         """It has been let in once, so it may idle for ever: pymesos loses a call if its connection closes."""
 
@@ -49,110 +44,147 @@ class Connection:
         self._life.cancel()
 
     async def serve(self) -> None:
-        try:
-            with self._life:
-                async with TaskGroup() as tasks:
-                    protocol = self._start(tasks)
-                    while data := await self._stream.receive_some(_PIECE_BYTES):
-                        await protocol.handle(RawData(bytes(data)))
-                    await protocol.handle(Closed())
-        except* Exception as errors:
-            # Besides a broken socket, some malformed requests raise from inside Hypercorn.
-            log("debug", "HTTP connection failed", error=type(errors.exceptions[0]).__name__)
+        with self._life, suppress(OSError, trio.BrokenResourceError, trio.ClosedResourceError):
+            shared = self._shared_scope()
+            try:
+                while request := await self._read_head():
+                    await self._run(request, shared)
+                    if self._http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
+                        return
+                    self._http.start_next_cycle()
+                    self._head_only = False
+            except h11.RemoteProtocolError as error:
+                await self._refuse(error)
 
-    def _start(self, tasks: TaskGroup) -> H11Protocol:
+    async def abort_on_hang_up(self) -> None:
+        """For a long answer. The request has been read, so nothing but the connection's end should come."""
+        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+            while len(self._http.trailing_data[0]) < _PIECE_BYTES and await self._read():
+                pass
+        self.abort()
+
+    async def send_chunks(self, chunks: Iterable[bytes]) -> None:
+        """Each is one HTTP chunk of the answer that has begun, but they leave in one write."""
+        self._unsent += [self._http.send(h11.Data(chunk)) for chunk in chunks]
+        await self._flush()
+
+    def _shared_scope(self) -> Scope:
         stream = self._stream
         plain = stream.transport_stream if isinstance(stream, trio.SSLStream) else stream
         plain.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)  # Finds idle peers that have vanished.
-        return _Http1(
-            app=self._run_request,
-            config=_CONFIG,
-            context=WorkerContext(None),
-            task_group=tasks,
-            connection_state=ConnectionState({"connection": self}),
-            ssl=plain is not stream,
-            client=plain.socket.getpeername()[:2],
-            server=plain.socket.getsockname()[:2],
-            send=self._on_event,
-        )
+        return {
+            "type": "http",
+            "scheme": "http" if plain is stream else "https",
+            "client": plain.socket.getpeername()[:2],
+            "server": plain.socket.getsockname()[:2],
+            "connection": self,
+        }
 
-    async def _on_event(self, event: Event) -> None:
-        if isinstance(event, RawData):
-            await self._write(memoryview(event.data))
-        elif isinstance(event, Updated):
-            on_probation = event.idle and not self.admitted
-            self._life.deadline = trio.current_time() + self.patience if on_probation else math.inf
-        else:
-            self.abort()
+    async def _read_head(self) -> h11.Request | None:
+        self._life.deadline = math.inf if self.admitted else trio.current_time() + self._patience
+        size = len(self._http.trailing_data[0])
+        if size:
+            await trio.lowlevel.checkpoint()  # Requests that came together still take turns with others'.
+        while (event := self._http.next_event()) is h11.NEED_DATA:
+            size += await self._read()
+        self._head_only = isinstance(event, h11.Request) and event.method == b"HEAD"
+        if size - len(self._http.trailing_data[0]) > limits.HEAD_BYTES:
+            raise h11.RemoteProtocolError("the head is too long", 431)
+        self._life.deadline = math.inf
+        return event if isinstance(event, h11.Request) else None
 
-    async def _write(self, data: memoryview) -> None:
-        for start in range(0, len(data), _PIECE_BYTES):
-            try:
-                with trio.fail_after(limits.STALL_SECONDS):
-                    async with self._sending:
-                        await self._stream.send_all(data[start : start + _PIECE_BYTES])
-            except (trio.TooSlowError, trio.BrokenResourceError, trio.ClosedResourceError):
-                self.abort()
-                await trio.lowlevel.checkpoint()
-
-    async def _run_request(
-        self,
-        scope: Any,
-        receive: Any,
-        send: Any,
-        sync_spawn: Callable[..., Any],
-        call_soon: Callable[..., Any],
-    ) -> None:
-        if scope["type"] != "http":
-            await send({"type": "websocket.close"})
-            self.abort()
-            return
-        exchange = _Exchange(self, receive, send)
+    async def _run(self, request: h11.Request, shared: Scope) -> None:
+        path, _, query = request.target.partition(b"?")
+        scope = {
+            **shared,
+            "method": request.method.decode(),
+            "path": unquote(path),
+            "raw_path": path,
+            "query_string": query,
+            "headers": list(request.headers),
+        }
+        self._body_deadline = trio.current_time() + self._patience
         try:
-            await self._app(scope, exchange.receive, exchange.send)
-        except* ClientDisconnect:
-            pass
-        except* Exception:
+            await self._app(scope, self._receive, self._send)
+        except ClientDisconnect:
+            return
+        except Exception:
             log("error", "HTTP request failed", path=scope["path"][:200], exc_info=True)
-        if not exchange.answered:
+        if self._http.our_state in (h11.DONE, h11.MUST_CLOSE) and self._http.their_state is h11.SEND_BODY:
+            await self._discard_body()
+
+    async def _receive(self) -> Message:
+        """The next part of the body. Raises `TooSlowError` if the client falls below the slowest rate."""
+        body = b""
+        while self._http.their_state is h11.SEND_BODY:
+            event = self._http.next_event()
+            if isinstance(event, h11.Data):
+                body += event.data
+            elif event is h11.NEED_DATA:
+                if body:
+                    return {"type": "http.request", "body": body, "more_body": True}
+                await self._read_body()
+        return {"type": "http.request", "body": body}
+
+    async def _read_body(self) -> None:
+        if self._http.they_are_waiting_for_100_continue:
+            self._unsent.append(self._http.send(h11.InformationalResponse(status_code=100, headers=[])))
+            await self._flush()
+        try:
+            with trio.fail_at(self._body_deadline):
+                self._body_deadline += await self._read() / _SLOWEST_BYTES_PER_SECOND
+        except (trio.BrokenResourceError, trio.ClosedResourceError):
+            raise ClientDisconnect from None
+
+    async def _discard_body(self) -> None:
+        """Closing under a client that is still sending would reset its answer away."""
+        with trio.move_on_after(self._patience), suppress(trio.TooSlowError, ClientDisconnect):
+            while (await self._receive()).get("more_body"):
+                pass
+
+    async def _read(self) -> int:
+        data = await self._stream.receive_some(_PIECE_BYTES)
+        self._http.receive_data(bytes(data))
+        return len(data)
+
+    async def _send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            status, headers = message["status"], message["headers"]
+            head = h11.Response(status_code=status, headers=headers, reason=responses[status])
+            self._unsent.append(self._http.send(head))
+            return
+        if (body := message.get("body")) and not self._head_only:
+            self._unsent.append(self._http.send(h11.Data(body)))
+        if not message.get("more_body"):
+            self._unsent.append(self._http.send(h11.EndOfMessage()))
+        await self._flush()
+
+    async def _flush(self) -> None:
+        data = memoryview(b"".join(self._unsent))
+        self._unsent.clear()
+        try:
+            for start in range(0, len(data), _PIECE_BYTES):
+                self._life.deadline = trio.current_time() + limits.STALL_SECONDS
+                await self._stream.send_all(data[start : start + _PIECE_BYTES])
+        except (trio.BrokenResourceError, trio.ClosedResourceError):
             self.abort()
+            await trio.lowlevel.checkpoint()
+        self._life.deadline = math.inf
 
-
-class _Exchange:
-    """Discards what a route left unread of a request, after answering it.
-
-    Otherwise Hypercorn waits for ever on its full queue, or closes under a client that is still sending.
-    """
-
-    def __init__(self, connection: Connection, receive: Receive, send: Send) -> None:
-        self._connection = connection
-        self._receive = receive
-        self._send = send
-        self._unread = True
-        self.answered = False
-
-    async def receive(self) -> Message:
-        message = await self._receive()
-        self._unread = message.get("more_body", False)
-        return message
-
-    async def send(self, message: Message) -> None:
-        last = message["type"] == "http.response.body" and not message.get("more_body")
-        if last and self._unread:
-            await self._send({**message, "more_body": True})
-            await self._discard_request()
-            message = {"type": "http.response.body"}
-        await self._send(message)
-        self.answered = last
-
-    async def _discard_request(self) -> None:
-        with trio.move_on_after(self._connection.patience):
-            while self._unread:
-                await self.receive()
-        if self._unread:
-            self._connection.abort()
+    async def _refuse(self, error: h11.RemoteProtocolError) -> None:
+        """Answer a request that is not HTTP, or whose head is too long."""
+        if self._http.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
+            return
+        status, cause = error.error_status_hint, f"the request is not valid HTTP/1.1: {str(error)[:200]}"
+        if status == 431:
+            cause = f"the request's head is larger than the limit of {limits.HEAD_BYTES} bytes"
+        response = PlainTextResponse(f"{cause}\n", status, {"Connection": "close"})
+        await response({"type": "http"}, self._receive, self._send)
+        with trio.move_on_after(_PARTING_SECONDS):  # As with a body that was left unread.
+            while await self._stream.receive_some(_PIECE_BYTES):
+                pass
 
 
 def connection_of(scope: Scope) -> Connection:
-    connection: Connection = scope["state"]["connection"]
+    connection: Connection = scope["connection"]
     return connection

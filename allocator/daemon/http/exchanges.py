@@ -9,8 +9,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from apportion.allocator.daemon.entrance import Entrance
-from apportion.allocator.daemon.http.bodies import JSON
-from apportion.allocator.daemon.http.connection import connection_of
+from apportion.allocator.daemon.http.connection import Connection, connection_of
 from apportion.allocator.daemon.http.sessions import open_session
 from apportion.allocator.daemon.session import Session
 from apportion.proto.mesos.operator_views import write_master_info
@@ -33,16 +32,18 @@ class Exchange:
         entrance: Entrance = self.request.app.state.entrance
         return entrance
 
-    def abort(self) -> None:
-        """Drop the connection: once an answer has begun, the only way to say that it failed."""
-        connection_of(self.request.scope).abort()
+    @property
+    def connection(self) -> Connection:
+        """Once an answer has begun, aborting this is the only way to say that it failed."""
+        return connection_of(self.request.scope)
 
-    async def answer(self, status: int, json: bytes = b"") -> None:
-        response = Response(json, status, media_type=JSON if json else None)
-        await response(self.request.scope, self.request.receive, self._send)
+    async def answer(self, status: int, body: bytes = b"", media_type: str | None = None) -> None:
+        await Response(body, status, media_type=media_type)(
+            self.request.scope, self.request.receive, self._send
+        )
 
-    async def begin_chunks(self, headers: Mapping[str, str] | None = None) -> None:
-        raw = Headers({"Content-Type": JSON, **(headers or {})}).raw
+    async def begin_chunks(self, media_type: str, headers: Mapping[str, str] | None = None) -> None:
+        raw = Headers({"Content-Type": media_type, **(headers or {})}).raw
         await self._send({"type": "http.response.start", "status": 200, "headers": raw})
 
     async def send_chunk(self, data: bytes, *, last: bool = False) -> None:

@@ -5,20 +5,24 @@ from functools import partial
 
 from starlette.routing import Route
 
-from apportion.allocator.daemon.http import reading
-from apportion.allocator.daemon.http.bodies import check_accepts_json, read_json
-from apportion.allocator.daemon.http.documents import Listing, send_document
+from apportion.allocator.daemon.http import quota, reading
+from apportion.allocator.daemon.http.bodies import accepted_encoding, read_call
+from apportion.allocator.daemon.http.documents import Listing, render, send_document
 from apportion.allocator.daemon.http.endpoints import VERSION_INFO
 from apportion.allocator.daemon.http.exchanges import Exchange, WithSession
 from apportion.allocator.daemon.http.metrics import mesos_snapshot
+from apportion.allocator.daemon.http.records import HEARTBEAT_SECONDS, RecordStream
 from apportion.proto.errors import Code, Refusal
 from apportion.proto.mesos import operator_views as views
+from apportion.proto.mesos.encodings import JSON
 from apportion.proto.mesos.fields import Fields
 from apportion.proto.mesos.operator_calls import read_operator_command
+from apportion.proto.mesos.operator_events import write_change
 from apportion.proto.mesos.scheduler_events import Dialect, write_offer
-from apportion.proto.mesos.values import Json
-from apportion.proto.messages.operators import Operate
-from apportion.proto.messages.queries import FrameworkView, GetMaintenance, GetQuotas, GetRoles, GetWeights
+from apportion.proto.mesos.values import Json, tagged
+from apportion.proto.messages.changes import WatchCluster
+from apportion.proto.messages.operators import Operate, OperatorCommand
+from apportion.proto.messages.queries import FrameworkView, GetMaintenance, TaskView
 
 # Mesos answers 400 for what is unknown or in conflict, but for these calls.
 _TOLD_APART: dict[Code, tuple[str, ...]] = {
@@ -28,13 +32,24 @@ _TOLD_APART: dict[Code, tuple[str, ...]] = {
 
 
 async def _serve(exchange: Exchange) -> None:
-    call = Fields(await read_json(exchange.request))
-    check_accepts_json(exchange.request)
+    kind, command = await read_call(exchange.request, "OperatorCall", _read)
+    encoding = accepted_encoding(exchange.request)
+    if command is not None:
+        await _change(exchange, kind, command)
+    elif kind == "SUBSCRIBE":
+        await _subscribe(exchange)
+    else:
+        response = tagged(kind, **await _QUERIES[kind](exchange))
+        await send_document(exchange, response, encoding, "OperatorResponse")
+
+
+def _read(document: object) -> tuple[str, OperatorCommand | None]:
+    call = Fields(document)
     kind = call.text("type")
-    if query := _QUERIES.get(kind):
-        await send_document(exchange, {"type": kind, kind.lower(): await query(exchange)})
-        return
-    command = read_operator_command(call)
+    return kind, None if kind in _QUERIES or kind == "SUBSCRIBE" else read_operator_command(call)
+
+
+async def _change(exchange: Exchange, kind: str, command: OperatorCommand) -> None:
     try:
         await exchange.session.call(command)
     except Refusal as refusal:
@@ -42,6 +57,30 @@ async def _serve(exchange: Exchange) -> None:
             refusal.code = "invalid"
         raise
     await exchange.answer(202 if isinstance(command, Operate) else 200)
+
+
+async def _subscribe(exchange: Exchange) -> None:
+    """Watching begins before the state is read, so a change meanwhile may be told twice, but is never missed."""
+    records, write_task = RecordStream(exchange, "OperatorEvent"), _task_writer(exchange)
+    await exchange.session.call(WatchCluster())
+
+    async def relay() -> None:
+        first = tagged(
+            "SUBSCRIBED", get_state=await _state(exchange), heartbeat_interval_seconds=HEARTBEAT_SECONDS
+        )
+        await records.write_encoded(await render(first, records.encoding, "OperatorEvent"))
+        del first  # It holds every task, and the stream may last for months.
+        while True:
+            await records.end_burst()
+            for event in await records.next_burst():
+                if change := write_change(event, write_task):
+                    await records.write(change)
+
+    await records.run(relay)
+
+
+def _task_writer(exchange: Exchange) -> Callable[[TaskView], Json]:
+    return views.write_task_in_full if accepted_encoding(exchange.request) is JSON else views.write_task
 
 
 async def _health(exchange: Exchange) -> Json:
@@ -66,7 +105,7 @@ async def _metrics(exchange: Exchange) -> Json:
 async def _state(exchange: Exchange) -> Json:
     work = await _all_work(exchange)
     return {
-        "get_tasks": _list_tasks(work),
+        "get_tasks": _list_tasks(exchange, work),
         "get_executors": _list_executors(work),
         "get_frameworks": await _frameworks(exchange),
         "get_agents": await _agents(exchange),
@@ -88,7 +127,7 @@ async def _frameworks(exchange: Exchange) -> Json:
 
 
 async def _tasks(exchange: Exchange) -> Json:
-    return _list_tasks(await _all_work(exchange))
+    return _list_tasks(exchange, await _all_work(exchange))
 
 
 async def _executors(exchange: Exchange) -> Json:
@@ -99,10 +138,12 @@ async def _all_work(exchange: Exchange) -> reading.Work:
     return (await reading.sort_work(await reading.all_tasks(exchange.session), lambda task: "all"))["all"]
 
 
-def _list_tasks(work: reading.Work) -> Json:
+def _list_tasks(exchange: Exchange, work: reading.Work) -> Json:
+    write_task = _task_writer(exchange)
     return {
-        "tasks": Listing(work.underway, views.write_task),
-        "completed_tasks": Listing(work.ended, views.write_task),
+        "tasks": Listing(work.underway, write_task),
+        "unreachable_tasks": Listing(work.unreachable, write_task),
+        "completed_tasks": Listing(work.ended, write_task),
     }
 
 
@@ -111,17 +152,15 @@ def _list_executors(work: reading.Work) -> Json:
 
 
 async def _roles(exchange: Exchange) -> Json:
-    return {"roles": Listing(await exchange.session.call(GetRoles()), views.write_role)}
+    return {"roles": Listing(reading.role_pages(exchange.session), views.write_role)}
 
 
 async def _weights(exchange: Exchange) -> Json:
-    return {"weight_infos": views.write_weights(await exchange.session.call(GetWeights()))}
+    return {"weight_infos": await quota.weight_infos(exchange.session)}
 
 
 async def _quota(exchange: Exchange) -> Json:
-    quotas = await exchange.session.call(GetQuotas())
-    infos, configs = Listing(quotas, views.write_quota_info), Listing(quotas, views.write_quota_config)
-    return {"status": {"infos": infos, "configs": configs}}
+    return {"status": await quota.quota_status(exchange.session)}
 
 
 async def _schedule(exchange: Exchange) -> Json:

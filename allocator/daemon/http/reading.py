@@ -7,18 +7,21 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 import trio
+from msgspec.structs import replace
 
 from apportion.allocator.daemon.http.documents import PAGE_ITEMS, NextPage
 from apportion.allocator.daemon.session import Session
-from apportion.proto.messages.base import Command
 from apportion.proto.messages.offers import Offer
 from apportion.proto.messages.queries import (
     AgentView,
     FrameworkView,
     GetAgents,
     GetFrameworks,
-    GetSummary,
+    GetOffers,
+    GetRoles,
     GetTasks,
+    Query,
+    RoleView,
     TaskView,
 )
 from apportion.proto.messages.tasks import UNDERWAY
@@ -27,55 +30,48 @@ _View = TypeVar("_View")
 _TASKS_PER_PAGE = 2_000
 
 
-def agent_pages(session: Session) -> NextPage[AgentView]:
-    return _pages(session, lambda after: GetAgents(after, PAGE_ITEMS), attrgetter("spec.id"), "")
+def pages(session: Session, first: Query[list[_View]], *cursor: str) -> NextPage[_View]:
+    """`cursor` names what of a page's last item the next query takes as `after`."""
+    query: Any = first
+    key = attrgetter(*cursor)
 
-
-def framework_pages(session: Session) -> NextPage[FrameworkView]:
-    return _pages(session, lambda after: GetFrameworks(after, PAGE_ITEMS), attrgetter("id"), "")
-
-
-def _task_pages(session: Session, ended: bool) -> NextPage[TaskView]:
-    return _pages(session, lambda after: GetTasks(after, _TASKS_PER_PAGE, ended), attrgetter("serial"), 0)
-
-
-def _pages(
-    session: Session,
-    query: Callable[[Any], Command[list[_View]]],
-    key: Callable[[_View], object],
-    after: object,
-) -> NextPage[_View]:
     async def next_page() -> list[_View]:
-        nonlocal after
-        page = await session.call(query(after))
-        if page:
-            after = key(page[-1])
+        nonlocal query
+        page: list[_View] = await session.call(query) if query else []
+        query = replace(query, after=key(page[-1])) if page and len(page) == query.limit else None
         return page
 
     return next_page
 
 
-async def select(next_page: NextPage[_View], wanted: Callable[[_View], bool]) -> list[_View]:
-    selected: list[_View] = []
+def agent_pages(session: Session, ids: tuple[str, ...] = ()) -> NextPage[AgentView]:
+    return pages(session, GetAgents(limit=PAGE_ITEMS, ids=ids), "spec.id")
+
+
+def framework_pages(session: Session) -> NextPage[FrameworkView]:
+    return pages(session, GetFrameworks(limit=PAGE_ITEMS), "id")
+
+
+def role_pages(session: Session) -> NextPage[RoleView]:
+    return pages(session, GetRoles(limit=PAGE_ITEMS), "role")
+
+
+async def collect(next_page: NextPage[_View]) -> list[_View]:
+    items: list[_View] = []
     while page := await next_page():
-        selected += filter(wanted, page)
-    return selected
+        items += page
+    return items
 
 
-async def all_tasks(
-    session: Session, wanted: Callable[[TaskView], bool] = lambda task: True
-) -> list[TaskView]:
-    """Oldest first. One that ends while they are being read is listed once, as ended."""
-    underway = await select(_task_pages(session, ended=False), wanted)
-    ended = {task.serial: task for task in await select(_task_pages(session, ended=True), wanted)}
-    tasks: list[TaskView] = []
-    for start in range(0, len(underway), _TASKS_PER_PAGE):
-        tasks += (task for task in underway[start : start + _TASKS_PER_PAGE] if task.serial not in ended)
-        await trio.lowlevel.checkpoint()
-    if ended:
-        tasks += ended.values()
-        tasks.sort(key=attrgetter("serial"))
-    return tasks
+async def all_tasks(session: Session, **filters: Any) -> list[TaskView]:
+    """Oldest first. One that ends or is cut off while they are being read is listed once, as it was last."""
+    tasks: dict[int, TaskView] = {}
+    underway = GetTasks(limit=_TASKS_PER_PAGE, **filters)
+    for query in (underway, replace(underway, unreachable=True), replace(underway, ended=True)):
+        next_page = pages(session, query, "serial")
+        while page := await next_page():
+            tasks.update((task.serial, task) for task in page)
+    return [tasks[serial] for serial in sorted(tasks)]
 
 
 @dataclass
@@ -83,6 +79,7 @@ class Work:
     """Tasks, sorted as Mesos lists them."""
 
     underway: list[TaskView] = field(default_factory=list)
+    unreachable: list[TaskView] = field(default_factory=list)
     ended: list[TaskView] = field(default_factory=list)
     executors: list[TaskView] = field(default_factory=list)
     """One task of each running executor."""
@@ -94,7 +91,7 @@ async def sort_work(tasks: Sequence[TaskView], by: Callable[[TaskView], str]) ->
     for count, task in enumerate(tasks, 1):
         work = groups[by(task)]
         if task.state not in UNDERWAY:
-            work.ended.append(task)
+            (work.unreachable if task.state == "unreachable" else work.ended).append(task)
         else:
             work.underway.append(task)
             executor = task.spec.executor
@@ -106,12 +103,10 @@ async def sort_work(tasks: Sequence[TaskView], by: Callable[[TaskView], str]) ->
     return groups
 
 
-async def offers_by_framework(session: Session) -> defaultdict[str, list[Offer]]:
+async def offers_by_framework(session: Session, only: str | None = None) -> defaultdict[str, list[Offer]]:
     offers: defaultdict[str, list[Offer]] = defaultdict(list)
-    if (await session.call(GetSummary())).gauges["offers"]:
-        next_page = agent_pages(session)
-        while page := await next_page():
-            for agent in page:
-                for offer in agent.offers:
-                    offers[offer.framework_id].append(offer)
+    next_page = pages(session, GetOffers(framework_id=only), "framework_id", "id")
+    while page := await next_page():
+        for offer in page:
+            offers[offer.framework_id].append(offer)
     return offers

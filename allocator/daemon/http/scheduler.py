@@ -4,16 +4,16 @@ import trio
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from apportion.allocator.daemon.http.bodies import check_accepts_json, read_json
+from apportion.allocator.daemon.http.bodies import read_call
 from apportion.allocator.daemon.http.exchanges import Exchange, WithSession
-from apportion.allocator.daemon.http.subscription import STREAM_HEADER, Subscription, log_skipped, reject
+from apportion.allocator.daemon.http.subscription import STREAM_HEADER, Subscription, reject
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.mesos.errors import InvalidFramework
 from apportion.proto.mesos.scheduler_calls import no_op, read_scheduler_call
-from apportion.proto.mesos.scheduler_events import REMOVED, Dialect
+from apportion.proto.mesos.scheduler_events import REMOVED
 from apportion.proto.messages.frameworks import (
     Acknowledge,
-    FrameworkCommand,
+    AcknowledgeOperation,
     MessageExecutor,
     Revive,
     Shutdown,
@@ -23,7 +23,7 @@ from apportion.proto.messages.frameworks import (
 )
 
 # Mesos drops these with a 202 when they name something wrong, and any other status would stop pymesos.
-_DROPPED_QUIETLY = (Acknowledge, MessageExecutor, Revive, Shutdown, Suppress)
+_DROPPED_QUIETLY = (Acknowledge, AcknowledgeOperation, MessageExecutor, Revive, Shutdown, Suppress)
 _PAUSE_WITHOUT_LEADER_SECONDS = 0.2
 
 
@@ -41,9 +41,13 @@ class SchedulerApi:
                 await trio.sleep(_PAUSE_WITHOUT_LEADER_SECONDS)  # pymesos retries a 503 without any pause.
             raise
 
+    async def wait_until_written(self) -> None:
+        for subscription in list(self._streams.values()):
+            await subscription.records.wait_until_written()
+
     async def _serve(self, exchange: Exchange) -> None:
         try:
-            command, skipped = read_scheduler_call(await read_json(exchange.request))
+            command, skipped = await read_call(exchange.request, "SchedulerCall", read_scheduler_call)
         except InvalidFramework as invalid:
             if STREAM_HEADER in exchange.request.headers:
                 raise
@@ -52,32 +56,35 @@ class SchedulerApi:
         if isinstance(command, Subscribe):
             await self._subscribe(exchange, command)
             return
-        await _relay(command, await self._stream_of(exchange, command.framework_id))
-        if skipped:
-            log_skipped(command.framework_id, skipped[0])
+        subscription = await self._stream_of(exchange, command.framework_id)
+        try:
+            await subscription.call(command, skipped)
+        except Refusal as refusal:
+            if not (
+                isinstance(command, _DROPPED_QUIETLY) and refusal.code in ("invalid", "unknown", "conflict")
+            ):
+                raise _as_in_mesos(refusal) from None
         await exchange.answer(200 if isinstance(command, UpdateFramework) else 202)
 
     async def _subscribe(self, exchange: Exchange, command: Subscribe) -> None:
-        check_accepts_json(exchange.request)
+        subscription = Subscription(exchange, command)
         if STREAM_HEADER in exchange.request.headers:
             raise Refusal(f"SUBSCRIBE must not carry the header {STREAM_HEADER}")
         claimed, actual = command.framework.details.get("principal"), exchange.session.principal.name
         if claimed and actual and claimed != actual:
             raise Refusal(f"framework_info.principal is {quote(claimed)}, but the caller is {quote(actual)}")
         try:
-            framework_id = await exchange.session.call(command)
+            await subscription.subscribe()
         except Refusal as refusal:
             if refusal.code == "unavailable":
                 raise
             await reject(exchange, REMOVED if refusal.code == "conflict" else str(refusal))
             return
-        subscription = Subscription(exchange, framework_id, Dialect.of(command.framework))
         self._streams[subscription.stream_id] = subscription
         try:
             await subscription.stream()
         finally:
             del self._streams[subscription.stream_id]
-        await exchange.send_chunk(b"", last=True)
 
     async def _stream_of(self, exchange: Exchange, framework_id: str) -> Subscription:
         stream_id = exchange.request.headers.get(STREAM_HEADER)
@@ -101,14 +108,6 @@ class SchedulerApi:
         if stream_id is None:
             return Refusal(f"every call but SUBSCRIBE needs the header {STREAM_HEADER}")
         return Refusal(f"{STREAM_HEADER} {quote(stream_id)} is not that of framework {quote(framework_id)}")
-
-
-async def _relay(command: FrameworkCommand, subscription: Subscription) -> None:
-    try:
-        await subscription.call(command)
-    except Refusal as refusal:
-        if not (isinstance(command, _DROPPED_QUIETLY) and refusal.code in ("invalid", "unknown", "conflict")):
-            raise _as_in_mesos(refusal) from None
 
 
 def _as_in_mesos(refusal: Refusal) -> Refusal:

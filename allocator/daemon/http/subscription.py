@@ -1,116 +1,116 @@
-"""One framework's stream of events, in RecordIO."""
+"""One framework's stream of events, and the way for its calls into the same session."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from uuid import uuid4
 
 import trio
 
 from apportion.allocator.daemon.http.exchanges import Exchange
+from apportion.allocator.daemon.http.lockstep import Lockstep
+from apportion.allocator.daemon.http.records import HEARTBEAT_SECONDS, RecordStream
 from apportion.allocator.daemon.logs import log
 from apportion.proto.errors import Refusal
-from apportion.proto.mesos.scheduler_events import (
-    HEARTBEAT,
-    Dialect,
-    write_error,
-    write_events,
-    write_subscribed,
-)
-from apportion.proto.mesos.text import record
+from apportion.proto.mesos.encodings import JSON
+from apportion.proto.mesos.frameworks import check_update
+from apportion.proto.mesos.scheduler_events import Dialect, write_error, write_events, write_subscribed
 from apportion.proto.messages.base import Event
+from apportion.proto.messages.clock import FollowClock, Step
 from apportion.proto.messages.frameworks import (
     FrameworkCommand,
+    FrameworkSpec,
     OperationFailed,
+    Subscribe,
     Subscribed,
     Unsubscribed,
     UpdateFramework,
 )
+from apportion.proto.messages.session import Error
 
 STREAM_HEADER = "Mesos-Stream-Id"
-HEARTBEAT_SECONDS = 15.0
-_CHUNK_BYTES = 32 * 2**10
 
 
 async def reject(exchange: Exchange, message: str) -> None:
     """A stream of one ERROR."""
-    await exchange.begin_chunks({STREAM_HEADER: str(uuid4())})
-    await exchange.send_chunk(record(write_error(message)), last=True)
+    records = RecordStream(exchange, "SchedulerEvent")
+    await records.run(lambda: records.write(write_error(message)), {STREAM_HEADER: str(uuid4())})
 
 
 class Subscription:
-    def __init__(self, exchange: Exchange, framework_id: str, dialect: Dialect) -> None:
+    def __init__(self, exchange: Exchange, command: Subscribe) -> None:
         self.stream_id = str(uuid4())
         self.session = exchange.session
-        self.framework_id = framework_id
-        self._dialect = dialect
+        self.records = RecordStream(exchange, "SchedulerEvent")
+        self.framework_id = ""
         self._exchange = exchange
-        self._unsent = bytearray()
+        self._command = command
         self._updating = trio.Lock()
+        self._adopt(command.framework)
+        settings = exchange.entrance.settings
+        in_step = settings.manual_clock and settings.framework_patience
+        self._lockstep = Lockstep(self.session, settings.framework_patience) if in_step else None
 
-    async def call(self, command: FrameworkCommand) -> None:
+    async def subscribe(self) -> None:
+        if self._lockstep:
+            await self.session.send(FollowClock())  # In the same batch, so that no instant slips between.
+        self.framework_id = await self.session.call(self._command)
+
+    async def call(self, command: FrameworkCommand, skipped: Sequence[Event] = ()) -> None:
+        send = self._lockstep.send if self._lockstep else self.session.call
         if isinstance(command, UpdateFramework):
             async with self._updating:
-                await self.session.call(command)
-                self._dialect = Dialect.of(command.framework)
+                check_update(self._spec, command.framework, self.session.principal.name)
+                await send(command)
+                self._adopt(command.framework)
         else:
-            await self.session.call(command)
+            await send(command)
+        if skipped:
+            self.session.deliver(list(skipped))
 
     async def stream(self) -> None:
         """Until the framework is unsubscribed or evicted, or hangs up."""
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._abort_on_hang_up)
-            nursery.start_soon(self._abort_on_eviction)
-            try:
-                await self._relay()
-            except Refusal:
-                self._exchange.abort()
+            if self._lockstep:
+                nursery.start_soon(_answer_steps, self._lockstep)
+            await self.records.run(self._relay, {STREAM_HEADER: self.stream_id})
             nursery.cancel_scope.cancel()
 
-    async def _abort_on_hang_up(self) -> None:
-        await self._exchange.request.receive()  # The body has been read, so only a disconnect can follow.
-        self._exchange.abort()
-
-    async def _abort_on_eviction(self) -> None:
-        await self.session.closed.wait()
-        self._exchange.abort()
+    def _adopt(self, spec: FrameworkSpec) -> None:
+        # mesos-go drops its stream at a JSON enum value that it does not know, and names itself no better.
+        agent = self._exchange.request.headers.get("user-agent", "")
+        strict = self.records.encoding is JSON and agent.startswith("Go-http-client")
+        self._spec, self._dialect = spec, Dialect.of(spec, knows_late_reasons=not strict)
 
     async def _relay(self) -> None:
-        await self._exchange.begin_chunks({STREAM_HEADER: self.stream_id})
         while True:
-            for event in await self._next_burst():
+            events = await self.records.next_burst()
+            for event in events:
                 await self._write(event)
                 if isinstance(event, Unsubscribed):
-                    await self._flush()
                     return
-            # Some clients see an event only when the next begins, so every burst ends with a heartbeat.
-            self._unsent += record(HEARTBEAT)
-            await self._flush()
-
-    async def _next_burst(self) -> list[Event]:
-        with trio.move_on_after(HEARTBEAT_SECONDS):
-            return await self.session.receive()
-        return []
+            await self.records.end_burst()
+            if self._lockstep:
+                for step in (event for event in events if isinstance(event, Step)):
+                    self._lockstep.begin(step)
 
     async def _write(self, event: Event) -> None:
-        if self._updating.locked():  # This may be an offer that the update led to, and due in its dialect.
-            async with self._updating:
+        if self._updating.locked() and not self._lockstep:
+            async with self._updating:  # This may be an offer that the update led to, and due in its dialect.
                 pass
         if isinstance(event, Subscribed):
             master = self._exchange.master_info
-            self._unsent += record(write_subscribed(self.framework_id, HEARTBEAT_SECONDS, master))
-        elif isinstance(event, OperationFailed):
-            log_skipped(self.framework_id, event.message)
+            await self.records.write(write_subscribed(self.framework_id, HEARTBEAT_SECONDS, master))
+        elif isinstance(event, OperationFailed | Error):
+            # Mesos has no event for these either, so the log is the only place to learn why.
+            what = "operation" if isinstance(event, OperationFailed) else "call"
+            log("warning", f"{what} skipped", framework=self.framework_id, cause=event.message)
+        receipt = self._lockstep and self._lockstep.note(event)
         for spelling in write_events(event, self._dialect):
-            self._unsent += record(spelling)
-            if len(self._unsent) >= _CHUNK_BYTES:
-                await self._flush()
-
-    async def _flush(self) -> None:
-        """In small chunks, because pymesos' parser takes time that grows with the square of one."""
-        unsent, self._unsent = bytes(self._unsent), bytearray()
-        for start in range(0, len(unsent), _CHUNK_BYTES):
-            self.session.check_leading()
-            await self._exchange.send_chunk(unsent[start : start + _CHUNK_BYTES])
+            if receipt:
+                spelling["update"]["status"]["uuid"] = receipt
+            await self.records.write(spelling)
 
 
-def log_skipped(framework_id: str, cause: str) -> None:
-    """Mesos has no event for a dropped operation either, so the log is the only place to learn why."""
-    log("warning", "operation skipped", framework=framework_id, cause=cause)
+async def _answer_steps(lockstep: Lockstep) -> None:
+    with suppress(Refusal):  # The session has closed, which ends the stream too.
+        await lockstep.answer_steps()

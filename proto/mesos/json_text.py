@@ -1,4 +1,4 @@
-"""JSON text, and RecordIO's framing of it."""
+"""JSON text, read within the limits."""
 
 import json
 from typing import Any
@@ -10,12 +10,18 @@ from apportion.proto.errors import Refusal
 
 _MOST_VALUES = 20 * limits.LIST_ITEMS
 
-encode = msgspec.json.Encoder().encode
+
+class Infinite(float):
+    """An infinity, which Mesos' JSON spells as a string."""
+
+
+encode = msgspec.json.Encoder(enc_hook=json.dumps).encode
 
 
 def decode(body: bytes) -> Any:
     # Counted on the bytes, because building millions of tiny values would hold up everyone else.
-    if sum(map(body.count, (b"{", b"[", b","))) > _MOST_VALUES:
+    containers, commas = body.count(b"{") + body.count(b"["), body.count(b",")
+    if containers + commas > _MOST_VALUES:
         raise Refusal(f"the JSON holds more than the limit of {_MOST_VALUES} values", "limit")
     try:
         document = msgspec.json.decode(body.decode("utf-8-sig"))
@@ -23,7 +29,8 @@ def decode(body: bytes) -> Any:
         raise _too_deep() from None
     except ValueError as error:
         raise Refusal(f"the body is not valid JSON: {str(error)[:200]}") from None
-    _check_shape(document)
+    if containers > limits.NESTING or commas >= limits.LIST_ITEMS:
+        _check_shape(document)
     return document
 
 
@@ -50,9 +57,7 @@ def _too_deep() -> Refusal:
     return Refusal(f"the JSON is nested deeper than the limit of {limits.NESTING}", "limit")
 
 
-def record(event: object) -> bytes:
+def encode_ascii(document: object) -> bytes:
     """One line of ASCII, as clients that read by lines and count characters need it."""
-    text = encode(event)
-    if not text.isascii():
-        text = json.dumps(json.loads(text), separators=(",", ":")).encode()
-    return b"%d\n%b" % (len(text), text)
+    text = encode(document)
+    return text if text.isascii() else json.dumps(json.loads(text), separators=(",", ":")).encode()
