@@ -14,7 +14,8 @@ from apportion.proto.messages.queries import AgentView, FrameworkView, RoleView,
 from apportion.proto.messages.tasks import TaskState
 
 _COUNTED_STATES: tuple[TaskState, ...] = (
-    "staging", "starting", "running", "killing", "finished", "killed", "failed", "lost", "error", "unreachable",
+    "staging", "starting", "running", "killing", "finished", "killed", "failed", "lost", "error",
+    "unreachable",
 )  # fmt: skip
 _SHOWN_IN_A_STATUS = frozenset(("state", "timestamp", "container_status", "reason", "message"))
 

@@ -98,7 +98,11 @@ def _read_details(info: Fields) -> dict[str, str]:
 
 def check_update(old: FrameworkSpec, new: FrameworkSpec, caller: str) -> None:
     """UPDATE_FRAMEWORK may not change who a framework is. No principal means the caller's."""
-    for name, default in (("user", ""), ("principal", caller), ("checkpoint", "false")):
+    for name, default in (
+        ("user", old.details.get("user", "")),
+        ("principal", caller),
+        ("checkpoint", "false"),
+    ):
         before, after = (spec.details.get(name, default) for spec in (old, new))
         if before != after:
             raise Refusal(f"framework_info.{name} cannot change from {quote(before)} to {quote(after)}")

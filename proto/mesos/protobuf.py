@@ -20,7 +20,7 @@ _LENGTH_DELIMITED = 2
 
 def decode(body: bytes, type: str) -> Json:
     """Missing fields are left to the translation, which names them alike in both encodings."""
-    message = _class(type)()
+    message = message_class(type)()
     try:
         message.ParseFromString(body)
     except (DecodeError, UnicodeDecodeError):
@@ -30,7 +30,7 @@ def decode(body: bytes, type: str) -> Json:
 
 def encode(document: Json, type: str) -> bytes:
     """A message's fields may be encoded a few at a time, and the results joined."""
-    return _class(type)(**document).SerializePartialToString()
+    return message_class(type)(**document).SerializePartialToString()
 
 
 def field_head(field: Field, length: int) -> bytes:
@@ -80,8 +80,8 @@ def _plain_map(field: Field, entries: Any) -> Json:
 
 
 @cache
-def _class(type: str) -> "type[Message]":
-    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(type))
+def message_class(name: str) -> type[Message]:
+    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(name))
 
 
 @cache

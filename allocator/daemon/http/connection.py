@@ -28,7 +28,7 @@ _PARTING_SECONDS = 1.0
 
 class Connection:
     def __init__(self, app: ASGIApp, stream: Stream, patience: float) -> None:
-        """`patience` is the seconds for a stranger to send a request's head, and for anyone to begin a body."""
+        """`patience` is the seconds for a stranger to send a head, and for anyone to begin a body."""
         self._app = app
         self._stream = stream
         self._patience = patience

@@ -1,7 +1,7 @@
 """Keeps the manual clock from outrunning a framework that knows nothing of it.
 
-The subscription follows the clock on the framework's behalf, and answers a step once the framework has answered
-what it was sent: each offer, and each update with a `uuid`.
+The subscription follows the clock on the framework's behalf, and answers a step once the framework has
+answered what it was sent: each offer, and each update with a `uuid`.
 """
 
 from uuid import uuid4
@@ -39,7 +39,7 @@ class Lockstep:
         self._changed = trio.lowlevel.ParkingLot()
 
     def note(self, event: Event) -> bytes | None:
-        """For one of the master's own updates, returns a uuid to add: its acknowledgement shows that it was seen."""
+        """Returns a uuid to add to one of the master's own updates, so that it too is acknowledged."""
         match event:
             case Offers(offers=offers):
                 self._owed.update(offer.id for offer in offers)

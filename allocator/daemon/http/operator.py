@@ -60,7 +60,7 @@ async def _change(exchange: Exchange, kind: str, command: OperatorCommand) -> No
 
 
 async def _subscribe(exchange: Exchange) -> None:
-    """Watching begins before the state is read, so a change meanwhile may be told twice, but is never missed."""
+    """Watching begins before the state is read: a change meanwhile may be told twice, but is not missed."""
     records, write_task = RecordStream(exchange, "OperatorEvent"), _task_writer(exchange)
     await exchange.session.call(WatchCluster())
 

@@ -1,8 +1,8 @@
 """The part of Mesos' protobuf schema that is served, in a table.
 
-An entry is `Name: field, field, ...`, and goes on over indented lines. A message's field is `number name type`,
-where the type may end in `!` (required), `*` (repeated) or `{}` (a map from strings). An enum's is `number NAME`.
-Type names never travel, so messages of one shape share an entry: every id is an `Id`.
+An entry is `Name: field, field, ...`, and goes on over indented lines. A message's field is
+`number name type`, where the type may end in `!` (required), `*` (repeated) or `{}` (a map from strings).
+An enum's is `number NAME`. Type names never travel, so messages of one shape share an entry, such as `Id`.
 """
 
 import re

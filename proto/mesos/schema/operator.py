@@ -34,10 +34,11 @@ ClusterStatus: 1 draining_machines DrainingMachine*, 2 down_machines Machine*
 DrainingMachine: 1 id Machine!, 2 statuses InverseOfferStatus*
 InverseOfferStatus: 1 status InverseOfferAnswer!, 2 framework_id Id!, 3 timestamp Nanoseconds!
 
-OperatorResponse: 1 type OperatorResponseType, 2 get_health Health, 4 get_version Version, 5 get_metrics Metrics,
-    9 get_state State, 10 get_agents Agents, 11 get_frameworks Frameworks, 12 get_executors Executors,
-    13 get_tasks Tasks, 14 get_roles Roles, 15 get_weights Weights, 16 get_master Master,
-    17 get_maintenance_status MaintenanceStatus, 18 get_maintenance_schedule NamedSchedule, 19 get_quota Quotas
+OperatorResponse: 1 type OperatorResponseType, 2 get_health Health, 4 get_version Version,
+    5 get_metrics Metrics, 9 get_state State, 10 get_agents Agents, 11 get_frameworks Frameworks,
+    12 get_executors Executors, 13 get_tasks Tasks, 14 get_roles Roles, 15 get_weights Weights,
+    16 get_master Master, 17 get_maintenance_status MaintenanceStatus,
+    18 get_maintenance_schedule NamedSchedule, 19 get_quota Quotas
 Health: 1 healthy bool!
 Version: 1 version_info VersionInfo!
 VersionInfo: 1 version string!, 4 build_user string, 7 git_tag string
@@ -50,9 +51,9 @@ Roles: 1 roles Role*
 Role: 1 name string!, 2 weight double!, 3 frameworks Id*, 4 resources Resource*
 State: 1 get_tasks Tasks, 2 get_executors Executors, 3 get_frameworks Frameworks, 4 get_agents Agents
 Agents: 1 agents Agent*
-Agent: 1 agent_info AgentInfo!, 2 active bool!, 3 version string!, 4 pid string, 5 registered_time Nanoseconds,
-    7 total_resources Resource*, 8 allocated_resources Resource*, 9 offered_resources Resource*,
-    12 deactivated bool, 13 drain_info Drain
+Agent: 1 agent_info AgentInfo!, 2 active bool!, 3 version string!, 4 pid string,
+    5 registered_time Nanoseconds, 7 total_resources Resource*, 8 allocated_resources Resource*,
+    9 offered_resources Resource*, 12 deactivated bool, 13 drain_info Drain
 AgentInfo: 1 hostname string!, 3 resources Resource*, 5 attributes Attribute*, 6 id Id, 8 port int32
 Drain: 1 state DrainState!, 2 config Empty!
 Frameworks: 1 frameworks Framework*
@@ -81,12 +82,12 @@ FrameworkRemoved: 1 framework_info FrameworkInfo!
 ENUMS = """
 OperatorCallType: 0 UNKNOWN, 1 GET_HEALTH, 2 GET_FLAGS, 3 GET_VERSION, 4 GET_METRICS, 5 GET_LOGGING_LEVEL,
     6 SET_LOGGING_LEVEL, 7 LIST_FILES, 8 READ_FILE, 9 GET_STATE, 10 GET_AGENTS, 11 GET_FRAMEWORKS,
-    12 GET_EXECUTORS, 13 GET_TASKS, 14 GET_ROLES, 15 GET_WEIGHTS, 16 UPDATE_WEIGHTS, 17 GET_MASTER, 18 SUBSCRIBE,
-    19 RESERVE_RESOURCES, 20 UNRESERVE_RESOURCES, 21 CREATE_VOLUMES, 22 DESTROY_VOLUMES,
-    23 GET_MAINTENANCE_STATUS, 24 GET_MAINTENANCE_SCHEDULE, 25 UPDATE_MAINTENANCE_SCHEDULE, 26 START_MAINTENANCE,
-    27 STOP_MAINTENANCE, 28 GET_QUOTA, 29 SET_QUOTA, 30 REMOVE_QUOTA, 31 TEARDOWN, 32 MARK_AGENT_GONE,
-    33 GET_OPERATIONS, 34 GROW_VOLUME, 35 SHRINK_VOLUME, 36 UPDATE_QUOTA, 37 DRAIN_AGENT, 38 DEACTIVATE_AGENT,
-    39 REACTIVATE_AGENT
+    12 GET_EXECUTORS, 13 GET_TASKS, 14 GET_ROLES, 15 GET_WEIGHTS, 16 UPDATE_WEIGHTS, 17 GET_MASTER,
+    18 SUBSCRIBE, 19 RESERVE_RESOURCES, 20 UNRESERVE_RESOURCES, 21 CREATE_VOLUMES, 22 DESTROY_VOLUMES,
+    23 GET_MAINTENANCE_STATUS, 24 GET_MAINTENANCE_SCHEDULE, 25 UPDATE_MAINTENANCE_SCHEDULE,
+    26 START_MAINTENANCE, 27 STOP_MAINTENANCE, 28 GET_QUOTA, 29 SET_QUOTA, 30 REMOVE_QUOTA, 31 TEARDOWN,
+    32 MARK_AGENT_GONE, 33 GET_OPERATIONS, 34 GROW_VOLUME, 35 SHRINK_VOLUME, 36 UPDATE_QUOTA, 37 DRAIN_AGENT,
+    38 DEACTIVATE_AGENT, 39 REACTIVATE_AGENT
 OperatorResponseType: 0 UNKNOWN, 1 GET_HEALTH, 3 GET_VERSION, 4 GET_METRICS, 8 GET_STATE, 9 GET_AGENTS,
     10 GET_FRAMEWORKS, 11 GET_EXECUTORS, 12 GET_TASKS, 13 GET_ROLES, 14 GET_WEIGHTS, 15 GET_MASTER,
     16 GET_MAINTENANCE_STATUS, 17 GET_MAINTENANCE_SCHEDULE, 18 GET_QUOTA

@@ -53,8 +53,8 @@ InverseOffers: 1 inverse_offers InverseOffer*
 InverseOffer: 1 id Id!, 3 framework_id Id!, 4 agent_id Id, 5 unavailability Unavailability!
 RescindInverseOffer: 1 inverse_offer_id Id!
 OperationUpdate: 1 status OperationStatus!
-OperationStatus: 1 operation_id Id, 2 state OperationState!, 3 message string, 4 converted_resources Resource*,
-    5 uuid Uuid, 6 agent_id Id
+OperationStatus: 1 operation_id Id, 2 state OperationState!, 3 message string,
+    4 converted_resources Resource*, 5 uuid Uuid, 6 agent_id Id
 """
 
 ENUMS = """
@@ -63,8 +63,8 @@ SchedulerCallType: 0 UNKNOWN, 1 SUBSCRIBE, 2 TEARDOWN, 3 ACCEPT, 4 DECLINE, 5 RE
     14 DECLINE_INVERSE_OFFERS, 15 ACKNOWLEDGE_OPERATION_STATUS, 16 RECONCILE_OPERATIONS, 17 UPDATE_FRAMEWORK
 SchedulerEventType: 0 UNKNOWN, 1 SUBSCRIBED, 2 OFFERS, 3 RESCIND, 4 UPDATE, 6 FAILURE, 7 ERROR, 8 HEARTBEAT,
     9 INVERSE_OFFERS, 10 RESCIND_INVERSE_OFFER, 11 UPDATE_OPERATION_STATUS
-OperationType: 0 UNKNOWN, 1 LAUNCH, 2 RESERVE, 3 UNRESERVE, 4 CREATE, 5 DESTROY, 6 LAUNCH_GROUP, 11 GROW_VOLUME,
-    12 SHRINK_VOLUME, 13 CREATE_DISK, 14 DESTROY_DISK
+OperationType: 0 UNKNOWN, 1 LAUNCH, 2 RESERVE, 3 UNRESERVE, 4 CREATE, 5 DESTROY, 6 LAUNCH_GROUP,
+    11 GROW_VOLUME, 12 SHRINK_VOLUME, 13 CREATE_DISK, 14 DESTROY_DISK
 OperationState: 2 OPERATION_FINISHED, 4 OPERATION_ERROR, 9 OPERATION_UNKNOWN
 Pseudoattribute: 0 UNKNOWN, 1 HOSTNAME, 2 REGION, 3 ZONE
 """

@@ -2,7 +2,7 @@ from base64 import b64decode
 
 import pytest
 
-from apportion.allocator.daemon.http import subscription
+from apportion.allocator.daemon.http import records
 from apportion.proto.messages.agents import AgentSpec, ExecutorMessage, RegisterAgents, Registration
 from apportion.proto.resources import Resources
 from support.mesos import SCHEDULER, capable, launch, scalar, served, subscribe_call, task, value
@@ -43,7 +43,7 @@ async def test_a_task_runs_from_offer_to_finish():
 
 
 async def test_a_quiet_stream_has_heartbeats_and_outlives_the_handshake_timeout(monkeypatch):
-    monkeypatch.setattr(subscription, "HEARTBEAT_SECONDS", 0.3)
+    monkeypatch.setattr(records, "HEARTBEAT_SECONDS", 0.3)
     async with served(handshake_timeout=1) as mesos:
         scheduler = await mesos.subscribe()
         assert [(await scheduler.next())["type"] for _ in range(5)] == ["HEARTBEAT"] * 5

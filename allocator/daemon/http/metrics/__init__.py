@@ -1,14 +1,12 @@
 """`/metrics` for Prometheus, and `/metrics/snapshot` under Mesos' names. Neither looks at any agent."""
 
-import trio
-from prometheus_client import generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from apportion.allocator.daemon.http.bodies import JSON
-from apportion.allocator.daemon.http.metrics.prometheus import Scrape
+from apportion.allocator.daemon.http.metrics.prometheus import scrape, standby_scrape
 from apportion.allocator.daemon.http.metrics.snapshot import (
     mesos_snapshot as mesos_snapshot,
     standby_snapshot,
@@ -21,12 +19,11 @@ from apportion.proto.errors import Refusal
 
 
 async def _serve_prometheus(request: Request) -> Response:
-    scrape = Scrape()
     if session := _session_if_leading(request):
         with session:
-            await scrape.read(session, request.app.state.entrance.stats)
-    # Thousands of roles take a good part of a second to spell out, and cycles must go on meanwhile.
-    text = await trio.to_thread.run_sync(generate_latest, scrape)
+            text = await scrape(session, request.app.state.entrance.stats)
+    else:
+        text = standby_scrape()
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

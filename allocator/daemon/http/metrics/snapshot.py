@@ -4,12 +4,14 @@ import time
 from collections.abc import Iterator
 from typing import get_args
 
+from apportion.allocator.daemon.http import reading
 from apportion.allocator.daemon.session import Session
 from apportion.allocator.daemon.stats import ActorStats, Timings
-from apportion.proto.messages.queries import GetRoles, GetSummary, RoleView, Summary
+from apportion.proto.messages.queries import GetSummary, RoleView, Summary
 from apportion.proto.messages.tasks import UNDERWAY, TaskState
 
-ENDED = sorted(set(get_args(TaskState)) - UNDERWAY - {"unknown"})
+ONGOING = (*sorted(UNDERWAY), "unreachable")
+ENDED = sorted(set(get_args(TaskState)) - {*ONGOING, "unknown"})
 _PERCENTILES = {"p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99, "p999": 0.999, "p9999": 0.9999}
 _MESOS_RESOURCES = ("cpus", "mem", "disk", "gpus")
 
@@ -21,11 +23,14 @@ def standby_snapshot(stats: ActorStats) -> dict[str, float]:
 
 
 async def mesos_snapshot(session: Session, stats: ActorStats) -> dict[str, float]:
-    summary, roles = await session.call(GetSummary()), await session.call(GetRoles())
-    named = [*_daemon(stats), *_master(summary), *_resources(summary)]
-    for role in roles:
-        named += _role(role)
-    return {name: float(value) for name, value in named}
+    summary = await session.call(GetSummary())
+    snapshot = {
+        name: float(value) for name, value in (*_daemon(stats), *_master(summary), *_resources(summary))
+    }
+    next_page = reading.role_pages(session)
+    while page := await next_page():
+        snapshot.update((name, float(value)) for role in page for name, value in _role(role))
+    return snapshot
 
 
 def _daemon(stats: ActorStats) -> _Named:
@@ -62,9 +67,10 @@ def _master(summary: Summary) -> _Named:
         yield f"master/{kind}_disconnected", known - connected
         yield f"master/{kind}_active", active
         yield f"master/{kind}_inactive", known - active
+    yield "master/slaves_unreachable", gauges["agents_unreachable"]
     yield "master/slave_removals", summary.counters["agents_removed"]
     yield "master/outstanding_offers", gauges["offers"]
-    for state in (*sorted(UNDERWAY), *ENDED):
+    for state in (*ONGOING, *ENDED):
         yield f"master/tasks_{state}", summary.tasks.get(state, 0)
 
 
