@@ -2,6 +2,7 @@ rule_files: [alerts.yml]
 
 tests:
   - name: a healthy leader and standby raise nothing, through a short failover too
+    interval: 1m
     input_series:
       - {series: 'up{job="apportion", instance="a"}', values: 1x20}
       - {series: 'apportion_leader{job="apportion", instance="a"}', values: 1x4 0x15}
@@ -17,6 +18,7 @@ tests:
       - {expr: ALERTS, eval_time: 15m, exp_samples: []}
 
   - name: every daemon is down
+    interval: 1m
     input_series:
       - {series: 'up{job="apportion", instance="a"}', values: 1 1 0x10}
       - {series: 'apportion_leader{job="apportion", instance="a"}', values: 1 1 stale}
@@ -34,6 +36,7 @@ tests:
             exp_annotations: {summary: "a cannot be scraped."}
 
   - name: every daemon stands by
+    interval: 1m
     input_series:
       - {series: 'apportion_leader{job="apportion", instance="a"}', values: 0x5}
       - {series: 'apportion_leader{job="apportion", instance="b"}', values: 0x5}
@@ -41,6 +44,7 @@ tests:
       - {alertname: ApportionNoLeader, eval_time: 2m, exp_alerts: *no-leader}
 
   - name: two daemons lead
+    interval: 1m
     input_series:
       - {series: 'apportion_leader{job="apportion", instance="a"}', values: 1x5}
       - {series: 'apportion_leader{job="apportion", instance="b"}', values: 1x5}
@@ -52,6 +56,7 @@ tests:
             exp_annotations: {summary: "2 daemons lead. Check that they share one store."}
 
   - name: the leader is in trouble
+    interval: 1m
     input_series:
       - {series: 'apportion_holding_back{instance="a"}', values: 1x10}
       - {series: 'apportion_agents{job="apportion", state="active"}', values: 75x10}

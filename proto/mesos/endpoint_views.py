@@ -17,7 +17,7 @@ _COUNTED_STATES: tuple[TaskState, ...] = (
     "staging", "starting", "running", "killing", "finished", "killed", "failed", "lost", "error",
     "unreachable",
 )  # fmt: skip
-_SHOWN_IN_A_STATUS = frozenset(("state", "timestamp", "container_status", "reason", "message"))
+_SHOWN_IN_A_STATUS = frozenset(("state", "timestamp", "container_status"))
 
 
 def write_agent(agent: AgentView) -> Json:

@@ -17,10 +17,8 @@ def check_task(task: Fields, kept: Json, resources: Resources, in_group: bool) -
     _check_common(task, kept, in_group)
     if "health_check" in kept:
         _check_health_check(task.place_of("health_check"), kept["health_check"])
-    if check := kept.get("check"):
+    if (check := kept.get("check")) is not None:
         _check_check(task.place_of("check"), check, check.get("command", {}).get("command", {}))
-    elif "check" in kept:
-        raise Refusal(f"{task.place_of('check')} is empty")
     _check_duration(task, "kill_policy.grace_period", kept.get("kill_policy", {}).get("grace_period"))
     _check_duration(task, "max_completion_time", kept.get("max_completion_time"))
     for name, limit in kept.get("limits", {}).items():

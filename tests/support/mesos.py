@@ -4,12 +4,37 @@ import json
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx
+import pytest
 import trio
+from google.protobuf import json_format
 
 from apportion.allocator.testing import paused_cluster
 from apportion.proto.addresses import split_address
+from apportion.proto.mesos.protobuf import message_class
 
 SCHEDULER = "/api/v1/scheduler"
+in_both_encodings = pytest.mark.parametrize("protobuf", [False, True], ids=["json", "protobuf"])
+PROTOBUF = {"Content-Type": "application/x-protobuf", "Accept": "application/x-protobuf"}
+
+
+def to_protobuf(document, type):
+    document = json.loads(json.dumps(document))
+    message = json_format.ParseDict(document, message_class(type)(), ignore_unknown_fields=True)
+    return message.SerializePartialToString()
+
+
+def from_protobuf(data, type):
+    """As strictly as Java's parser. The result is spelt as JSON is, but that 64-bit numbers are strings."""
+    message = message_class(type).FromString(data)
+    assert message.FindInitializationErrors() == []
+    return json_format.MessageToDict(message, preserving_proto_field_name=True)
+
+
+def content(call, type, protobuf, headers=()):
+    """The arguments with which httpx sends a call."""
+    if protobuf:
+        return {"content": to_protobuf(call, type), "headers": PROTOBUF | dict(headers)}
+    return {"json": call, "headers": dict(headers)}
 
 
 def value(text):
@@ -62,11 +87,10 @@ async def read_to_end(stream):
     return received
 
 
-class Scheduler:
-    def __init__(self, http, response, auth):
-        self.http, self.response, self.auth = http, response, auth
-        self.stream_id = response.headers["Mesos-Stream-Id"]
-        self.id = None
+class Records:
+    def __init__(self, response, type):
+        self.response, self.type = response, type
+        self.protobuf = response.headers["Content-Type"] == PROTOBUF["Accept"]
         self.chunks = response.aiter_raw()
         self._unread = b""
 
@@ -76,6 +100,8 @@ class Scheduler:
             size, newline, rest = self._unread.partition(b"\n")
             if newline and len(rest) >= int(size):
                 text, self._unread = rest[: int(size)], rest[int(size) :]
+                if self.protobuf:
+                    return from_protobuf(text, self.type)
                 assert text.isascii() and b"\n" not in text
                 return json.loads(text)
             if (chunk := await anext(self.chunks, None)) is None:
@@ -89,10 +115,24 @@ class Scheduler:
             events.append(event)
         return [event for event in events if event["type"] != "HEARTBEAT"]
 
+    async def until(self, kind):
+        """The body of the next event of this type."""
+        while (event := await self.next())["type"] != kind:
+            pass
+        return event[kind.lower()]
+
+
+class Scheduler(Records):
+    def __init__(self, http, response, auth):
+        super().__init__(response, "SchedulerEvent")
+        self.http, self.auth = http, auth
+        self.stream_id = response.headers["Mesos-Stream-Id"]
+        self.id = None
+
     async def post(self, kind, **body):
         call = {"type": kind, "framework_id": value(self.id), kind.lower(): body}
-        headers = {"Mesos-Stream-Id": self.stream_id}
-        return await self.http.post(SCHEDULER, json=call, headers=headers, auth=self.auth)
+        sent = content(call, "SchedulerCall", self.protobuf, {"Mesos-Stream-Id": self.stream_id})
+        return await self.http.post(SCHEDULER, **sent, auth=self.auth)
 
     async def call(self, kind, **body):
         response = await self.post(kind, **body)
@@ -131,17 +171,27 @@ class Scheduler:
 
 
 class Mesos:
-    def __init__(self, cluster, http, stack):
-        self.cluster, self.http, self._stack = cluster, http, stack
+    def __init__(self, cluster, http, stack, protobuf):
+        self.cluster, self.http, self._stack, self.protobuf = cluster, http, stack, protobuf
 
     async def open_stream(self, call, auth=None):
-        request = self.http.build_request("POST", SCHEDULER, json=call)
+        scheduler = Scheduler(self.http, await self._stream(SCHEDULER, call, "SchedulerCall", auth), auth)
+        self._stack.push_async_callback(scheduler.chunks.aclose)
+        return scheduler
+
+    async def watch(self):
+        changes = Records(
+            await self._stream("/api/v1", {"type": "SUBSCRIBE"}, "OperatorCall"), "OperatorEvent"
+        )
+        self._stack.push_async_callback(changes.chunks.aclose)
+        return changes
+
+    async def _stream(self, path, call, type, auth=None):
+        request = self.http.build_request("POST", path, **content(call, type, self.protobuf))
         response = await self.http.send(request, stream=True, auth=auth)
         self._stack.push_async_callback(response.aclose)
         assert response.status_code == 200, await response.aread()
-        scheduler = Scheduler(self.http, response, auth)
-        self._stack.push_async_callback(scheduler.chunks.aclose)
-        return scheduler
+        return response
 
     async def subscribe(self, body=(), auth=None, **info):
         scheduler = await self.open_stream(subscribe_call(body, **info), auth)
@@ -158,7 +208,12 @@ class Mesos:
         return scheduler, offer
 
     async def post(self, kind, **body):
-        return await self.http.post("/api/v1", json={"type": kind, kind.lower(): body})
+        call = {"type": kind, kind.lower(): body}
+        return await self.http.post("/api/v1", **content(call, "OperatorCall", self.protobuf))
+
+    async def fault(self, name, **fields):
+        response = await self.http.post(f"/faults/{name}", json=fields)
+        assert response.status_code == 200, response.text
 
     async def change(self, kind, status=200, **body):
         response = await self.post(kind, **body)
@@ -166,7 +221,8 @@ class Mesos:
         return response.text
 
     async def ask(self, kind):
-        answer = json.loads(await self.change(kind))
+        response = (await self.post(kind)).raise_for_status()
+        answer = from_protobuf(response.content, "OperatorResponse") if self.protobuf else response.json()
         assert answer["type"] == kind
         return answer[kind.lower()]
 
@@ -190,7 +246,7 @@ class Mesos:
 
 
 @asynccontextmanager
-async def served(verify=False, **settings):
+async def served(verify=False, protobuf=False, **settings):
     scheme = "https" if verify else "http"
     async with (
         paused_cluster(port=0, **settings) as cluster,
@@ -199,4 +255,4 @@ async def served(verify=False, **settings):
         ) as http,
         AsyncExitStack() as stack,
     ):
-        yield Mesos(cluster, http, stack)
+        yield Mesos(cluster, http, stack, protobuf)

@@ -28,7 +28,24 @@ RESOURCES = [
 ]
 EXECUTOR = {"executor_id": value("e"), "command": value("run"), "resources": RESOURCES}
 COMMAND = {"shell": False, "value": "/bin/sleep", "arguments": ["sleep", "1"]}
-TASK = {"task_id": value("t"), "name": "n", "command": COMMAND, "resources": RESOURCES, "labels": LABELS}
+KEPT = {
+    "command": COMMAND
+    | {
+        "uris": [{"value": "http://example.com/a.tgz", "extract": False}],
+        "environment": {"variables": [{"name": "MODE", "value": "fast"}]},
+    },
+    "container": {
+        "type": "MESOS",
+        "mesos": {"image": {"type": "DOCKER", "docker": {"name": "nginx"}}},
+        "volumes": [{"container_path": "/data", "host_path": "/srv", "mode": "RO"}],
+    },
+    "health_check": {"type": "HTTP", "http": {"port": 80, "path": "/up"}, "delay_seconds": 1.5},
+    "check": {"type": "TCP", "tcp": {"port": 80}},
+    "kill_policy": {"grace_period": {"nanoseconds": 3 * 10**9}},
+    "discovery": {"visibility": "CLUSTER", "ports": {"ports": [{"number": 80}]}},
+    "limits": {"cpus": value("Infinity")},
+}
+TASK = {"task_id": value("t"), "name": "n", "resources": RESOURCES, "labels": LABELS, **KEPT}
 ON_HOST = {"selector": {"pseudoattribute_type": "HOSTNAME"}, "predicate": {"text_matches": {"regex": "a.*"}}}
 FRAMEWORK = {
     "framework_info": {
@@ -48,7 +65,7 @@ FRAMEWORK = {
 OPERATIONS = [
     {"type": "LAUNCH", "launch": {"task_infos": [TASK]}},
     {"type": "LAUNCH_GROUP", "launch_group": {"executor": EXECUTOR, "task_group": {"tasks": [TASK]}}},
-    {"type": "CREATE", "create": {"volumes": RESOURCES}},
+    {"type": "CREATE", "create": {"volumes": RESOURCES}, "id": value("op")},
 ]
 ADDRESSED = {"agent_id": value("a"), "executor_id": value("e"), "task_id": value("t")}
 SCHEDULER_BODIES = {
@@ -60,6 +77,9 @@ SCHEDULER_BODIES = {
     "ACKNOWLEDGE": {**ADDRESSED, "uuid": "A" * 22 + "=="},
     "MESSAGE": {**ADDRESSED, "data": "AP8="},
     "RECONCILE": {"tasks": [ADDRESSED]},
+    "KILL": {**ADDRESSED, "kill_policy": KEPT["kill_policy"]},
+    "ACKNOWLEDGE_OPERATION_STATUS": {"operation_id": value("op"), "uuid": "A" * 22 + "=="},
+    "RECONCILE_OPERATIONS": {"operations": [{"operation_id": value("op")}]},
 }
 WINDOW = {"machine_ids": [{"ip": "10.0.0.1"}], "unavailability": {"start": {"nanoseconds": 10**18}}}
 OPERATOR_BODIES = {
@@ -70,7 +90,7 @@ OPERATOR_BODIES = {
     },
     "RESERVE_RESOURCES": {**ADDRESSED, "resources": RESOURCES},
     "UPDATE_MAINTENANCE_SCHEDULE": {"schedule": {"windows": [WINDOW]}},
-    "DRAIN_AGENT": {**ADDRESSED, "mark_gone": True},
+    "DRAIN_AGENT": {**ADDRESSED, "mark_gone": True, "max_grace_period": {"seconds": 1}},
 }
 CALLS = [
     {"type": kind, "framework_id": value("id"), kind.lower(): body}
@@ -89,3 +109,12 @@ def mutated(part, chance):
     key = chance.choice(list(part) if isinstance(part, dict) else range(len(part)))
     changed[key] = mutated(part[key], chance)
     return changed
+
+
+def damaged(data, chance):
+    """With a few bytes changed, added or taken out, or cut short."""
+    changed = bytearray(data)
+    for _ in range(chance.choice((1, 1, 2, 5))):
+        start, size = chance.randrange(len(changed) + 1), chance.choice((0, 1, 1, 1, 1, 4, len(data)))
+        changed[start : start + size] = chance.randbytes(chance.choice((0, 1, 1, 1, 1, 4)))
+    return bytes(changed)

@@ -52,7 +52,7 @@ async def read_body(request: Request, limit: int = limits.BODY_BYTES) -> bytes:
 
 def accepted_encoding(request: Request) -> Encoding:
     """As in Mesos, JSON wherever it is allowed."""
-    accept = request.headers.get("accept") or JSON
+    accept = ",".join(request.headers.getlist("accept")) or JSON
     allowed = {_media_type(each) for each in accept.split(",") if not _REFUSED.search(each)}
     for encoding in _MESOS_ENCODINGS:
         if allowed & {encoding.media_type, "application/*", "*/*"}:

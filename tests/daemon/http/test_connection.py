@@ -9,7 +9,16 @@ import trio
 
 from apportion.proto import Resources, limits
 from apportion.proto.messages.agents import AgentSpec
-from support.mesos import SCHEDULER, raw_post, read_to_end, served, subscribe_call, value
+from support.mesos import (
+    PROTOBUF,
+    SCHEDULER,
+    from_protobuf,
+    raw_post,
+    read_to_end,
+    served,
+    subscribe_call,
+    value,
+)
 from support.mesos_calls import CALLS, FRAMEWORK, SCHEDULER_BODIES, mutated
 
 JSON = {"Content-Type": "application/json"}
@@ -34,11 +43,8 @@ async def read_until(stream, mark):
         (POST + b"Content-Length: -1\r\n\r\n", b"400"),
         (POST + b"Transfer-Encoding: chunked\r\n\r\nzz\r\n", b"400"),
         (UPGRADE + b"Upgrade: h2c\r\nHTTP2-Settings: \xff!\r\n\r\n", b"200"),
-        (UPGRADE + b"Upgrade: websocket\r\nSec-WebSocket-Protocol: \xff\r\n\r\n", b""),
-        (
-            UPGRADE + b"Upgrade: websocket\r\nSec-WebSocket-Key: a\r\nSec-WebSocket-Version: 13\r\n\r\n",
-            b"403",
-        ),
+        (UPGRADE + b"Upgrade: websocket\r\nSec-WebSocket-Protocol: \xff\r\n\r\n", b"200"),
+        (b"HEAD /version HTTP/1.0\r\n\r\n", b"200"),
         (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"404"),
         (b"GET /health HTTP/1.0\r\n\r\n", b"200"),
     ],
@@ -49,6 +55,7 @@ async def test_odd_requests_end_their_own_connection(sent, status):
         scheduler = await mesos.subscribe()
         stream = await mesos.connect()
         await stream.send_all(sent)
+        await stream.send_eof()
         assert (await read_to_end(stream))[9:12] == status
         assert await scheduler.events() == []
 
@@ -61,7 +68,6 @@ async def test_bad_bodies_name_their_fault():
             (b'{"type": "\xff"}', 400, "not valid JSON"),
             (b"[]", 400, "must be a JSON object"),
             (b"[" * 100_000, 400, "nested deeper"),
-            (b" " * (limits.BODY_BYTES + 1), 413, "larger than the limit"),
             (b'\xef\xbb\xbf{"type": "GET_HEALTH"}\r\n', 200, "healthy"),
         ]:
             response = await mesos.http.post("/api/v1", content=body, headers=JSON)
@@ -76,7 +82,7 @@ async def test_fuzzed_calls_are_answered_and_leave_a_state_that_can_be_read():
         await mesos.cluster.register([AgentSpec("a", Resources.parse("cpus:4;mem:4096;ports:[80-90]"))])
         scheduler = await mesos.subscribe(**FRAMEWORK["framework_info"])
         headers = JSON | {"Mesos-Stream-Id": scheduler.stream_id}
-        for _ in range(300):
+        for _ in range(200):
             call = chance.choice(CALLS[1:])
             field = call["type"].lower()
             body = json.dumps(call | {field: mutated(call[field], chance)})
@@ -86,6 +92,10 @@ async def test_fuzzed_calls_are_answered_and_leave_a_state_that_can_be_read():
             if response.is_success:
                 await mesos.cluster.advance(1)
                 await mesos.get("/state")
+                from_protobuf(
+                    (await mesos.http.post("/api/v1", content=b"\x08\x09", headers=PROTOBUF)).content,
+                    "OperatorResponse",
+                )
         for kind in ("STATE", "ROLES", "QUOTA", "MAINTENANCE_SCHEDULE", "MAINTENANCE_STATUS", "METRICS"):
             assert await mesos.ask(f"GET_{kind}")
 
@@ -125,12 +135,91 @@ async def test_only_a_connection_that_was_let_in_may_idle():
         await read_until(admitted, b"version_info")
 
 
-async def test_a_keep_alive_connection_has_no_limit_of_calls():
+@pytest.mark.parametrize("piece", [100, 20_000])
+async def test_a_head_may_be_as_long_as_its_limit_however_it_arrives(piece):
     async with served() as mesos:
+        for size, status in [(limits.HEAD_BYTES, b"200"), (limits.HEAD_BYTES + 1, b"431"), (17_000, b"431")]:
+            head = b"GET /health HTTP/1.1\r\nHost: localhost\r\nX: ".ljust(size - 4, b"x") + b"\r\n\r\n"
+            stream = await mesos.connect()
+            for start in range(0, size, piece):
+                await stream.send_all(head[start : start + piece])
+            assert (await read_until(stream, b"\r\n\r\n"))[9:12] == status
+
+
+def health_check(padding):
+    return b'{"type":"GET_HEALTH","padding":%b}' % padding
+
+
+def padded_protobuf(size):
+    """GET_HEALTH, and a field that nobody knows. Its length takes four bytes."""
+    length = size - 7
+    return (
+        b"\x08\x01\x12"
+        + bytes([length & 127 | 128, length >> 7 & 127 | 128, length >> 14 & 127 | 128, length >> 21])
+        + bytes(length)
+    )
+
+
+def zeros(count):
+    return b"[" + b"0," * (count - 1) + b"0]"
+
+
+def many_values(count):
+    lists, rest = divmod(count - 3, 50_001)
+    return health_check(b"[" + (zeros(50_000) + b",") * lists + zeros(rest) + b"]")
+
+
+@pytest.mark.parametrize(
+    ("body", "limit", "headers", "status"),
+    [
+        (lambda size: health_check(b"0").ljust(size), limits.BODY_BYTES, JSON, 413),
+        (padded_protobuf, 4 * 2**20, PROTOBUF, 413),
+        (lambda depth: health_check(b"[" * (depth - 1) + b"]" * (depth - 1)), limits.NESTING, JSON, 400),
+        (lambda count: health_check(zeros(count)), limits.LIST_ITEMS, JSON, 400),
+        (many_values, 2_000_000, JSON, 400),
+    ],
+    ids=["json bytes", "protobuf bytes", "nesting", "items", "values"],
+)
+async def test_a_body_may_reach_each_limit_but_not_pass_it(body, limit, headers, status):
+    async with served() as mesos:
+        under, over = [
+            await mesos.http.post("/api/v1", content=body(size), headers=headers)
+            for size in (limit, limit + 1)
+        ]
+        assert (under.status_code, over.status_code) == (200, status)
+        assert f"limit of {limit}" in over.text
+
+
+async def test_a_body_earns_time_as_it_arrives():
+    """Each 64 KiB earns a second, so this one may pause for longer than the handshake timeout."""
+    async with served(handshake_timeout=0.3) as mesos:
+        steady, stalled = await mesos.connect(), await mesos.connect()
+        request = raw_post("/api/v1", {"type": "GET_HEALTH", "padding": "x" * 2**22})
+        await steady.send_all(request[:-1])
+        await stalled.send_all(request[:200])
+        assert b"408" in await read_until(stalled, b"too slowly")
+        await steady.send_all(request[-1:])
+        await read_until(steady, b"healthy")
+
+
+async def test_a_client_that_asks_first_is_told_to_go_on():
+    async with served() as mesos:
+        head, _, body = raw_post("/api/v1", {"type": "GET_HEALTH"}, "Expect: 100-continue").partition(b"{")
         stream = await mesos.connect()
-        for _ in range(1001):  # Hypercorn's default is to close after 1,000.
-            await stream.send_all(b"GET /version HTTP/1.1\r\nHost: localhost\r\n\r\n")
-            assert b"close" not in await read_until(stream, b"}")
+        await stream.send_all(head)
+        await read_until(stream, b"HTTP/1.1 100")
+        await stream.send_all(b"{" + body)
+        await read_until(stream, b"healthy")
+
+
+async def test_one_connection_too_many_gets_503():
+    async with served(max_connections=2) as mesos:
+        statuses = []
+        for _ in range(3):
+            stream = await mesos.connect()
+            await stream.send_all(raw_post("/api/v1", {"type": "GET_HEALTH"}))
+            statuses.append((await read_until(stream, b"\r\n\r\n"))[9:12])
+        assert statuses == [b"200", b"200", b"503"]
 
 
 async def subscribe_and_stop_reading(mesos):

@@ -1,6 +1,8 @@
+import json
+
 import trio
 
-from support.mesos import launch, served, task
+from support.mesos import launch, scalar, served, task
 
 
 async def test_paths_match_by_prefix_with_or_without_master_and_a_slash():
@@ -81,3 +83,37 @@ async def test_a_large_state_is_streamed_and_lets_others_in_between_its_pages():
         assert response.headers["Transfer-Encoding"] == "chunked"
         assert [agent["id"] for agent in response.json()["slaves"]] == sorted(agents)
         assert answered >= 5
+
+
+async def test_the_summary_counts_tasks_by_agent_and_framework():
+    async with served() as mesos:
+        scheduler, offer = await mesos.offered()
+        await scheduler.accept(offer, launch(task("a"), task("b"), task("short", "sleep 0.5")))
+        await mesos.cluster.advance(1)
+        summary = await mesos.get("/master/state-summary")
+        [agent], [framework] = summary["slaves"], summary["frameworks"]
+        assert (agent["framework_ids"], framework["slave_ids"]) == ([scheduler.id], [agent["id"]])
+        for each in (agent, framework):
+            assert [each[f"TASK_{state}"] for state in ("RUNNING", "FINISHED", "UNREACHABLE")] == [2, 1, 0]
+            assert each["used_resources"]["cpus"] == 2
+
+
+async def test_quota_and_weights_are_set_and_read_as_curl_does_it():
+    async def send(method, path, body=None):
+        form = {"Content-Type": "application/x-www-form-urlencoded"}
+        return (await mesos.http.request(method, path, content=json.dumps(body), headers=form)).status_code
+
+    async with served() as mesos:
+        quota = {"role": "eng/web", "guarantee": [scalar("cpus", 2)]}
+        assert await send("POST", "/quota", quota | {"role": "eng"}) == 400
+        for role in ("eng", "eng/web"):
+            assert await send("POST", "/quota", quota | {"role": role, "force": True}) == 200
+        assert (await mesos.get("/quota"))["infos"][1] == quota
+        assert await send("DELETE", "/master/quota/eng/web") == 200
+        assert [each["role"] for each in (await mesos.get("/quota"))["infos"]] == ["eng"]
+
+        weights = [{"role": "eng", "weight": 2.5}]
+        assert await send("PUT", "/weights", weights) == 200
+        assert await send("PUT", "/weights", [{"role": "eng", "weight": 0}]) == 400
+        assert await send("POST", "/weights", weights) == 405
+        assert await mesos.get("/weights") == weights

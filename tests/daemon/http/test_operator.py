@@ -1,4 +1,4 @@
-from support.mesos import launch, scalar, served, task, value
+from support.mesos import in_both_encodings, launch, scalar, served, task, value
 
 RESERVED = {"reservations": [{"type": "DYNAMIC", "role": "eng"}]}
 
@@ -157,7 +157,7 @@ async def test_teardown_tells_the_framework():
 async def test_what_is_not_served_says_so():
     async with served() as mesos:
         assert (
-            await mesos.change("SUBSCRIBE", 501) == "Apportion does not serve the operator call SUBSCRIBE\n"
+            await mesos.change("GET_FLAGS", 501) == "Apportion does not serve the operator call GET_FLAGS\n"
         )
         assert await mesos.change("DANCE", 400) == "unknown operator call 'DANCE'\n"
         response = await mesos.http.get("/flags")
@@ -168,3 +168,27 @@ async def test_what_is_not_served_says_so():
             "/api/v1", json={"type": "GET_HEALTH"}, headers={"Accept": "text/xml"}
         )
         assert response.status_code == 406
+
+
+@in_both_encodings
+async def test_a_subscriber_gets_the_state_and_then_each_change(protobuf):
+    async with served(protobuf=protobuf) as mesos:
+        await mesos.cluster.add_agents(300, "cpus:0.001", attributes={"rack": "é"})
+        changes = await mesos.watch()
+        subscribed = await changes.until("SUBSCRIBED")
+        assert len(subscribed["get_state"]["get_agents"]["agents"]) == 300
+        assert await changes.next() == {"type": "HEARTBEAT"}
+
+        scheduler, offer = await mesos.offered()
+        await scheduler.accept(offer, launch(task("t")))
+        await mesos.cluster.settle()
+        await scheduler.post("UPDATE_FRAMEWORK", framework_info={"name": "renamed"})
+        await scheduler.call("TEARDOWN")
+        await mesos.change("MARK_AGENT_GONE", agent_id=offer["agent_id"])
+        assert (await changes.until("AGENT_ADDED"))["agent"]["agent_info"]["id"] == offer["agent_id"]
+        assert (await changes.until("FRAMEWORK_ADDED"))["framework"]["framework_info"]["name"] == "f"
+        assert (await changes.until("TASK_ADDED"))["task"]["state"] == "TASK_STAGING"
+        assert (await changes.until("TASK_UPDATED"))["status"]["state"] == "TASK_RUNNING"
+        assert (await changes.until("FRAMEWORK_UPDATED"))["framework"]["framework_info"]["name"] == "renamed"
+        assert (await changes.until("FRAMEWORK_REMOVED"))["framework_info"]["id"] == value(scheduler.id)
+        assert await changes.until("AGENT_REMOVED") == {"agent_id": offer["agent_id"]}

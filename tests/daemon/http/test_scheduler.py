@@ -1,11 +1,32 @@
+import json
 from base64 import b64decode
+from ipaddress import ip_address
 
+import h11
 import pytest
 
 from apportion.allocator.daemon.http import records
-from apportion.proto.messages.agents import AgentSpec, ExecutorMessage, RegisterAgents, Registration
+from apportion.proto.messages.agents import (
+    AgentSpec,
+    ExecutorMessage,
+    RegisterAgents,
+    Registration,
+    ReportTasks,
+    TaskReport,
+)
 from apportion.proto.resources import Resources
-from support.mesos import SCHEDULER, capable, launch, scalar, served, subscribe_call, task, value
+from support.mesos import (
+    SCHEDULER,
+    capable,
+    in_both_encodings,
+    launch,
+    raw_post,
+    scalar,
+    served,
+    subscribe_call,
+    task,
+    value,
+)
 
 EXECUTOR = {"executor_id": value("e"), "resources": [scalar("cpus", 0.5)]}
 
@@ -112,8 +133,9 @@ async def test_a_stale_offer_loses_its_tasks(capabilities, offer_id, state):
         assert (update["state"], update["reason"]) == (state, "REASON_INVALID_OFFERS")
 
 
-async def test_kill_shutdown_and_reconcile():
-    async with served() as mesos:
+@in_both_encodings
+async def test_kill_shutdown_and_reconcile(protobuf):
+    async with served(protobuf=protobuf) as mesos:
         scheduler, offer = await mesos.offered()
         members = [task(name, cpus=0.5) | {"command": None} for name in "ab"]
         group = {
@@ -140,8 +162,9 @@ async def test_kill_shutdown_and_reconcile():
         assert await scheduler.states() == dict.fromkeys("ab", "TASK_KILLED")
 
 
-async def test_a_message_reaches_the_agent():
-    async with served() as mesos:
+@in_both_encodings
+async def test_a_message_reaches_the_agent(protobuf):
+    async with served(protobuf=protobuf) as mesos:
         with mesos.cluster.daemon.entrance.open_trusted("agent") as agent:
             await agent.call(RegisterAgents([Registration(AgentSpec("a", Resources.parse("cpus:1")))]))
             scheduler = await mesos.subscribe()
@@ -164,10 +187,11 @@ REFINED = {
         ({"roles": ["eng"], "capabilities": capable("MULTI_ROLE", "RESERVATION_REFINEMENT")}, REFINED),
     ],
 )
-async def test_reservations_and_volumes_in_both_formats(info, reserved):
+@in_both_encodings
+async def test_reservations_and_volumes_in_both_formats(info, reserved, protobuf):
     disk = scalar("disk", 100, **reserved)
     volume = disk | {"disk": {"persistence": {"id": "v"}, "volume": {"container_path": "d", "mode": "RW"}}}
-    async with served() as mesos:
+    async with served(protobuf=protobuf) as mesos:
         scheduler, first = await mesos.offered("cpus:1;disk:100", **info)
         assert first.get("allocation_info") == reserved.get("allocation_info")
         await scheduler.accept(
@@ -189,15 +213,17 @@ async def test_reservations_and_volumes_in_both_formats(info, reserved):
         assert offer["resources"] == first["resources"]
 
 
-async def test_update_framework_changes_roles_constraints_and_spelling():
-    async with served() as mesos:
+@in_both_encodings
+async def test_update_framework_changes_roles_constraints_and_spelling(protobuf):
+    async with served(protobuf=protobuf) as mesos:
         await mesos.cluster.add_agents(1, attributes={"rack": "a"})
         [wanted] = await mesos.cluster.add_agents(1, attributes={"rack": "b"})
         scheduler = await mesos.subscribe({"suppressed_roles": ["*"]})
         info = {"name": "f", "roles": ["eng"], "capabilities": capable("MULTI_ROLE")}
         rack = {"selector": {"attribute_name": "rack"}, "predicate": {"text_equals": value("b")}}
         constraints = {"role_constraints": {"eng": {"groups": [{"attribute_constraints": [rack]}]}}}
-        for invalid in ({"role": "eng"}, {"roles": ["a//b"]}, {"id": value("other")}):
+        identities = {"user": "root"}, {"principal": "other"}, {"checkpoint": True}
+        for invalid in ({"role": "eng"}, {"roles": ["a//b"]}, {"id": value("other")}, *identities):
             assert (
                 await scheduler.post("UPDATE_FRAMEWORK", framework_info=info | invalid)
             ).status_code == 400
@@ -280,11 +306,9 @@ async def test_wrong_calls_get_their_status_and_leave_the_stream_alone():
             ({"type": "DANCE", **ours}, stream, 400, "unknown scheduler call"),
             (accept(launch({"name": "nameless"})), stream, 400, "task_infos[0].task_id is missing"),
             (accept({"type": "GROW_VOLUME"}), stream, 501, "does not serve the operation GROW_VOLUME"),
-            (accept(launch() | {"id": value("op")}), stream, 501, "operation feedback"),
-            ({"type": "RECONCILE_OPERATIONS", **ours}, stream, 501, "does not serve"),
             (subscribe_call(), stream, 400, "must not carry"),
-            (subscribe_call(), {"Accept": "application/x-protobuf"}, 406, "is not served"),
-            (subscribe_call(), {"Content-Type": "application/x-protobuf"}, 415, "is not served"),
+            (subscribe_call(), {"Accept": "text/html, application/json;q=0"}, 406, "is not served"),
+            (subscribe_call(), {"Content-Type": "application/xml"}, 415, "is not served"),
         ]:
             response = await mesos.http.post(SCHEDULER, json=call, headers=headers)
             assert (response.status_code, cause in response.text) == (status, True), response.text
@@ -304,3 +328,112 @@ async def test_a_large_cycle_arrives_whole_in_several_events():
         assert sorted(offer["agent_id"]["value"] for event in events for offer in event["offers"]) == sorted(
             agents
         )
+
+
+@in_both_encodings
+async def test_an_operation_with_an_id_gets_feedback_until_it_is_acknowledged(protobuf):
+    def reserve(name, cpus):
+        return {"type": "RESERVE", "id": value(name), "reserve": {"resources": [scalar("cpus", cpus, **OLD)]}}
+
+    async def feedback():
+        statuses = [event["status"] for event in await scheduler.events("UPDATE_OPERATION_STATUS")]
+        return {status["operation_id"]["value"]: status for status in statuses}
+
+    async with served(protobuf=protobuf) as mesos:
+        scheduler, offer = await mesos.offered(role="eng")
+        await scheduler.accept(offer, reserve("good", 1), reserve("greedy", 9), reserve("unreadable", -1))
+        told = await feedback()
+        good = told.pop("good")
+        assert good["state"] == "OPERATION_FINISHED"
+        assert (good["agent_id"], good["converted_resources"]) == (
+            offer["agent_id"],
+            [scalar("cpus", 1, **OLD)],
+        )
+        assert [(each["state"], "uuid" in each) for each in told.values()] == [("OPERATION_ERROR", False)] * 2
+
+        await mesos.cluster.advance(10)
+        assert await feedback() == {"good": good}
+        await scheduler.call(
+            "ACKNOWLEDGE_OPERATION_STATUS", operation_id=value("good"), uuid=good["uuid"]["value"]
+        )
+        await mesos.cluster.advance(60)
+        assert await feedback() == {}
+        await scheduler.call("RECONCILE_OPERATIONS", operations=[{"operation_id": value("never")}])
+        assert (await feedback())["never"]["state"] == "OPERATION_UNKNOWN"
+
+
+async def test_each_http_chunk_is_one_record():
+    async with served() as mesos:
+        await mesos.cluster.add_agents(700)
+        stream, parser = await mesos.connect(), h11.Connection(h11.CLIENT)
+        await stream.send_all(raw_post(SCHEDULER, subscribe_call()))
+        offers, chunk = 0, b""
+        while offers < 700:
+            event = parser.next_event()
+            if event is h11.NEED_DATA:
+                parser.receive_data(await stream.receive_some())
+            elif isinstance(event, h11.Response):
+                await mesos.cluster.settle()
+            else:
+                chunk += event.data
+                if event.chunk_end:
+                    (length, text), chunk = chunk.split(b"\n"), b""
+                    assert int(length) == len(text)
+                    offers += len(json.loads(text).get("offers", {"offers": []})["offers"])
+
+
+async def test_agents_and_tasks_have_addresses():
+    cpu = Resources.parse("cpus:1;mem:64")
+    async with served() as mesos:
+        await mesos.cluster.register([AgentSpec("real", cpu, address="10.1.2.3"), AgentSpec("made-up", cpu)])
+        scheduler = await mesos.subscribe()
+        await mesos.cluster.settle()
+        offers = {offer["hostname"]: offer for offer in await scheduler.offers()}
+        ips = {name: offer["url"]["address"]["ip"] for name, offer in offers.items()}
+        assert ips["real"] == "10.1.2.3" and ip_address(ips["made-up"]).is_reserved
+        pids = {agent["id"]: agent["pid"] for agent in (await mesos.get("/slaves"))["slaves"]}
+        assert pids == {name: f"slave(1)@{ip}:5051" for name, ip in ips.items()}
+
+        for name, offer in offers.items():
+            await scheduler.accept(offer, launch(task(name)))
+        await mesos.cluster.settle()
+        told = {status["task_id"]["value"]: status for status in await scheduler.updates()}
+        listed = {
+            each["id"]: each["statuses"][0] for each in (await mesos.http.post("/tasks")).json()["tasks"]
+        }
+        for name, ip in ips.items():
+            for status in (told[name], listed[name]):
+                assert status["container_status"]["network_infos"][0]["ip_addresses"][0]["ip_address"] == ip
+
+
+async def test_no_enum_value_reaches_a_parser_that_may_not_know_it():
+    async with served() as mesos:
+        mesos.http.headers["User-Agent"] = "Go-http-client/1.1"
+        scheduler, offer = await mesos.offered(capabilities=capable("GPU_RESOURCES", "HOME_MADE"))
+        assert scheduler.subscribed["master_info"]["capabilities"] == capable("AGENT_UPDATE")
+        [framework] = (await mesos.ask("GET_FRAMEWORKS"))["frameworks"]
+        assert framework["framework_info"]["capabilities"] == capable("GPU_RESOURCES")
+
+        await scheduler.accept(offer, launch(task("odd", "serve"), task("drained", "serve")))
+        await mesos.cluster.settle()
+        await scheduler.updates()
+        await mesos.fault("fail_task", task_id="odd", reason="cosmic_rays")
+        await mesos.change("DRAIN_AGENT", agent_id=offer["agent_id"])
+        await mesos.cluster.settle()
+        odd, drained = await scheduler.updates()
+        assert "reason" not in odd | drained
+        assert "cosmic_rays" in odd["message"] and "agent_draining" in drained["message"]
+
+
+@pytest.mark.parametrize(("asked", "state"), [([], "TASK_RUNNING"), (["TASK_KILLING_STATE"], "TASK_KILLING")])
+async def test_only_a_framework_that_asked_hears_of_killing(asked, state):
+    async with served() as mesos:
+        with mesos.cluster.daemon.entrance.open_trusted("agent") as agent:
+            await agent.call(RegisterAgents([Registration(AgentSpec("a", Resources.parse("cpus:1;mem:64")))]))
+            scheduler = await mesos.subscribe(capabilities=capable(*asked))
+            await mesos.cluster.settle()
+            await scheduler.accept((await scheduler.offers())[0], launch(task("t")))
+            await agent.call(ReportTasks([TaskReport("a", scheduler.id, "t", "killing")]))
+            assert set((await scheduler.states()).values()) <= {state}
+            await scheduler.call("RECONCILE")
+            assert await scheduler.states() == {"t": state}

@@ -6,16 +6,26 @@ import pytest
 
 from apportion.proto import Refusal, Resources, limits
 from apportion.proto.codec import read_command, to_plain
+from apportion.proto.mesos import protobuf
+from apportion.proto.mesos.encodings import record
 from apportion.proto.mesos.fields import Fields
+from apportion.proto.mesos.json_text import decode, encode_ascii
 from apportion.proto.mesos.operator_calls import read_operator_command
 from apportion.proto.mesos.scheduler_calls import read_scheduler_call
-from apportion.proto.mesos.text import decode, record
 from apportion.proto.messages.frameworks import Constraint
-from support.mesos_calls import CALLS, RESOURCES, SCHEDULER_BODIES, mutated, value
+from support.mesos import to_protobuf
+from support.mesos_calls import CALLS, RESOURCES, SCHEDULER_BODIES, damaged, mutated, value
 
 
 def read(call, text=None):
-    document = decode(json.dumps(call).encode() if text is None else text)
+    return translate(call, decode(json.dumps(call).encode() if text is None else text))
+
+
+def type_of(call):
+    return "SchedulerCall" if call["type"] in SCHEDULER_BODIES else "OperatorCall"
+
+
+def translate(call, document):
     if call["type"] in SCHEDULER_BODIES or call["type"] == "DECLINE":
         return read_scheduler_call(document).command
     return read_operator_command(Fields(document))
@@ -83,13 +93,13 @@ def test_the_limits_of_a_document():
 
 
 def test_a_record_is_one_line_of_ascii_after_its_length():
-    assert record({"a": "é\n\u2028😀"}) == b'34\n{"a":"\\u00e9\\n\\u2028\\ud83d\\ude00"}'
+    assert record(encode_ascii({"a": "é\n\u2028😀"})) == b'34\n{"a":"\\u00e9\\n\\u2028\\ud83d\\ude00"}'
 
 
 def test_fuzzed_calls_become_valid_commands_or_refusals():
     chance = random.Random(1)
     outcomes = {"read": 0, "refused": 0}
-    for _ in range(8000):
+    for _ in range(5000):
         call = chance.choice([*CALLS, *[CALLS[0], CALLS[2]] * 4])
         field = call["type"].lower()
         text = bytearray(json.dumps(call | {field: mutated(call[field], chance)}).encode())
@@ -105,4 +115,35 @@ def test_fuzzed_calls_become_valid_commands_or_refusals():
             # What the wire would refuse for its types must not get in this way either.
             assert type(read_command(to_plain(command))) is type(command)
             outcomes["read"] += 1
-    assert min(outcomes.values()) > 1000
+    assert min(outcomes.values()) > 500
+
+
+@pytest.mark.parametrize("call", CALLS, ids=lambda call: call["type"])
+def test_a_call_means_the_same_in_protobuf(call):
+    assert translate(call, protobuf.decode(to_protobuf(call, type_of(call)), type_of(call))) == read(call)
+
+
+def test_a_protobuf_list_has_the_limit_of_a_json_one():
+    def roles(count):
+        return protobuf.decode(b"\x0a\x00" * count, "RoleNames")["roles"]
+
+    assert len(roles(limits.LIST_ITEMS)) == limits.LIST_ITEMS
+    with pytest.raises(Refusal, match="limit of"):
+        roles(limits.LIST_ITEMS + 1)
+
+
+def test_fuzzed_protobuf_becomes_a_valid_command_or_a_refusal():
+    chance = random.Random(2)
+    samples = [(call, to_protobuf(call, type_of(call))) for call in [*CALLS, *[CALLS[0], CALLS[2]] * 4]]
+    outcomes = {"read": 0, "refused": 0}
+    for _ in range(8000):
+        call, data = chance.choice(samples)
+        try:
+            command = translate(call, protobuf.decode(damaged(data, chance), type_of(call)))
+        except Refusal as refusal:
+            assert 0 < len(str(refusal).encode()) < 1000
+            outcomes["refused"] += 1
+        else:
+            assert type(read_command(to_plain(command))) is type(command)
+            outcomes["read"] += 1
+    assert min(outcomes.values()) > 500

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from apportion.proto import Resources
@@ -34,20 +32,20 @@ def cpus(*reservations, **more):
 )
 def test_each_format_is_written_and_read_back(stack, format, fields):
     resources = Resources.parse([cpus(*stack)])
-    written = json.loads(bytes(write_resources(resources, format)))
+    written = write_resources(resources, format)
     assert written == [{"name": "cpus", "type": "SCALAR", "scalar": {"value": 1.5}, **fields}]
     assert read_resources(Fields({"resources": written})) == resources
 
 
 def test_a_bundle_too_large_to_remember_is_translated_alike():
     ports = Resources.parse(f"ports:[{','.join(map(str, range(0, 1000, 2)))}]")
-    assert read_resources(Fields({"resources": json.loads(bytes(write_resources(ports)))})) == ports
+    assert read_resources(Fields({"resources": write_resources(ports)})) == ports
 
 
 def test_sums_merge_roles_and_keep_revocable_apart():
     resources = Resources.parse("ports:[1-2];ports(eng):[3-4,9-9];slots:{b,a}")
     resources += Resources.parse([cpus(), cpus(STATIC), cpus(revocable={})])
-    assert json.loads(bytes(write_sums(resources))) == {
+    assert write_sums(resources) == {
         "cpus": 3,
         "cpus_revocable": 1.5,
         "disk": 0,
