@@ -9,9 +9,8 @@ from apportion.allocator.daemon.http.bodies import JSON, read_json
 from apportion.allocator.daemon.http.exchanges import Exchange, WithSession
 from apportion.allocator.daemon.http.scheduler import SchedulerApi
 from apportion.proto.codec import from_plain, to_json
-from apportion.proto.errors import Refusal
 from apportion.proto.messages.base import Spec
-from apportion.proto.messages.clock import Advance, ClockView, GetClock, Settle
+from apportion.proto.messages.clock import Advance, GetClock, Settle
 
 _WRITING_SECONDS = 1.0
 """A test may not read its stream until the clock has answered, and the socket holds only so much."""
@@ -25,7 +24,8 @@ def clock_route(schedulers: SchedulerApi) -> Route:
     async def serve(exchange: Exchange) -> None:
         if exchange.request.method == "POST":
             move = await read_json(exchange.request, partial(from_plain, expected=_Move))
-            clock = await _move(exchange, move.advance)
+            command = Advance(move.advance) if move.advance else Settle()
+            clock = await exchange.connection.while_connected(lambda: exchange.session.call(command))
             with trio.move_on_after(_WRITING_SECONDS):
                 await schedulers.wait_until_written()
         else:
@@ -33,18 +33,3 @@ def clock_route(schedulers: SchedulerApi) -> Route:
         await exchange.answer(200, to_json(clock), JSON)
 
     return Route("/clock", WithSession(serve), methods=["GET", "POST"])
-
-
-async def _move(exchange: Exchange, seconds: float) -> ClockView:
-    """A long advance stops when its caller hangs up."""
-    outcome: ClockView | Refusal
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(exchange.connection.abort_on_hang_up)
-        try:
-            outcome = await exchange.session.call(Advance(seconds) if seconds else Settle())
-        except Refusal as refusal:
-            outcome = refusal  # Raised in here, it would leave in an exception group.
-        nursery.cancel_scope.cancel()
-    if isinstance(outcome, Refusal):
-        raise outcome
-    return outcome

@@ -6,9 +6,10 @@ request. Here one task serves a connection, and cancelling one scope ends all th
 
 import math
 import socket
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from http.client import responses
+from typing import TypeVar
 from urllib.parse import unquote
 
 import h11
@@ -20,7 +21,9 @@ from starlette.types import ASGIApp, Message, Scope
 from apportion.allocator.daemon.listening import Stream
 from apportion.allocator.daemon.logs import log
 from apportion.proto import limits
+from apportion.proto.errors import lone_error
 
+_Result = TypeVar("_Result")
 _PIECE_BYTES = 64 * 2**10
 _SLOWEST_BYTES_PER_SECOND = 64 * 2**10
 _PARTING_SECONDS = 1.0
@@ -56,17 +59,25 @@ class Connection:
             except h11.RemoteProtocolError as error:
                 await self._refuse(error)
 
-    async def abort_on_hang_up(self) -> None:
-        """For a long answer. The request has been read, so nothing but the connection's end should come."""
-        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
-            while len(self._http.trailing_data[0]) < _PIECE_BYTES and await self._read():
-                pass
-        self.abort()
+    async def while_connected(self, work: Callable[[], Awaitable[_Result]]) -> _Result:
+        """Do long work for a request that has been read whole. All ends if the client hangs up meanwhile."""
+        with lone_error():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._abort_on_hang_up)
+                result = await work()
+                nursery.cancel_scope.cancel()
+        return result
 
     async def send_chunks(self, chunks: Iterable[bytes]) -> None:
         """Each is one HTTP chunk of the answer that has begun, but they leave in one write."""
         self._unsent += [self._http.send(h11.Data(chunk)) for chunk in chunks]
         await self._flush()
+
+    async def _abort_on_hang_up(self) -> None:
+        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+            while len(self._http.trailing_data[0]) < _PIECE_BYTES and await self._read():
+                pass
+        self.abort()
 
     def _shared_scope(self) -> Scope:
         stream = self._stream

@@ -1,6 +1,7 @@
 """A stream of events in RecordIO, one record to each HTTP chunk, which is how some clients find them."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 
 import trio
 
@@ -36,15 +37,7 @@ class RecordStream:
         exchange = self._exchange
         await exchange.begin_chunks(self.encoding.media_type, headers)
         try:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(exchange.connection.abort_on_hang_up)
-                nursery.start_soon(self._abort_on_eviction)
-                try:
-                    await relay()
-                    await self._flush()
-                except Refusal:
-                    exchange.connection.abort()
-                nursery.cancel_scope.cancel()
+            await exchange.connection.while_connected(partial(self._relay_until_evicted, relay))
         finally:
             self._idle = True
             self._waiting_for_idle.unpark_all()
@@ -84,6 +77,16 @@ class RecordStream:
         records, self._unsent, self._unsent_bytes = self._unsent, [], 0
         self._exchange.session.check_leading()
         await self._exchange.connection.send_chunks(records)
+
+    async def _relay_until_evicted(self, relay: Callable[[], Awaitable[None]]) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._abort_on_eviction)
+            try:
+                await relay()
+                await self._flush()
+            except Refusal:
+                self._exchange.connection.abort()
+            nursery.cancel_scope.cancel()
 
     async def _abort_on_eviction(self) -> None:
         await self._exchange.session.closed.wait()

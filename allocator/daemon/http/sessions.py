@@ -12,6 +12,7 @@ from apportion.proto.addresses import join_address
 from apportion.proto.errors import Code, Refusal
 from apportion.proto.mesos.errors import NotServed
 
+CHALLENGE = 'Basic realm="apportion", charset="UTF-8"'
 _STATUS: dict[Code, int] = {
     "invalid": 400,
     "limit": 400,
@@ -48,7 +49,7 @@ async def answer_refusal(request: Request, refusal: Exception) -> Response:
     status = 501 if isinstance(refusal, NotServed) else _STATUS[refusal.code]
     headers = {}
     if refusal.code == "unauthenticated":
-        headers["WWW-Authenticate"] = 'Basic realm="apportion", charset="UTF-8"'
+        headers["WWW-Authenticate"] = CHALLENGE
     elif refusal.code == "not_leader" and refusal.leader:
         status, headers["Location"] = 307, _same_request_to(refusal.leader, request)
     return PlainTextResponse(f"{refusal}\n", status, headers)

@@ -9,7 +9,9 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from apportion.allocator.daemon.http.dashboard import feeds
-from apportion.allocator.daemon.http.sessions import open_session
+from apportion.allocator.daemon.http.sessions import CHALLENGE, open_session
+from apportion.proto.errors import Refusal
+from apportion.proto.messages.queries import GetSummary
 
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _POLICY = (
@@ -29,9 +31,17 @@ _HEADERS = {"Content-Security-Policy": "; ".join(_POLICY), "Cache-Control": "no-
 
 
 async def _page(request: Request) -> Response:
-    """Opening a session makes the browser ask for a password, or go to the leader."""
-    with open_session(request):
-        return _file("index.html")
+    """Makes the browser go to the leader, and ask for a password until it has an operator's."""
+    page = _file("index.html")
+    with open_session(request) as session:
+        try:
+            await session.call(GetSummary())
+        except Refusal as refusal:
+            if refusal.code != "forbidden":
+                raise
+            # After a 403 the browser would go on sending these credentials. The page says what is wrong.
+            page.status_code, page.headers["WWW-Authenticate"] = 401, CHALLENGE
+    return page
 
 
 async def _asset(request: Request) -> Response:
