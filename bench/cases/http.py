@@ -68,13 +68,13 @@ class _Http:
 
     async def tasks_per_s(self) -> float:
         """One task on each offer: an ACCEPT, two updates and two ACKNOWLEDGEs."""
-        self._held = held = {}
+        self._held = {}
         await self.advance(self._until_next_cycle)
         self._until_next_cycle = INTERVAL - _TASK_SECONDS
         before = await self._finished()
         async with self._timed("tasks"):
             async with trio.open_nursery() as nursery:
-                for framework, offers in held.items():
+                for framework, offers in self._held.items():
                     nursery.start_soon(self._launch_on_each, framework, offers)
             await self.advance(0)
             await self.advance(_TASK_SECONDS)

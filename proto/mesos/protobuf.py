@@ -14,7 +14,7 @@ from apportion.proto.mesos.schema import ENUMS, MESSAGES, Field
 from apportion.proto.mesos.values import Json
 
 _Proto = descriptor_pb2.FieldDescriptorProto
-_LABELS = {"": "LABEL_OPTIONAL", "!": "LABEL_REQUIRED", "*": "LABEL_REPEATED", "{}": "LABEL_REPEATED"}
+_LABELS = {"": _Proto.LABEL_OPTIONAL, "!": _Proto.LABEL_REQUIRED}
 _LENGTH_DELIMITED = 2
 
 
@@ -111,7 +111,9 @@ def _add_entry(message: descriptor_pb2.DescriptorProto, field: Field) -> str | N
 
 
 def _describe(field: Field) -> _Proto:
-    described = _Proto(name=field.name, number=field.number, label=_LABELS[field.label])
+    described = _Proto(
+        name=field.name, number=field.number, label=_LABELS.get(field.label, _Proto.LABEL_REPEATED)
+    )
     if field.type.islower():
         described.type = getattr(_Proto, f"TYPE_{field.type.upper()}")
     elif field.type in ENUMS:

@@ -63,15 +63,15 @@ async def _subscribe(exchange: Exchange) -> None:
     """Watching begins before the state is read: a change meanwhile may be told twice, but is not missed."""
     records, write_task = RecordStream(exchange, "OperatorEvent"), _task_writer(exchange)
     await exchange.session.call(WatchCluster())
+    beating = not records.strict_reader  # Older releases of mesos-go know no HEARTBEAT on this stream.
 
     async def relay() -> None:
-        first = tagged(
-            "SUBSCRIBED", get_state=await _state(exchange), heartbeat_interval_seconds=HEARTBEAT_SECONDS
-        )
+        interval = {"heartbeat_interval_seconds": HEARTBEAT_SECONDS} if beating else {}
+        first = tagged("SUBSCRIBED", get_state=await _state(exchange), **interval)
         await records.write_encoded(await render(first, records.encoding, "OperatorEvent"))
         del first  # It holds every task, and the stream may last for months.
         while True:
-            await records.end_burst()
+            await (records.end_burst() if beating else records.flush())
             for event in await records.next_burst():
                 if change := write_change(event, write_task):
                     await records.write(change)

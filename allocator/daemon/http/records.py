@@ -8,7 +8,7 @@ import trio
 from apportion.allocator.daemon.http.bodies import accepted_encoding
 from apportion.allocator.daemon.http.exchanges import Exchange
 from apportion.proto.errors import Refusal
-from apportion.proto.mesos.encodings import record
+from apportion.proto.mesos.encodings import JSON, record
 from apportion.proto.mesos.values import Json
 from apportion.proto.messages.base import Event
 
@@ -22,6 +22,9 @@ class RecordStream:
     def __init__(self, exchange: Exchange, type: str) -> None:
         """`type` is the events' name in the schema."""
         self.encoding = accepted_encoding(exchange.request)
+        agent = exchange.request.headers.get("user-agent", "")
+        self.strict_reader = self.encoding is JSON and agent.startswith("Go-http-client")
+        """It may be mesos-go, which has no other name, and drops a stream at an unknown enum value."""
         self._exchange = exchange
         self._type = type
         self._heartbeat = self.encoding.encode({"type": "HEARTBEAT"}, type)
@@ -60,12 +63,12 @@ class RecordStream:
         self._unsent.append(record(event))
         self._unsent_bytes += len(event)
         if self._unsent_bytes >= _WRITE_BYTES:
-            await self._flush()
+            await self.flush()
 
     async def end_burst(self) -> None:
         """Some clients see an event only when the next begins, so a heartbeat follows."""
         self._unsent.append(record(self._heartbeat))
-        await self._flush()
+        await self.flush()
 
     async def wait_until_written(self) -> None:
         """Until the socket has taken all that the session was sent."""
@@ -73,7 +76,7 @@ class RecordStream:
         while not session.closed.is_set() and (session.backlog or not self._idle):
             await self._waiting_for_idle.park()
 
-    async def _flush(self) -> None:
+    async def flush(self) -> None:
         records, self._unsent, self._unsent_bytes = self._unsent, [], 0
         self._exchange.session.check_leading()
         await self._exchange.connection.send_chunks(records)
@@ -83,7 +86,7 @@ class RecordStream:
             nursery.start_soon(self._abort_on_eviction)
             try:
                 await relay()
-                await self._flush()
+                await self.flush()
             except Refusal:
                 self._exchange.connection.abort()
             nursery.cancel_scope.cancel()

@@ -11,7 +11,6 @@ from apportion.allocator.daemon.http.lockstep import Lockstep
 from apportion.allocator.daemon.http.records import HEARTBEAT_SECONDS, RecordStream
 from apportion.allocator.daemon.logs import log
 from apportion.proto.errors import Refusal
-from apportion.proto.mesos.encodings import JSON
 from apportion.proto.mesos.frameworks import check_update
 from apportion.proto.mesos.scheduler_events import Dialect, write_error, write_events, write_subscribed
 from apportion.proto.messages.base import Event
@@ -76,10 +75,7 @@ class Subscription:
             nursery.cancel_scope.cancel()
 
     def _adopt(self, spec: FrameworkSpec) -> None:
-        # mesos-go drops its stream at a JSON enum value that it does not know, and names itself no better.
-        agent = self._exchange.request.headers.get("user-agent", "")
-        strict = self.records.encoding is JSON and agent.startswith("Go-http-client")
-        self._spec, self._dialect = spec, Dialect.of(spec, knows_late_reasons=not strict)
+        self._spec, self._dialect = spec, Dialect.of(spec, knows_late_reasons=not self.records.strict_reader)
 
     async def _relay(self) -> None:
         while True:

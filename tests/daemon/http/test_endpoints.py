@@ -105,7 +105,7 @@ async def test_quota_and_weights_are_set_and_read_as_curl_does_it():
 
     async with served() as mesos:
         quota = {"role": "eng/web", "guarantee": [scalar("cpus", 2)]}
-        assert await send("POST", "/quota", quota | {"role": "eng"}) == 400
+        assert await send("POST", "/quota", quota | {"role": "eng"}) == 409
         for role in ("eng", "eng/web"):
             assert await send("POST", "/quota", quota | {"role": role, "force": True}) == 200
         assert (await mesos.get("/quota"))["infos"][1] == quota

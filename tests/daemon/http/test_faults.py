@@ -90,7 +90,7 @@ async def react(scheduler, heard):
         if event["type"] == "OFFERS":
             [offer] = event["offers"]["offers"]
             assert (
-                await scheduler.post("UPDATE_FRAMEWORK", framework_info={"name": "new"})
+                await scheduler.post("UPDATE_FRAMEWORK", framework_info={"name": "new", **AWARE})
             ).status_code == 200
             await scheduler.accept(
                 offer, launch(task(f"t{len(heard)}", "sleep 9.5", cpus=4)), refuse_seconds=10

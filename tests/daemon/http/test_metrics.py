@@ -1,4 +1,6 @@
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import httpx
@@ -11,6 +13,7 @@ from apportion.proto.resources import Resources
 from support.etcd import etcd_cluster
 from support.processes import daemon
 
+ROOT, ALERTS = Path(__file__).parents[3], "deploy/prometheus/alerts.yml"
 pytestmark = pytest.mark.cluster(port=0, order="id")
 
 
@@ -143,10 +146,40 @@ async def test_the_snapshot_has_mesos_names_and_meanings(cluster):
     assert 0 < named[f"{run}/min"] <= named[f"{run}/p50"] <= named[f"{run}/p9999"] <= named[f"{run}/max"]
 
 
-async def test_the_manual_lists_every_prometheus_metric(cluster):
-    manual = (Path(__file__).parents[3] / "docs/reference/metrics.md").read_text()
-    served = re.findall(r"^# TYPE (apportion_\w+)", (await get(cluster, "/metrics")).text, re.MULTILINE)
-    assert set(re.findall(r"`(apportion_\w+)`", manual)) == set(served)
+async def test_the_manual_gives_every_prometheus_metric_its_type_labels_and_states(cluster):
+    await make_busy(cluster)
+    manual = (ROOT / "docs/reference/metrics.md").read_text()
+    rows = {
+        name: row
+        for row in manual.splitlines()
+        if row.startswith("| `apportion_")
+        for name in re.findall(r"`(apportion_\w+)`", row)
+    }
+    served = set()
+    for family in text_string_to_metric_families((await get(cluster, "/metrics")).text):
+        if (name := family.name + "_total" * (family.type == "counter")).startswith("apportion_"):
+            served.add(name)
+            assert name.endswith("_seconds") == (family.type == "histogram")
+            for labels in (sample.labels for sample in family.samples):
+                words = {*labels, labels.get("state"), labels.get("queue")} - {"le", None}
+                assert all(f"`{word}`" in rows[name] for word in words), name
+    assert set(rows) == served
+    assert set(re.findall(r"apportion_\w+(?<!_bucket)\b", (ROOT / ALERTS).read_text())) <= served
+
+
+def test_promtool_passes_the_alert_rules():
+    if not (promtool := shutil.which("promtool")):
+        pytest.skip("needs promtool")
+    tests = (ROOT / ALERTS).with_name("alerts_test.yml")
+    done = subprocess.run([promtool, "test", "rules", tests], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+async def test_roles_beyond_one_page_are_each_counted_once(cluster):
+    weights = {f"r{number % 9}{'-/'[number % 2]}{number}": 2 for number in range(700)}
+    await cluster.client.set_weights(weights)
+    values = await scrape(cluster)
+    assert {role: values["apportion_role_weight", role] for role in weights} == weights
 
 
 @pytest.mark.parametrize("path", ["/metrics", "/metrics/snapshot"])

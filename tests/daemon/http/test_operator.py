@@ -141,7 +141,7 @@ async def test_deactivate_drain_reactivate_and_mark_gone():
         assert (update["state"], update["reason"]) == ("TASK_KILLED", "REASON_AGENT_DRAINING")
         assert await after("REACTIVATE_AGENT") == [(True, None)]
         assert await after("MARK_AGENT_GONE") == []
-        await mesos.change("MARK_AGENT_GONE", 404, agent_id=offer["agent_id"])
+        await mesos.change("MARK_AGENT_GONE", 404, agent_id=value("unknown"))
 
 
 async def test_teardown_tells_the_framework():

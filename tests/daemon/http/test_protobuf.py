@@ -27,7 +27,7 @@ async def make_busy(mesos):
     scheduler, offer = await mesos.offered(name="é", role="eng")
     executor = {"executor_id": value("e"), "command": value("run"), "resources": [scalar("cpus", 0.5)]}
     tasks = (
-        task("rich", **KEPT),
+        task("rich") | KEPT,
         task("custom", executor=executor) | {"command": None},
         task("short", "sleep 0"),
     )

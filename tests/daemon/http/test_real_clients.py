@@ -4,12 +4,15 @@ import json
 import os
 import subprocess
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import httpx
 import pytest
 
 from support.processes import background, daemon
+
+pytestmark = pytest.mark.slow
 
 PROGRAMS = Path(__file__).parent / "programs"
 CREDENTIALS = """
@@ -19,19 +22,26 @@ may = ["framework", "agent", "operator"]
 """
 
 
+def run(*command, cwd=None, **environment):
+    environment = {**os.environ, "no_proxy": "*", "PYTHONUTF8": "1", **environment}
+    done = subprocess.run(
+        command, capture_output=True, encoding="utf-8", timeout=100, env=environment, cwd=cwd
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 @pytest.fixture(scope="module")
-def python():
-    if not (folder := os.environ.get("APPORTION_MESOS_CLIENTS")):
-        pytest.skip("needs APPORTION_MESOS_CLIENTS, a folder built by .ci/install-mesos-clients")
+def python(mesos_clients):
+    return partial(run, mesos_clients / "bin/python", "-B")
 
-    def run(*arguments, **environment):
-        command = [Path(folder) / "bin/python", "-B", *arguments]
-        environment = {**os.environ, "no_proxy": "*", "PYTHONUTF8": "1", **environment}
-        done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=60, env=environment)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
 
-    return run
+@pytest.fixture(scope="module")
+def gopher(mesos_clients, tmp_path_factory):
+    program = tmp_path_factory.mktemp("go") / "framework"
+    go = {"GO111MODULE": "off", "GOPATH": "/usr/share/gocode", "GOCACHE": str(mesos_clients / "go-cache")}
+    run("go", "build", "-o", program, PROGRAMS / "framework.go", **go)
+    return program
 
 
 @contextmanager
@@ -69,6 +79,33 @@ def test_pymesos_sets_a_quota_and_a_weight(python, master):
     assert report["weights"]["get_weights"]["weight_infos"] == [{"role": "eng", "weight": 2.5}]
     assert len(report["agents"]["get_agents"]["agents"]) == 200
     assert report["removed"]["get_quota"]["status"]["configs"] == []
+
+
+def test_mesos_framework_from_npm_finishes_its_tasks(mesos_clients, tmp_path):
+    with cluster(agents=("--resources", "cpus:1;mem:512;ports:[31000-31009]")) as address:
+        modules = str(mesos_clients / "node_modules")
+        output = run("node", PROGRAMS / "framework.js", address, cwd=tmp_path, NODE_PATH=modules)
+    assert output.endswith("5 tasks finished\n")
+
+
+@pytest.mark.parametrize("encoding", ["application/x-protobuf", "application/json"])
+def test_mesos_go_runs_a_task_and_reads_and_watches_the_cluster(gopher, encoding):
+    with (
+        cluster() as address,
+        subprocess.Popen([gopher, address, encoding], stdout=subprocess.PIPE, text=True) as process,
+    ):
+        try:
+            assert process.stdout.readline() == "state 200 nginx\n"
+            drain = {"agent_id": {"value": process.stdout.readline().split()[1]}}
+            httpx.post(
+                f"http://{address}/api/v1",
+                json={"type": "DRAIN_AGENT", "drain_agent": drain},
+                trust_env=False,
+            )
+            ending, watched = process.stdout.read().splitlines()
+            assert (ending, watched, process.wait()) == ("TASK_KILLED", "watched web", 0)
+        finally:
+            process.kill()
 
 
 def test_task_processing_runs_a_task(python):

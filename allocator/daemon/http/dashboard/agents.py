@@ -96,7 +96,9 @@ async def _terms_met_by_work(session: Session, terms: list[Term]) -> dict[str, s
         return met
     names = await work.framework_names(session)
     for unreachable in (False, True):
-        next_page = reading.pages(session, GetTasks(limit=_SEARCHED_PER_PAGE, unreachable=unreachable), "serial")
+        next_page = reading.pages(
+            session, GetTasks(limit=_SEARCHED_PER_PAGE, unreachable=unreachable), "serial"
+        )
         while page := await next_page():
             for task in page:
                 text = searchable((), *work.task_facts(task, names))
@@ -114,7 +116,7 @@ def _states(agent: AgentView) -> list[str]:
         states = ["disconnected", "inactive"]
     else:
         states = ["deactivated", "inactive", "connected"] if agent.deactivated else ["active", "connected"]
-    return [*states, *filter(None, (agent.drain, agent.spec.cordoned and "cordoned"))]
+    return [*states, *filter(None, (agent.drain, "cordoned" * agent.spec.cordoned))]
 
 
 def _describe(spec: AgentSpec, states: list[str]) -> dict[str, object]:
@@ -135,4 +137,7 @@ def _text(spec: AgentSpec, states: list[str]) -> str:
 
 
 def _attributes(spec: AgentSpec) -> Iterator[tuple[str, str]]:
-    return ((name, value if isinstance(value, str) else f"{value:.15g}") for name, value in spec.attributes.items())
+    return (
+        (name, value if isinstance(value, str) else f"{value:.15g}")
+        for name, value in spec.attributes.items()
+    )

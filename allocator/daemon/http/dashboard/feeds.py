@@ -24,13 +24,13 @@ from apportion.allocator.daemon.stats import ActorStats
 from apportion.proto.codec import to_json
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.clock import GetClock
-from apportion.proto.messages.external import GetShadowReport
 from apportion.proto.messages.logs import LogPiece, ReadLogs
 from apportion.proto.messages.pods import CountPods, WhyPod
 from apportion.proto.messages.queries import FrameworkView, GetSummary
 from apportion.proto.messages.why import Why, WhyRole
 from apportion.proto.names import check_length
 
+_Feed = Callable[..., Awaitable[object]]
 _CYCLES_SHOWN = 60
 _LOG_BYTES = 16 * 2**10
 _LOG_SECONDS = 10.0
@@ -41,7 +41,7 @@ async def _overview(session: Session, stats: ActorStats) -> object:
         "summary": await session.call(GetSummary()),
         "clock": await session.call(GetClock()),
         "pods": await session.call(CountPods()),
-        "compared": (await session.call(GetShadowReport())).compared,
+        "compared": (await reading.shadow_report(session)).compared,
         "cycles": list(islice(reversed(stats.cycle_seconds.recent), _CYCLES_SHOWN))[::-1],
         "started_at": stats.started_at,
     }
@@ -77,7 +77,7 @@ async def _why(session: Session, framework: str = "", pod: str = "", role: str =
 
 
 async def _shadow(session: Session) -> object:
-    return await session.call(GetShadowReport())
+    return await reading.shadow_report(session)
 
 
 async def _logs(session: Session, framework: str = "", task: str = "") -> object:
@@ -94,13 +94,15 @@ async def _logs(session: Session, framework: str = "", task: str = "") -> object
     raise Refusal("its worker did not answer", "unavailable")
 
 
-def _route(feed: Callable[..., Awaitable[object]]) -> Route:
+def _route(feed: _Feed) -> Route:
     _, *names = inspect.signature(feed).parameters
 
     async def serve(request: Request) -> Response:
         arguments: dict[str, object] = {}
         for name in names:
-            arguments[name] = request.app.state.entrance.stats if name == "stats" else _parameter(request, name)
+            arguments[name] = (
+                request.app.state.entrance.stats if name == "stats" else _parameter(request, name)
+            )
         with open_session(request) as session:
             await read_body(request)
             answer = await connection_of(request.scope).while_connected(lambda: feed(session, **arguments))
@@ -115,7 +117,6 @@ def _parameter(request: Request, name: str) -> str:
     return value
 
 
-routes = [
-    *map(_route, (_overview, _roles, _frameworks, _why, _shadow, _logs)),
-    *map(_route, (agents.loads, agents.search, agents.agent, work.pods, work.gangs, work.tasks, work.offers)),
-]
+_FEEDS: list[_Feed] = [_overview, _roles, _frameworks, _why, _shadow, _logs]
+_FEEDS += agents.loads, agents.search, agents.agent, work.pods, work.gangs, work.tasks, work.offers
+routes = list(map(_route, _FEEDS))

@@ -79,13 +79,18 @@ async def offers(session: Session, words: str = "", after: str = "") -> object:
     terms = read_terms(words, ())
     number, _, framework_id = after.partition(" ")
     names = await _names_if_needed(session, terms)
-    query = _narrowed(GetOffers((framework_id, _number(number))), {term.key: term.value for term in terms}, names)
+    query = _narrowed(
+        GetOffers((framework_id, _number(number))), {term.key: term.value for term in terms}, names
+    )
 
     def text(offer: Offer) -> str:
         return searchable((), (), [("agent", offer.agent.id), *_owner(offer.framework_id, offer.role, names)])
 
     found, more = await _first(session, query, ("framework_id", "id"), terms, text)
-    return {"rows": list(map(offer_row, found)), "next": f"{found[-1].id} {found[-1].framework_id}" if more else None}
+    return {
+        "rows": list(map(offer_row, found)),
+        "next": f"{found[-1].id} {found[-1].framework_id}" if more else None,
+    }
 
 
 async def framework_names(session: Session) -> dict[str, str]:
@@ -126,14 +131,22 @@ def offer_row(offer: Offer) -> _Row:
 
 
 async def _first(
-    session: Session, query: Query[list[_View]], cursor: Sequence[str], terms: list[Term], text: Callable[[_View], str]
+    session: Session,
+    query: Query[list[_View]],
+    cursor: Sequence[str],
+    terms: list[Term],
+    text: Callable[[_View], str],
 ) -> tuple[list[_View], bool]:
     """A page of matches, and whether there are more. It asks for few at first, since most often all match."""
     found: list[_View] = []
     limit = _ROWS + 1
     while len(found) <= _ROWS:
         page = await session.call(replace(query, limit=limit))
-        found += (view for view, about in zip(page, map(text, page), strict=True) if all(term.is_in(about) for term in terms))
+        found += (
+            view
+            for view, about in zip(page, map(text, page), strict=True)
+            if all(term.is_in(about) for term in terms)
+        )
         if len(page) < limit:
             break
         query, limit = replace(query, after=attrgetter(*cursor)(page[-1])), min(8 * limit, _LARGEST_PAGE)
@@ -144,7 +157,9 @@ async def _names_if_needed(session: Session, terms: list[Term]) -> dict[str, str
     return await framework_names(session) if any(term.key in ("", "framework") for term in terms) else {}
 
 
-def _narrowed(query: Query[list[_View]], exact: Mapping[str, str | None], names: Mapping[str, str]) -> Query[list[_View]]:
+def _narrowed(
+    query: Query[list[_View]], exact: Mapping[str, str | None], names: Mapping[str, str]
+) -> Query[list[_View]]:
     """To one framework's, if the search gives its id."""
     return replace(query, framework_id=exact["framework"]) if exact.get("framework") in names else query
 

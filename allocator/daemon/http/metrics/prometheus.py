@@ -6,12 +6,12 @@ from typing import NamedTuple, get_args
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from apportion.allocator.daemon.http import reading
 from apportion.allocator.daemon.http.metrics.roles import role_series
 from apportion.allocator.daemon.http.metrics.snapshot import ENDED, ONGOING
 from apportion.allocator.daemon.logs import dropped_lines
 from apportion.allocator.daemon.session import Session
 from apportion.allocator.daemon.stats import ActorStats
-from apportion.proto.messages.external import GetShadowReport
 from apportion.proto.messages.pods import CountPods, PodState
 from apportion.proto.messages.queries import GetSummary, Summary
 
@@ -34,7 +34,7 @@ def standby_scrape() -> bytes:
 async def scrape(session: Session, stats: ActorStats) -> bytes:
     summary = await session.call(GetSummary())
     pods = dict.fromkeys(get_args(PodState), 0) | await session.call(CountPods())
-    shadow = await session.call(GetShadowReport())
+    shadow = await reading.shadow_report(session)
     families = [
         *_process_families(leading=True),
         *_daemon_families(stats),
@@ -50,7 +50,6 @@ async def scrape(session: Session, stats: ActorStats) -> bytes:
 
 def _process_families(leading: bool) -> Iterator[Metric]:
     yield _gauge("leader", "1 on the daemon that leads, 0 on a standby.", leading)
-    yield _counter("log_lines_dropped", "Lines of the log that could not be written.", dropped_lines())
     yield from _PROCESS.collect()
 
 
@@ -61,6 +60,7 @@ def _daemon_families(stats: ActorStats) -> Iterator[Metric]:
         yield family
     yield _gauges("queue_depth", "What waits in the daemon's queues.", "queue", stats.queue_depths())
     yield _gauge("connections", "Open connections on both ports.", stats.connections)
+    yield _counter("log_lines_dropped", "Lines of the log that could not be written.", dropped_lines())
 
 
 def _offer_families(summary: Summary) -> Iterator[Metric]:

@@ -102,7 +102,7 @@ func main() {
 			status := event.Update.Status
 			send(calls.Acknowledge(status.AgentID.Value, status.TaskID.Value, status.UUID))
 			if status.GetState() != mesos.TASK_RUNNING {
-				fmt.Println(status.GetState(), status.GetMessage())
+				fmt.Println(status.GetState())
 				fmt.Println("watched", watch(changes, master.Event_TASK_ADDED).TaskAdded.Task.Name)
 				return
 			}

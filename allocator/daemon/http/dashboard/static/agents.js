@@ -1,65 +1,75 @@
 // The agents: a heat map, a search that narrows it, and the details of one.
 
-import { Feed, read, readPages } from "./daemon.js";
-import { empty, find, h, name, onClick, show } from "./dom.js";
-import { count, duration, plural, relative } from "./format.js";
+import { ago, ownerLink } from "./columns.js";
+import { Feed, TYPING_PAUSE_MS, read } from "./daemon.js";
+import { badge, empty, find, firstFew, h, name, onClick, show } from "./dom.js";
+import { amounts, count, duration, plural, relative } from "./format.js";
 import { HeatMap, ramp } from "./heatmap.js";
-import { meters, now } from "./overview.js";
+import { link, offerPanel } from "./links.js";
+import { logsButton } from "./logs.js";
+import { meters } from "./meters.js";
+import { now } from "./overview.js";
+import { term } from "./search.js";
 
-const TYPING_PAUSE_MS = 200;
-const MATCHES_LISTED = 8;
-const MOST_TAGS = 40;
+const MATCHES_AT_A_TIME = 12;
+const MOST_TAGS = 20;
 
-const searchBox = find("#agents input");
+const [section, searchBox] = [find("#agents"), find("#agents input")];
 const map = new HeatMap(find("#map canvas"), find("#tip"), choose);
 let agents = [];
 let matches = null;
+let matchesListed = MATCHES_AT_A_TIME;
 let searching = false;
 let chosenId = null;
 
-new Feed(
-  async (signal) => {
-    const pages = await readPages("loads", {}, signal);
-    agents = pages.flatMap(({ ids, used }) => ids.map((id, index) => ({ id, used: used[index] })));
-    draw();
-  },
-  { restMs: 1000 },
-);
+new Feed(section, async (signal) => {
+  const { ids, used } = await read("loads", {}, signal);
+  agents = ids.map((id, index) => ({ id, used: used[index] }));
+  draw();
+});
 
 const search = new Feed(
+  section,
   async (signal) => {
     const words = searchBox.value.trim();
     if (!words) return;
-    matches = new Set((await readPages("search", { words }, signal)).flatMap((page) => page.ids));
+    matches = new Set((await read("search", { words }, signal)).ids);
     if (searching && matches.size === 1) choose([...matches][0]);
     searching = false;
     draw();
   },
-  { restMs: 2000, restFactor: 50 },
+  { restFactor: 50 },
 );
 
-const details = new Feed(
-  async (signal) => {
-    if (chosenId === null)
-      return show(find("#agent"), agents.length > 0 && h("p.muted", "Click a square for details."));
-    try {
-      show(find("#agent"), describe(await read("agent", { id: chosenId }, signal)));
-    } catch (trouble) {
-      if (trouble.status !== 404) throw trouble;
-      show(find("#agent"), empty("This agent has left", name(chosenId)));
-    }
-  },
-  { restMs: 1000 },
-);
+const details = new Feed(section, async (signal) => {
+  if (chosenId === null)
+    return show(find("#agent"), agents.length > 0 && h("p.muted", "Click a square for details."));
+  try {
+    show(find("#agent"), describe(await read("agent", { id: chosenId }, signal)));
+  } catch (trouble) {
+    if (trouble.status !== 404) throw trouble;
+    show(find("#agent"), empty("This agent has left", name(chosenId)));
+  }
+});
 
 show(find("#ramp"), ramp());
 onClick(find("#matches"), "agent", choose);
-searchBox.addEventListener("input", () => {
-  searching = searchBox.value.trim() !== "";
-  if (!searching) matches = null;
-  search.refresh(TYPING_PAUSE_MS);
-  choose(null);
+onClick(find("#matches"), "more", () => {
+  matchesListed *= 4;
+  draw();
 });
+searchBox.addEventListener("input", () => lookFor(searchBox.value, TYPING_PAUSE_MS));
+offerPanel("agents", section, lookFor);
+offerPanel("agent", find("#agent"), choose);
+
+function lookFor(words, afterMs = 0) {
+  if (searchBox.value !== words) searchBox.value = words;
+  searching = words.trim() !== "";
+  if (!searching) matches = null;
+  matchesListed = MATCHES_AT_A_TIME;
+  search.refresh(afterMs);
+  choose(null);
+}
 
 function choose(id) {
   chosenId = id;
@@ -76,11 +86,15 @@ function draw() {
   show(find("#agents-count"), searching ? "Searching…" : caption);
   show(find("#agents-empty"), !shown.length && nothingToShow());
 
-  const listed = matches && shown.length > 1 ? shown.slice(0, MATCHES_LISTED) : [];
+  const listed = matches && shown.length > 1 ? shown.slice(0, matchesListed) : [];
   const button = ({ id }) =>
-    h("button", { "data-agent": id, "aria-pressed": String(id === chosenId) }, name(id));
+    h("button", { "data-key": id, "data-agent": id, "aria-pressed": String(id === chosenId) }, name(id));
   const more = listed.length && shown.length - listed.length;
-  show(find("#matches"), listed.map(button), more > 0 && h("span.muted", `and ${count(more)} more`));
+  show(
+    find("#matches"),
+    listed.map(button),
+    more > 0 && h("button.link", { "data-more": "" }, `and ${count(more)} more`),
+  );
 }
 
 function nothingToShow() {
@@ -89,7 +103,7 @@ function nothingToShow() {
   if (searching) return empty("Searching…");
   return empty(
     "No agent matches",
-    "Try part of an id or hostname, ",
+    "Try part of a name, ",
     h("code", "rack:r1"),
     " or ",
     h("code", "draining"),
@@ -98,25 +112,50 @@ function nothingToShow() {
 }
 
 function describe(agent) {
-  const tone = agent.state === "active" ? "good" : "bad";
+  const { id, tasks, offers = [], task_count: taskCount, offer_count: offerCount } = agent;
+  const here = term("agent", id);
+  const unreachable = "since" in agent;
   const facts = [
-    agent.hostname !== agent.id && agent.hostname,
-    plural(agent.tasks, "task"),
-    plural(agent.offers, "offer"),
-    agent.maintenance && maintenance(agent.maintenance),
+    agent.hostname !== id && name(agent.hostname),
+    unreachable
+      ? [h("span", `timed out ${ago(agent.since)}`), link("tasks", `unreachable ${here}`, "its tasks")]
+      : [link("tasks", here, plural(taskCount, "task")), link("offers", here, plural(offerCount, "offer"))],
+    agent.maintenance && h("span", maintenance(agent.maintenance)),
   ];
+  const left = taskCount + offerCount - tasks.length - offers.length;
   return [
-    h("div.title", h("h3", name(agent.id)), h(`span.badge.${tone}`, agent.state)),
     h(
-      "p.muted",
-      facts.filter(Boolean).map((fact, index) => [index > 0 && " · ", h("bdi", fact)]),
+      "div.title",
+      h("h3", name(id)),
+      agent.states.map((state) => badge(state)),
     ),
-    meters(agent),
+    h("p.muted.parts", facts),
+    !unreachable && meters(agent),
+    h(
+      "ul.tenants",
+      tasks.map(tenant),
+      offers.map(offeree),
+      left > 0 && h("li.muted", `and ${count(left)} more, under the counts above`),
+    ),
     h(
       "div.tags",
-      agent.tags.slice(0, MOST_TAGS).map((tag) => h("code", name(tag))),
+      firstFew(
+        agent.tags.map((tag) => h("code", name(tag))),
+        MOST_TAGS,
+      ),
     ),
   ];
+}
+
+function tenant(task) {
+  const whose = [ownerLink(task), " in ", name(task.role), `: ${amounts(task.resources)}`];
+  const what = h("div", name(task.id), " ", badge(task.state), h("div.muted", whose));
+  return h("li", { "data-key": task.serial }, what, logsButton(task.framework, task.id));
+}
+
+function offeree(offer) {
+  const whose = ["On offer to ", ownerLink(offer), " in ", name(offer.role), `: ${amounts(offer.resources)}`];
+  return h("li.muted", { "data-key": `offer ${offer.framework} ${offer.id}` }, h("div", whose));
 }
 
 function maintenance(window) {

@@ -1,7 +1,9 @@
 // Asking the daemon, and asking again without loading it.
 
+export const TYPING_PAUSE_MS = 200;
 const PATIENCE_MS = 15_000;
-const LONGEST_REST_MS = 30_000;
+const REST_MS = 1000;
+const LONGEST_REST_MS = 60_000;
 
 /** Why a request failed, in words for the banner. `status` is 0 if nothing answered. */
 export class Trouble extends Error {
@@ -16,14 +18,6 @@ export function read(feed, parameters, signal) {
   return request(`dashboard/${feed}?${new URLSearchParams(parameters)}`, {
     signal: signal ? AbortSignal.any([signal, patience]) : patience,
   });
-}
-
-export async function readPages(feed, parameters, signal) {
-  const pages = [];
-  for (let after = ""; after !== null; after = pages.at(-1).next) {
-    pages.push(await read(feed, { ...parameters, after }, signal));
-  }
-  return pages;
 }
 
 export function advanceClock(seconds) {
@@ -43,26 +37,33 @@ async function request(path, options) {
   }
   if (response.ok) return JSON.parse(text);
   if (response.type === "opaqueredirect") {
-    throw new Trouble("This daemon is standing by. Reload the page to go to the leader.", 307);
+    throw new Trouble("This daemon is standing by.", 307);
   }
-  if (response.status === 401) throw new Trouble("You are not signed in. Reload the page to sign in.", 401);
+  if (response.status === 401) throw new Trouble("You are not signed in.", 401);
   throw new Trouble(`The daemon answered ${response.status}: ${text.trim().slice(0, 300)}.`, response.status);
 }
 
 /** Something that is loaded again and again, for as long as the page can be seen. */
 export class Feed {
   static all = [];
-  static onOutcome = () => {};
   static refreshAll = () => Feed.all.forEach((feed) => feed.refresh());
 
   trouble = null;
+  loaded = false;
+  #readAt = performance.now();
+  #lastTookMs = 0;
   #running = new AbortController();
   #timer;
 
-  /** Between loads it rests `restMs` or, if that is longer, `restFactor` times what the last one took. */
-  constructor(load, { restMs, restFactor = 10 }) {
-    Object.assign(this, { load, restMs, restFactor });
+  /** Between loads it rests a second or, if that is longer, `restFactor` times what a load takes. */
+  constructor(panel, load, { restFactor = 15 } = {}) {
+    Object.assign(this, { panel, load, restFactor });
     Feed.all.push(this);
+  }
+
+  /** The milliseconds since the last load that worked began. */
+  get age() {
+    return performance.now() - this.#readAt;
   }
 
   /** Drop any load that is underway, and start another. */
@@ -84,10 +85,13 @@ export class Feed {
     }
     if (signal.aborted) return;
     this.trouble = trouble;
-    const earned = trouble ? 0 : Math.min(LONGEST_REST_MS, this.restFactor * (performance.now() - started));
+    // One slow load may only mean that the daemon was paused, so it takes two to earn a long rest.
+    const tookMs = trouble ? 0 : performance.now() - started;
+    const earnedMs = Math.min(LONGEST_REST_MS, this.restFactor * Math.min(tookMs, this.#lastTookMs));
+    this.#lastTookMs = tookMs;
+    if (!trouble) [this.loaded, this.#readAt] = [true, started];
     // Each request that is refused would bring up the browser's password prompt again.
-    if (trouble?.status !== 401) this.refresh(Math.max(this.restMs, earned));
-    Feed.onOutcome();
+    if (trouble?.status !== 401) this.refresh(Math.max(REST_MS, earnedMs));
   }
 }
 

@@ -1,8 +1,15 @@
 // Building and updating elements. Strings only ever become text, never markup.
 
+const LONGEST_UNBROKEN = 16;
+const TONES = {
+  good: ["active", "running"],
+  warn: ["pending", "nominated", "deactivated", "draining", "cordoned"],
+  bad: ["disconnected", "unreachable", "failed", "error", "lost", "dropped", "gone", "gone_by_operator"],
+};
+
 export const find = (selector) => document.querySelector(selector);
 
-/** An element. `h("td.number", {title}, "12")`; children that are false or null are left out. */
+/** An element. `h("td.number", {title}, "12")`; children that are false, null or empty are left out. */
 export function h(tagAndClasses, ...children) {
   const [tag, ...classes] = tagAndClasses.split(".");
   const element = document.createElement(tag);
@@ -14,8 +21,22 @@ export function h(tagAndClasses, ...children) {
   return element;
 }
 
-/** Someone's text, cut to fit and unable to turn its neighbours right-to-left. */
-export const name = (text, title = text) => h("bdi.name", { title }, text);
+/** Someone's text. It wraps, since names may differ anywhere, and cannot turn its neighbours right-to-left. */
+export const name = (text, title = false) =>
+  h(text.length > LONGEST_UNBROKEN ? "bdi.name.long" : "bdi.name", { title }, text);
+
+export function badge(state, tone = Object.keys(TONES).find((each) => TONES[each].includes(state)) ?? "") {
+  return h(`span.badge.${tone}`, state);
+}
+
+/** The first of these elements, and a way to unfold the rest. */
+export function firstFew(elements, most) {
+  const rest = elements.slice(most);
+  return [
+    elements.slice(0, most),
+    rest.length > 0 && h("details", h("summary", `and ${rest.length} more`), rest),
+  ];
+}
 
 export const empty = (headline, ...advice) => h("div.empty", h("strong", headline), h("p", ...advice));
 
@@ -28,7 +49,9 @@ export function bar(parts, mark = null) {
 
 /** Give `parent` these children. Nodes are reused, so that focus, selections and clicks survive. */
 export function show(parent, ...children) {
+  const focused = document.activeElement;
   patchChildren(parent, [...h("div", children).childNodes]);
+  if (focused !== document.activeElement && parent.contains(focused)) focused.focus({ preventScroll: true });
 }
 
 /** Call `action` with the value of `data-KEY` when an element that has one is clicked. */
@@ -40,7 +63,7 @@ export function onClick(parent, key, action) {
 }
 
 function present(children) {
-  return children.flat(Infinity).filter((child) => child !== false && child != null);
+  return children.flat(Infinity).filter((child) => child !== false && child != null && child !== "");
 }
 
 function setAttribute(element, name, value) {
@@ -49,20 +72,27 @@ function setAttribute(element, name, value) {
   else if (value !== false) element.setAttribute(name, value);
 }
 
+/** An element with a `data-key` is only ever reused for that key, wherever it moves. Others go by position. */
 function patchChildren(parent, wanted) {
-  const existing = [...parent.childNodes];
-  wanted.forEach((node, index) => (existing[index] ? patch(existing[index], node) : parent.append(node)));
-  for (const extra of existing.slice(wanted.length)) extra.remove();
+  const kindOf = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
+  const spare = Map.groupBy(parent.childNodes, kindOf);
+  const nodes = wanted.map((node) => {
+    const old = spare.get(kindOf(node))?.shift();
+    if (old) patch(old, node);
+    return old ?? node;
+  });
+  for (const unused of [...spare.values()].flat()) unused.remove();
+  nodes.forEach((node, index) => {
+    if (parent.childNodes[index] !== node) parent.insertBefore(node, parent.childNodes[index] ?? null);
+  });
 }
 
 function patch(node, wanted) {
-  if (node.nodeName !== wanted.nodeName) {
-    node.replaceWith(wanted);
-  } else if (node.nodeType === Node.TEXT_NODE) {
+  if (node.nodeType === Node.TEXT_NODE) {
     if (node.data !== wanted.data) node.data = wanted.data;
   } else {
     for (const name of node.getAttributeNames()) {
-      if (!wanted.hasAttribute(name)) node.removeAttribute(name);
+      if (!wanted.hasAttribute(name) && name !== "open") node.removeAttribute(name);
     }
     for (const { name, value } of wanted.attributes) {
       if (node.getAttribute(name) !== value) setAttribute(node, name, value);

@@ -1,8 +1,4 @@
-// Numbers in words.
-
-const upTo = (maximumFractionDigits) => new Intl.NumberFormat("en", { maximumFractionDigits }).format;
-const [whole, tenths, thousandths] = [0, 1, 3].map(upTo);
-const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
+// Numbers in words, rounded as the commands round them.
 
 const LABELS = new Map([
   ["cpus", "CPUs"],
@@ -10,12 +6,29 @@ const LABELS = new Map([
   ["disk", "Disk"],
   ["gpus", "GPUs"],
 ]);
-const SIZES = ["MiB", "GiB", "TiB", "PiB", "EiB"];
+const SIZES = ["MiB", "GiB", "TiB", "PiB"];
+const SPANS = [
+  ["days", 86_400],
+  ["h", 3600],
+  ["min", 60],
+];
 
-export const count = (number) => whole(number ?? 0);
+/** As in Python, a number's exact value is rounded, and a tie goes to the even digit: 6.25 gives 6.2. */
+function rounding(maximumFractionDigits, minimumFractionDigits = 0) {
+  const options = { maximumFractionDigits, minimumFractionDigits, roundingMode: "halfEven" };
+  const { format } = new Intl.NumberFormat("en", options);
+  return (number) => format((number ?? 0).toFixed(60));
+}
+
+const [tenths, hundredths, thousandths] = [rounding(1, 1), rounding(2), rounding(3)];
+const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
+
+export const count = rounding(0);
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const seconds = (number) => `${thousandths(number)} s`;
+export const percent = (fraction) => `${tenths(100 * fraction)}%`;
 export const label = (resource) => LABELS.get(resource) ?? resource;
+export { thousandths as number };
 
 /** Compares as people count: web-2 comes before web-10. */
 export const naturally = new Intl.Collator("en", { numeric: true }).compare;
@@ -29,23 +42,22 @@ export function resourceNames(...mappings) {
   return [...new Set([...LABELS.keys(), ...names])].filter((name) => names.has(name));
 }
 
-export function percent(fraction) {
-  return fraction > 0 && fraction < 0.001 ? "<0.1%" : `${tenths(100 * fraction)}%`;
+export function amount(resource, value) {
+  if (!value || (resource !== "mem" && resource !== "disk")) return thousandths(value);
+  const power = SIZES.findLastIndex((_, index) => index === 0 || value >= 1024 ** index);
+  return `${(power ? hundredths : thousandths)(value / 1024 ** power)}\u00a0${SIZES[power]}`;
 }
 
-export function amount(resource, value) {
-  if (resource !== "mem" && resource !== "disk") return (value < 100 ? thousandths : whole)(value ?? 0);
-  if (!value) return "0";
-  const power = Math.max(0, Math.min(SIZES.length - 1, Math.floor(Math.log2(value) / 10)));
-  const scaled = value / 1024 ** power;
-  return `${(scaled < 100 ? threeDigits : whole)(scaled)} ${SIZES[power]}`;
-}
+/** `CPUs 2, Memory 1 GiB`. */
+export const amounts = (values) =>
+  resourceNames(values)
+    .map((resource) => `${label(resource)}\u00a0${amount(resource, values[resource])}`)
+    .join(", ");
 
 export function duration(time) {
   if (time < 1) return `${threeDigits(1000 * time)} ms`;
-  if (time < 120) return `${tenths(time)} s`;
-  if (time < 7200) return `${whole(time / 60)} min`;
-  return time < 172800 ? `${whole(time / 3600)} h` : `${whole(time / 86400)} days`;
+  const [unit, size] = SPANS.find(([, size]) => time >= 2 * size) ?? [];
+  return unit ? `${count(Math.floor(time / size))} ${unit}` : `${threeDigits(time)} s`;
 }
 
 /** How `time` lies from `now`, both on the allocator's clock. */

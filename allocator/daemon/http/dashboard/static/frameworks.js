@@ -1,97 +1,98 @@
 // The frameworks, which can be sorted, filtered and asked "why?".
 
-import { Feed, readPages } from "./daemon.js";
-import { empty, find, h, name, onClick } from "./dom.js";
-import { count, naturally, percent, relative } from "./format.js";
-import { Listing } from "./listing.js";
+import { Feed, read } from "./daemon.js";
+import { badge, empty, find, firstFew, h, name } from "./dom.js";
+import { count, percent, relative } from "./format.js";
+import { link, offerPanel } from "./links.js";
+import { Listing, byText, largestFirst } from "./listing.js";
 import { now } from "./overview.js";
-import { askWhy } from "./why.js";
+import { matching, rolePairs, term } from "./search.js";
+import { whyButton } from "./why.js";
 
 const ROLES_SHOWN = 2;
+const STATES = ["connected", "disconnected", "active", "suppressed"];
 
-const titleOf = (framework) => framework.name || framework.id;
-const byText = (text) => (a, b) => naturally(text(a), text(b));
-const largestFirst = (field) => (a, b) => (b[field] ?? -1) - (a[field] ?? -1);
-const COLUMNS = {
-  Name: { compare: byText(titleOf) },
-  Roles: { compare: byText((framework) => framework.roles[0] ?? "") },
-  State: { compare: byText((framework) => stateOf(framework)[0]) },
-  Share: { compare: largestFirst("share"), number: true },
-  Tasks: { compare: largestFirst("tasks"), number: true },
-  Offers: { compare: largestFirst("offers"), number: true },
-  "Last offer": { compare: largestFirst("last_offer"), number: true },
-};
-
-const listing = new Listing(find("#frameworks"), draw);
-let frameworks = [];
-let order = { column: "Name", reversed: false };
-
-new Feed(
-  async (signal) => {
-    frameworks = (await readPages("frameworks", {}, signal)).flatMap((page) => page.frameworks);
-    sort();
+const counted = (panel, field) => (framework) =>
+  framework[field] ? link(panel, term("framework", framework.id), count(framework[field])) : "0";
+const COLUMNS = [
+  { title: "Name", compare: byText(({ title }) => title), cell: ({ id, title }) => name(title, id) },
+  {
+    title: "Roles",
+    compare: byText(({ roles }) => roles[0] ?? ""),
+    cell: ({ roles }) =>
+      h(
+        "div.muted.lines",
+        firstFew(
+          roles.map((role) => name(role)),
+          ROLES_SHOWN,
+        ),
+      ),
   },
-  { restMs: 1000 },
-);
+  { title: "State", compare: byText(stateOf), cell: (framework) => badge(stateOf(framework)) },
+  {
+    title: "Share",
+    hint: "The largest fraction of any resource that it uses or is offered",
+    number: true,
+    compare: largestFirst("share"),
+    cell: ({ share }) => h("b", percent(share)),
+  },
+  { title: "Tasks", number: true, compare: largestFirst("tasks"), cell: counted("tasks", "tasks") },
+  { title: "Offers", number: true, compare: largestFirst("offers"), cell: counted("offers", "offers") },
+  { title: "Last offer", number: true, compare: largestFirst("last_offer"), cell: lastOffer },
+  { number: true, cell: ({ id, title, from_before }) => whyButton("framework", id, title, from_before) },
+];
 
-onClick(listing.element, "sort", (column) => {
-  order = { column, reversed: order.column === column && !order.reversed };
-  listing.rewind();
-  sort();
-});
-onClick(listing.element, "why", (id) => askWhy(id, titleOf(frameworks.find((each) => each.id === id))));
+const section = find("#frameworks");
+const listing = new Listing(find("#frameworks .listing"), find("#frameworks input"), "Name", draw);
+let frameworks = new Map();
 
-function sort() {
-  const { compare } = COLUMNS[order.column];
-  frameworks.sort((a, b) => (order.reversed ? compare(b, a) : compare(a, b)) || (a.id < b.id ? -1 : 1));
+new Feed(section, async (signal) => {
+  const rows = await read("frameworks", {}, signal);
+  const namesakes = Map.groupBy(rows, (row) => row.name);
+  for (const row of rows) {
+    row.key = row.id;
+    row.title =
+      row.name && namesakes.get(row.name).length > 1 ? `${row.name} (${row.id})` : row.name || row.id;
+  }
+  frameworks = new Map(rows.map((row) => [row.id, row]));
   draw();
+});
+offerPanel("frameworks", section, listing.lookFor);
+
+/** Its name, which leads to its row. One that has left has only its id. */
+export function frameworkLink(id) {
+  return frameworks.has(id)
+    ? link("frameworks", term("framework", id), name(frameworks.get(id).title, id))
+    : name(id);
 }
 
 function draw() {
-  const textOf = (framework) =>
-    [framework.name, framework.id, stateOf(framework)[0], framework.roles].join(" ");
-  listing.show(listing.matching(frameworks, textOf), {
-    headings: [Object.keys(COLUMNS).map(heading), h("th")],
-    row,
-    otherwise: frameworks.length
-      ? empty("No framework matches")
-      : empty(
-          "No frameworks yet",
-          ["Point a Mesos framework at ", h("code", location.host)],
-          [", or start a simulated one with ", h("code", "apportion framework"), "."],
-        ),
-  });
+  const found = matching([...frameworks.values()], listing.search.value, describe, STATES);
+  const nothing = frameworks.size
+    ? empty("No framework matches")
+    : empty(
+        "No frameworks yet",
+        ["Point a Mesos framework at ", h("code", location.host)],
+        [", or start a simulated one with ", h("code", "apportion framework"), "."],
+      );
+  listing.show(listing.sorted(found, COLUMNS), COLUMNS, nothing);
 }
 
-function heading(column) {
-  const { number = false } = COLUMNS[column];
-  const sorted = order.column === column && (number === order.reversed ? "ascending" : "descending");
-  return h(
-    number ? "th.number" : "th",
-    { "aria-sort": sorted },
-    h("button", { "data-sort": column }, column),
-  );
+function describe(framework) {
+  const { id, connected, suppressed, roles } = framework;
+  const states = connected ? ["connected", suppressed ? "suppressed" : "active"] : ["disconnected"];
+  const names = [id, framework.name];
+  const pairs = [...names.map((each) => `framework:${each}`), ...roles.map((role) => `in:${role}`)];
+  return { states, facts: [...names, ...pairs, ...roles.flatMap(rolePairs)] };
 }
 
 function stateOf({ connected, suppressed, roles }) {
-  if (!connected) return ["disconnected", "bad"];
-  if (!suppressed) return ["active", "good"];
-  return [suppressed < roles.length ? "partly suppressed" : "suppressed", ""];
+  if (!connected) return "disconnected";
+  if (!suppressed) return "active";
+  return suppressed < roles.length ? "partly suppressed" : "suppressed";
 }
 
-function row(framework) {
-  const { id, roles, last_offer: lastOffer } = framework;
-  const [state, tone] = stateOf(framework);
-  const more = roles.length > ROLES_SHOWN ? ` +${count(roles.length - ROLES_SHOWN)}` : "";
-  return h(
-    "tr",
-    h("td", name(titleOf(framework), `${framework.name}\n${id}`.trim())),
-    h("td.muted", name(roles.slice(0, ROLES_SHOWN).join(", ") + more)),
-    h("td", h(`span.badge.${tone}`, state)),
-    h("td.number", h("b", percent(framework.share))),
-    h("td.number", count(framework.tasks)),
-    h("td.number", count(framework.offers)),
-    h("td.number.muted", lastOffer === null ? "never" : relative(lastOffer, Math.max(now, lastOffer))),
-    h("td.number", h("button", { "data-why": id }, "why?")),
-  );
+function lastOffer({ last_offer: time, from_before: fromBefore }) {
+  const never = fromBefore ? "none since the restart" : "never";
+  return h("span.muted", time === null ? never : relative(time, Math.max(now, time)));
 }

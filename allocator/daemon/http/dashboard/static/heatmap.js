@@ -3,6 +3,7 @@
 import { h, name, show } from "./dom.js";
 
 const HEAT = ["heat-0", "heat-1", "heat-2", "heat-3", "heat-4", "heat-5"];
+const NOT_IN_USE = { "-1": "inactive", "-2": "unreachable" };
 const PREFERRED_HEIGHT = 240;
 const [SMALLEST_CELL, LARGEST_CELL] = [2, 34];
 
@@ -106,7 +107,7 @@ export class HeatMap {
     const agent = this.#agentAt(event);
     this.tip.hidden = !agent;
     if (!agent) return;
-    show(this.tip, name(agent.id), h("b", agent.used < 0 ? "inactive" : `${agent.used}% used`));
+    show(this.tip, name(agent.id), h("b", NOT_IN_USE[agent.used] ?? `${agent.used}% used`));
     const left = Math.min(event.offsetX + 12, this.canvas.clientWidth - this.tip.offsetWidth);
     this.tip.style.cssText = `left:${left}px; top:${event.offsetY + 18}px`;
   }

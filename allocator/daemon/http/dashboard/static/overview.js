@@ -1,25 +1,39 @@
 // The top of the page: the clock, counts, resources and cycle time.
 
 import { Feed, advanceClock, read } from "./daemon.js";
-import { bar, empty, find, h, name, show } from "./dom.js";
-import { amount, amountIn, count, duration, label, percent, resourceNames, seconds } from "./format.js";
+import { empty, find, h, show } from "./dom.js";
+import { count, duration, plural, seconds } from "./format.js";
+import { link } from "./links.js";
+import { meters } from "./meters.js";
 
-const MOST_METERS = 8;
+const POD_STATES = ["pending", "bound", "finished", "failed", "killed", "lost"];
+const TASK_STATES = [
+  ...["staging", "starting", "killing", "unreachable", "finished", "killed", "failed", "error"],
+  ...["lost", "dropped", "gone", "gone_by_operator"],
+];
 
-/** The allocator's time, as last heard. */
+// As last heard, for the other panels. `now` is the allocator's time.
 export let now = 0;
+export let capacity = {};
+export let anyPods = false;
+export let anyCompared = false;
+let startedAt = null;
 
-new Feed(
+export const overview = new Feed(
+  find("#overview"),
   async (signal) => {
-    const { summary, clock, pods, cycles } = await read("overview", {}, signal);
-    now = clock.now;
+    const { summary, clock, pods, compared, cycles, started_at: start } = await read("overview", {}, signal);
+    // Whatever made a step fail is over once the daemon is back, has started anew or has moved its clock.
+    if (overview.trouble || start !== startedAt || clock.now !== now) find("#step-trouble").hidden = true;
+    [now, startedAt, capacity] = [clock.now, start, summary.total];
+    [anyPods, anyCompared] = [Object.values(pods).some(Boolean), compared > 0];
     showClock(clock);
     find("#holding-back").hidden = !summary.holding_back;
     show(find("#counts"), tiles(summary, pods));
     show(find("#meters"), meters(summary) || empty("No resources", "They appear as agents register."));
     showCycles(cycles);
   },
-  { restMs: 1000, restFactor: 1 },
+  { restFactor: 1 },
 );
 
 function showClock(clock) {
@@ -50,59 +64,38 @@ find("#step").addEventListener("submit", async (event) => {
 });
 
 function tiles({ gauges, counters, tasks }, pods) {
-  const sum = (counts, ...states) => states.reduce((total, state) => total + (counts[state] ?? 0), 0);
-  const anyPods = Object.values(pods).some(Boolean);
+  const inStates = (panel, counts, states = Object.keys(counts)) =>
+    states.map((state) => counts[state] > 0 && link(panel, state, `${count(counts[state])} ${state}`));
+  const counted = (word) => counters[word] > 0 && h("span", `${count(counters[word])} ${word}`);
+  const agents = {
+    active: gauges.agents_active,
+    deactivated: gauges.agents_connected - gauges.agents_active,
+    disconnected: gauges.agents - gauges.agents_connected,
+    unreachable: gauges.agents_unreachable,
+  };
+  const connected = gauges.frameworks_connected;
+  const frameworks = { connected, disconnected: gauges.frameworks - connected };
+  const evictions = counters.evictions > 0 && link("pods", "evicted", plural(counters.evictions, "eviction"));
+  const backfills = counters.backfills > 0 && h("span", plural(counters.backfills, "backfill"));
   return [
-    tile("Agents", gauges.agents, {
-      active: gauges.agents_active,
-      deactivated: gauges.agents_connected - gauges.agents_active,
-      disconnected: gauges.agents - gauges.agents_connected,
-    }),
-    tile("Frameworks", gauges.frameworks, {
-      connected: gauges.frameworks_connected,
-      disconnected: gauges.frameworks - gauges.frameworks_connected,
-    }),
-    tile("Tasks running", tasks.running, {
-      starting: sum(tasks, "staging", "starting"),
-      finished: tasks.finished,
-      killed: tasks.killed,
-      failed: sum(tasks, "failed", "error"),
-      lost: sum(tasks, "lost", "dropped", "gone", "unreachable"),
-    }),
-    anyPods &&
-      tile("Pods running", pods.running, {
-        pending: pods.pending,
-        bound: pods.bound,
-        ended: sum(pods, "finished", "failed", "killed", "lost"),
-      }),
-    tile("Offers outstanding", gauges.offers, { accepted: counters.accepted, declined: counters.declined }),
+    tile("Agents", gauges.agents + agents.unreachable, ["agents", ""], inStates("agents", agents)),
+    tile("Frameworks", gauges.frameworks, ["frameworks", ""], inStates("frameworks", frameworks)),
+    tile("Tasks running", tasks.running, ["tasks", "running"], inStates("tasks", tasks, TASK_STATES)),
+    anyPods && tile("Pods running", pods.running, ["pods", "running"], inStates("pods", pods, POD_STATES)),
+    counters.nominations > 0 &&
+      tile("Nominations", gauges.nominations, ["pods", "nominated"], [evictions, backfills]),
+    tile("Offers outstanding", gauges.offers, ["offers", ""], ["accepted", "declined"].map(counted)),
   ];
 }
 
-function tile(title, number, parts) {
-  const details = Object.entries(parts).flatMap(([word, part]) =>
-    part ? `${count(part)}\u00a0${word}` : [],
+function tile(title, number, target, parts) {
+  return h(
+    "div.card.tile",
+    { "data-key": title },
+    h("h2", title),
+    link(...target, h("b", count(number))),
+    h("p.parts", parts),
   );
-  return h("div.card.tile", h("h2", title), h("b", count(number)), h("p", details.join(" · ")));
-}
-
-/** One bar for each resource of a cluster or an agent, or null if it has none. */
-export function meters({ total, used, offered }) {
-  const names = resourceNames(total);
-  const rows = names.slice(0, MOST_METERS).map((resource) => {
-    const [all, inUse, onOffer] = [total, used, offered].map((amounts) => amountIn(amounts, resource));
-    return [
-      name(label(resource)),
-      bar([
-        ["used", inUse / all],
-        ["offered", onOffer / all],
-      ]),
-      h("b.number", percent(inUse / all || 0)),
-      h("span.number.muted", `${amount(resource, inUse)} of ${amount(resource, all)}`),
-    ];
-  });
-  const more = names.length - rows.length;
-  return names.length ? h("div.meters", rows, more > 0 && h("span.muted", `and ${count(more)} more`)) : null;
 }
 
 function showCycles(cycles) {

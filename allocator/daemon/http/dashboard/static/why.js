@@ -1,69 +1,121 @@
-// Why a framework is getting nothing. The answer looks at every agent, so it is fetched only when asked for.
+// Why a framework, a pod or a role waits. The answer looks at every agent, so it is fetched only when asked for.
 
 import { read } from "./daemon.js";
-import { bar, empty, find, h, name, show } from "./dom.js";
-import { count, plural, relative } from "./format.js";
+import { bar, empty, find, firstFew, h, name, onClick, show } from "./dom.js";
+import { count, percent, plural, relative } from "./format.js";
+import { link } from "./links.js";
+import { now } from "./overview.js";
+import { term } from "./search.js";
 
-const MOST_ROLES = 50;
+const MOST_ROLES = 10;
 const MOST_OBSTACLES = 20;
+const KINDS = {
+  framework: { title: (who) => ["What stands between ", who, " and an offer"], explain: explainFramework },
+  pod: { title: (who) => ["Where ", who, " can run"], explain: explainPod },
+  role: { title: (who) => ["How the role ", who, " stands"], explain: explainStanding },
+};
 
-const dialog = find("#why");
 let asking = new AbortController();
-let frameworkId;
+let question;
 
-export function askWhy(id, title) {
-  frameworkId = id;
-  show(find("#why-title"), "What stands between ", name(title), " and an offer");
-  show(find("#why-answer"), h("p.muted", "Asking the allocator…"));
-  dialog.showModal();
-  ask();
+/** `fromBefore` says that a framework is older than this start of the daemon. */
+export function whyButton(kind, id, title = id, fromBefore = false) {
+  return h("button", { "data-why": JSON.stringify({ kind, id, title, fromBefore }) }, "why?");
 }
 
+onClick(document.body, "why", (target) => {
+  question = JSON.parse(target);
+  show(find("#why-title"), KINDS[question.kind].title(name(question.title)));
+  show(find("#why-answer"), h("p.muted", "Asking the allocator…"));
+  find("#why").showModal();
+  ask();
+});
 find("#why-again").addEventListener("click", ask);
-find("#why-close").addEventListener("click", () => dialog.close());
 
 async function ask() {
   asking.abort();
   const { signal } = (asking = new AbortController());
-  const answer = await read("why", { framework: frameworkId }, signal).then(explain, (trouble) =>
+  const { kind, id } = question;
+  const answer = await read("why", { [kind]: id }, signal).then(KINDS[kind].explain, (trouble) =>
     empty("No answer", trouble.message),
   );
-  if (!signal.aborted) show(find("#why-answer"), answer);
+  if (!signal.aborted)
+    show(find("#why-answer"), answer, h("p.muted.asked", `Asked at ${new Date().toLocaleTimeString()}.`));
 }
 
-function explain({ roles, agents, now }) {
+function explainFramework({ roles, agents, now }) {
   if (!roles.length) return empty("It has no roles", "Offers are only made to a framework in a role.");
   if (!agents) return empty("There are no agents", "So there is nothing to offer.");
-  return [
-    roles.slice(0, MOST_ROLES).map((role) => explainRole(role, agents, now)),
-    roles.length > MOST_ROLES && leftOut(plural(roles.length - MOST_ROLES, "more role")),
-  ];
+  return firstFew(
+    roles.map((role) => explainRole(role, agents, now)),
+    MOST_ROLES,
+  );
 }
 
 function explainRole(role, agents, now) {
   const place =
     role.place === null ? "Not in line" : `Number ${count(role.place)} of ${count(role.contenders)} in line`;
-  const offered =
-    role.last_offer === null ? "Never offered anything" : `Last offer ${relative(role.last_offer, now)}`;
-  const line = (kind, number, ...words) => [
-    h("b.number", plural(number, "agent")),
-    bar([[kind, number / agents]]),
-    h("span", words),
-  ];
-  const obstacles = role.obstacles.toSorted((a, b) => b.agents - a.agents);
+  const never = question.fromBefore ? "None since the restart" : "Never offered anything";
+  const offered = role.last_offer === null ? never : `Last offer ${relative(role.last_offer, now)}`;
+  const obstacles = role.obstacles.map((obstacle) => [
+    obstacle.agents,
+    name(obstacle.text),
+    times(obstacle, now),
+  ]);
   return h(
     "section",
     h("h3", "In role ", name(role.role)),
     h("p.muted", `${place} for offers. ${offered}.`),
-    h(
-      "div.reasons",
-      role.available > 0 && line("used", role.available, "would be offered to it, if nobody ahead took them"),
-      obstacles
-        .slice(0, MOST_OBSTACLES)
-        .map((obstacle) => line("capped", obstacle.agents, h("bdi", obstacle.text), times(obstacle, now))),
-    ),
-    obstacles.length > MOST_OBSTACLES && leftOut(plural(obstacles.length - MOST_OBSTACLES, "more obstacle")),
+    notices(role.limits, role.nominations),
+    reasons(agents, [role.available, "would be offered to it, if nobody ahead took them"], obstacles),
   );
+}
+
+function explainPod({ state, node, message, nodes, feasible, rejections, limits, nomination, nominations }) {
+  const obstacles = rejections.map((each) => [each.nodes, name(each.text), examples(each)]);
+  return h(
+    "section",
+    h("p", `It is ${state}`, node && [" on ", link("agent", node, name(node))], ". ", name(message)),
+    notices(limits, nomination ? [nomination, ...nominations] : nominations),
+    reasons(nodes, [feasible, "would do"], obstacles),
+  );
+}
+
+function explainStanding({ role, share, deserved_share: deserved, limits, wanting, suppressed }) {
+  const within = term("role", role);
+  return h(
+    "section",
+    h("p", "It holds ", h("b", percent(share)), ", and deserves ", h("b", percent(deserved)), "."),
+    notices(limits, []),
+    h(
+      "p.parts",
+      link(
+        "frameworks",
+        `connected ${within}`,
+        `${plural(wanting, "framework")} in line, ${count(suppressed)} suppressed`,
+      ),
+      link("pods", `pending ${within}`, "its pending pods"),
+    ),
+  );
+}
+
+function notices(limits, nominations) {
+  const start = ({ expected_start: time }) =>
+    time > now && h("span.muted", ` (expected to start ${relative(time, now)})`);
+  return [...limits, ...nominations].map((each) => h("p.notice", name(each.text), start(each)));
+}
+
+/** Each line is a number of agents, and then words. */
+function reasons(agents, available, obstacles) {
+  const line = (kind, [number, ...words]) =>
+    h("div.reason", h("b.number", plural(number, "agent")), bar([[kind, number / agents]]), h("span", words));
+  const lines = obstacles.toSorted(([a], [b]) => b - a).map((obstacle) => line("capped", obstacle));
+  return [available[0] > 0 && line("used", available), firstFew(lines, MOST_OBSTACLES)];
+}
+
+function examples({ examples }) {
+  const links = examples.map((id, index) => [index > 0 && ", ", link("agent", id, name(id))]);
+  return links.length > 0 && h("div.muted", "such as ", links);
 }
 
 function times({ since, until }, now) {
@@ -72,8 +124,4 @@ function times({ since, until }, now) {
     until !== null && `ends ${relative(until, now)}`,
   ];
   return parts.some(Boolean) && h("span.muted", ` (${parts.filter(Boolean).join(", ")})`);
-}
-
-function leftOut(what) {
-  return h("p.muted", h("code", "apportion why"), ` lists ${what}.`);
 }
