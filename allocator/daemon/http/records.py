@@ -78,7 +78,7 @@ class RecordStream:
 
     async def flush(self) -> None:
         records, self._unsent, self._unsent_bytes = self._unsent, [], 0
-        self._exchange.session.check_leading()
+        await self._exchange.session.until_leading()
         await self._exchange.connection.send_chunks(records)
 
     async def _relay_until_evicted(self, relay: Callable[[], Awaitable[None]]) -> None:

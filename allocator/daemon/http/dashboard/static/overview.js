@@ -18,13 +18,16 @@ export let capacity = {};
 export let anyPods = false;
 export let anyCompared = false;
 let startedAt = null;
+let stepFailedAt = null;
 
 export const overview = new Feed(
   find("#overview"),
   async (signal) => {
     const { summary, clock, pods, compared, cycles, started_at: start } = await read("overview", {}, signal);
     // Whatever made a step fail is over once the daemon is back, has started anew or has moved its clock.
-    if (overview.trouble || start !== startedAt || clock.now !== now) find("#step-trouble").hidden = true;
+    const movedOn = stepFailedAt !== null && clock.now !== stepFailedAt;
+    if (overview.trouble || start !== startedAt || movedOn) find("#step-trouble").hidden = true;
+    stepFailedAt = find("#step-trouble").hidden ? null : clock.now;
     [now, startedAt, capacity] = [clock.now, start, summary.total];
     [anyPods, anyCompared] = [Object.values(pods).some(Boolean), compared > 0];
     showClock(clock);
@@ -57,7 +60,7 @@ find("#step").addEventListener("submit", async (event) => {
     banner.hidden = true;
   } catch (trouble) {
     show(banner, `The step failed. ${trouble.message}`);
-    banner.hidden = false;
+    [banner.hidden, stepFailedAt] = [false, null];
   }
   form.ariaBusy = null;
   Feed.refreshAll();

@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from apportion.proto.messages.agents import AgentSpec
+from apportion.proto.messages.agents import AgentSpec, Taint
 from apportion.proto.resources import Resources
 
 pytestmark = pytest.mark.cluster(port=0)
@@ -39,14 +39,36 @@ async def test_an_agent_is_found_by_exactly_its_id(cluster, http):
 
 @pytest.mark.parametrize(
     ("words", "found"),
-    [("active", ["a"]), ("inactive", ["b"]), ("HOST-b", ["b"]), ("rack:3 zone=east", ["a"]), ("3.0", [])],
+    [
+        *[("active", ["a"]), ("inactive", ["b"]), ("connected", ["a", "b"]), ("HOST-b", ["b"]), ("3.0", [])],
+        *[
+            ("rack:3 zone=east", ["a"]),
+            ("zone:EAST", ["a"]),
+            ("zone=eas", []),
+            ("one=east", []),
+            ("zone:", ["a"]),
+        ],
+        *[
+            ('note:"two words"', ["b"]),
+            ("gpu=yes", ["b"]),
+            ("gpu=yes:NoSchedule", ["b"]),
+            ("noschedule", ["b"]),
+        ],
+    ],
 )
 async def test_a_search_needs_every_word(cluster, http, words, found):
     cpu = Resources.parse("cpus:1")
     await cluster.register(
         [
             AgentSpec("a", cpu, "", {"rack": 3.0}, {"zone": "east"}),
-            AgentSpec("b", cpu, "host-B", {"rack": 3.0}),
+            AgentSpec(
+                "b",
+                cpu,
+                "host-B",
+                {"rack": 3.0, "note": "two words"},
+                {},
+                (Taint("gpu", "NoSchedule", "yes"),),
+            ),
         ]
     )
     await cluster.client.deactivate_agent("b")
@@ -59,6 +81,7 @@ async def test_a_search_needs_every_word(cluster, http, words, found):
         ("agent", "agent id is empty"),
         ("agent?id=%00", "control character"),
         ("search?words=" + "x" * 600, "longer than the limit"),
+        ("pods?after=x", "where a page ended"),
         ("why?framework=nobody", "no framework 'nobody'"),
     ],
 )
