@@ -5,6 +5,7 @@ run in between, and it stops as soon as the page stops waiting for it.
 """
 
 import inspect
+import time
 from collections.abc import Awaitable, Callable
 from itertools import islice
 
@@ -37,13 +38,14 @@ _LOG_SECONDS = 10.0
 
 
 async def _overview(session: Session, stats: ActorStats) -> object:
+    summary = await session.call(GetSummary())
     return {
-        "summary": await session.call(GetSummary()),
+        "summary": summary,
         "clock": await session.call(GetClock()),
         "pods": await session.call(CountPods()),
         "compared": (await reading.shadow_report(session)).compared,
         "cycles": list(islice(reversed(stats.cycle_seconds.recent), _CYCLES_SHOWN))[::-1],
-        "started_at": stats.started_at,
+        "started_at": f"{stats.started_at} {summary.started_at}",  # A scripted restart changes only the second.
     }
 
 
@@ -103,10 +105,14 @@ def _route(feed: _Feed) -> Route:
             arguments[name] = (
                 request.app.state.entrance.stats if name == "stats" else _parameter(request, name)
             )
+        started = time.thread_time()
         with open_session(request) as session:
             await read_body(request)
             answer = await connection_of(request.scope).while_connected(lambda: feed(session, **arguments))
-        return Response(to_json(answer), headers={"Cache-Control": "no-store"}, media_type=JSON)
+        body = to_json(answer)
+        # The page rests in proportion to this. Unlike its own wait, it leaves out a pause or a slow link.
+        cost = f"cpu;dur={1000 * (time.thread_time() - started):.1f}"
+        return Response(body, headers={"Cache-Control": "no-store", "Server-Timing": cost}, media_type=JSON)
 
     return Route(f"/dashboard/{feed.__name__.lstrip('_')}", serve)
 

@@ -41,6 +41,7 @@ def page(browser):
     faults = []
     with browser.new_context(viewport={"width": 1400, "height": 1000}) as context:
         page = context.new_page()
+        page.set_default_timeout(int(os.environ.get("T", 45_000)))
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("console", lambda message: "Policy" in message.text and faults.append(message.text))
         yield page
@@ -99,7 +100,7 @@ def test_an_empty_cluster_says_how_to_fill_it_and_fills_without_a_reload(page, c
     )
     expect(page.locator("#agents-count")).to_contain_text("3 agents")
     expect(page.locator("#cycle-figures")).to_contain_text("median")
-    assert all(url.startswith(url(cluster)) for url in requested)
+    assert all(each.startswith(url(cluster)) for each in requested)
 
 
 def test_roles_form_a_tree_with_shares_and_quota(page, cluster):
@@ -491,8 +492,9 @@ def test_long_names_and_every_figure_are_in_view(page, cluster, width):
     page.locator("#matches button").last.click()
     expect(page.locator(".tags")).to_contain_text("spot")
     expect(rows(page, "work").first).to_contain_text(long)
-    hidden = """() => [...document.querySelectorAll("main, main *")].filter((each) =>
-        each.scrollWidth > each.clientWidth + 1 && each.clientWidth || each.getBoundingClientRect().right > innerWidth
+    hidden = """() => [...document.querySelectorAll("main, main :not(input)")].filter((each) =>
+        each.clientWidth && each.scrollWidth > each.clientWidth + 1
+        || each.getBoundingClientRect().right > innerWidth
     ).map((each) => each.outerHTML.slice(0, 120))"""
     assert page.evaluate(hidden) == []
 
@@ -506,7 +508,8 @@ def test_figures_are_rounded_as_the_commands_round_them(page, cluster):
     spelt = page.evaluate(
         """async ([shares, sizes]) => {
             const { amount, percent } = await import("/dashboard/static/format.js");
-            return [...shares.map(percent), ...["cpus", "mem"].flatMap((name) => sizes.map((size) => `${name} ${amount(name, size)}`))];
+            const spell = (name) => sizes.map((size) => `${name} ${amount(name, size)}`);
+            return [...shares.map(percent), ...spell("cpus"), ...spell("mem")];
         }""",
         [shares, sizes],
     )

@@ -1,4 +1,4 @@
-"""A pymesos framework in the role `eng` that starts a 4-CPU task wherever one fits, for as long as it lives."""
+"""A pymesos framework in the role `eng` that starts a 4-CPU task wherever one fits."""
 
 import sys
 

@@ -13,11 +13,15 @@ export class Trouble extends Error {
   }
 }
 
-export function read(feed, parameters, signal) {
+/** The daemon's milliseconds of work for the load that has this signal. */
+const costs = new WeakMap();
+
+export async function read(feed, parameters, signal) {
   const patience = AbortSignal.timeout(PATIENCE_MS);
-  return request(`dashboard/${feed}?${new URLSearchParams(parameters)}`, {
-    signal: signal ? AbortSignal.any([signal, patience]) : patience,
-  });
+  const path = `dashboard/${feed}?${new URLSearchParams(parameters)}`;
+  const { answer, headers } = await request(path, { signal: AbortSignal.any([signal, patience]) });
+  costs.set(signal, Number(headers.get("Server-Timing")?.split("=")[1] ?? 0));
+  return answer;
 }
 
 export function advanceClock(seconds) {
@@ -35,7 +39,7 @@ async function request(path, options) {
   } catch {
     throw new Trouble("The daemon is not answering.", 0);
   }
-  if (response.ok) return JSON.parse(text);
+  if (response.ok) return { answer: JSON.parse(text), headers: response.headers };
   if (response.type === "opaqueredirect") {
     throw new Trouble("This daemon is standing by.", 307);
   }
@@ -51,12 +55,12 @@ export class Feed {
   trouble = null;
   loaded = false;
   #readAt = performance.now();
-  #lastTookMs = 0;
+  #lastCostMs = 0;
   #running = new AbortController();
   #timer;
 
-  /** Between loads it rests a second or, if that is longer, `restFactor` times what a load takes. */
-  constructor(panel, load, { restFactor = 15 } = {}) {
+  /** Between loads it rests a second or, if that is longer, `restFactor` times what a load costs. */
+  constructor(panel, load, { restFactor = 20 } = {}) {
     Object.assign(this, { panel, load, restFactor });
     Feed.all.push(this);
   }
@@ -85,10 +89,10 @@ export class Feed {
     }
     if (signal.aborted) return;
     this.trouble = trouble;
-    // One slow load may only mean that the daemon was paused, so it takes two to earn a long rest.
-    const tookMs = trouble ? 0 : performance.now() - started;
-    const earnedMs = Math.min(LONGEST_REST_MS, this.restFactor * Math.min(tookMs, this.#lastTookMs));
-    this.#lastTookMs = tookMs;
+    // One costly load may only mean that the daemon was busy, so it takes two to earn a long rest.
+    const costMs = costs.get(signal) ?? 0;
+    const earnedMs = Math.min(LONGEST_REST_MS, this.restFactor * Math.min(costMs, this.#lastCostMs));
+    this.#lastCostMs = costMs;
     if (!trouble) [this.loaded, this.#readAt] = [true, started];
     // Each request that is refused would bring up the browser's password prompt again.
     if (trouble?.status !== 401) this.refresh(Math.max(REST_MS, earnedMs));
