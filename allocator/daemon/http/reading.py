@@ -11,8 +11,6 @@ from msgspec.structs import replace
 
 from apportion.allocator.daemon.http.documents import PAGE_ITEMS, NextPage
 from apportion.allocator.daemon.session import Session
-from apportion.proto.errors import Refusal
-from apportion.proto.messages.external import GetShadowReport, ShadowReport
 from apportion.proto.messages.offers import Offer
 from apportion.proto.messages.queries import (
     AgentView,
@@ -112,10 +110,3 @@ async def offers_by_framework(session: Session, only: str | None = None) -> defa
         for offer in page:
             offers[offer.framework_id].append(offer)
     return offers
-
-
-async def shadow_report(session: Session) -> ShadowReport:
-    try:
-        return await session.call(GetShadowReport())
-    except Refusal:
-        return ShadowReport(0, 0, [])

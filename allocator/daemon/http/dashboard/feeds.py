@@ -25,6 +25,7 @@ from apportion.allocator.daemon.stats import ActorStats
 from apportion.proto.codec import to_json
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.clock import GetClock
+from apportion.proto.messages.external import GetShadowReport
 from apportion.proto.messages.logs import LogPiece, ReadLogs
 from apportion.proto.messages.pods import CountPods, WhyPod
 from apportion.proto.messages.queries import FrameworkView, GetSummary
@@ -43,9 +44,9 @@ async def _overview(session: Session, stats: ActorStats) -> object:
         "summary": summary,
         "clock": await session.call(GetClock()),
         "pods": await session.call(CountPods()),
-        "compared": (await reading.shadow_report(session)).compared,
+        "compared": (await session.call(GetShadowReport())).compared,
         "cycles": list(islice(reversed(stats.cycle_seconds.recent), _CYCLES_SHOWN))[::-1],
-        "started_at": f"{stats.started_at} {summary.started_at}",  # A scripted restart changes only the second.
+        "started_at": f"{stats.started_at} {summary.started_at}",  # The second shows a scripted restart.
     }
 
 
@@ -79,7 +80,7 @@ async def _why(session: Session, framework: str = "", pod: str = "", role: str =
 
 
 async def _shadow(session: Session) -> object:
-    return await reading.shadow_report(session)
+    return await session.call(GetShadowReport())
 
 
 async def _logs(session: Session, framework: str = "", task: str = "") -> object:

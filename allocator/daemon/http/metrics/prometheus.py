@@ -6,12 +6,12 @@ from typing import NamedTuple, get_args
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from apportion.allocator.daemon.http import reading
 from apportion.allocator.daemon.http.metrics.roles import role_series
 from apportion.allocator.daemon.http.metrics.snapshot import ENDED, ONGOING
 from apportion.allocator.daemon.logs import dropped_lines
 from apportion.allocator.daemon.session import Session
 from apportion.allocator.daemon.stats import ActorStats
+from apportion.proto.messages.external import GetShadowReport
 from apportion.proto.messages.pods import CountPods, PodState
 from apportion.proto.messages.queries import GetSummary, Summary
 
@@ -34,7 +34,7 @@ def standby_scrape() -> bytes:
 async def scrape(session: Session, stats: ActorStats) -> bytes:
     summary = await session.call(GetSummary())
     pods = dict.fromkeys(get_args(PodState), 0) | await session.call(CountPods())
-    shadow = await reading.shadow_report(session)
+    shadow = await session.call(GetShadowReport())
     families = [
         *_process_families(leading=True),
         *_daemon_families(stats),
@@ -106,8 +106,8 @@ def _sharing_families(summary: Summary) -> Iterator[Metric]:
         ("backfills", "Pods that borrowed such room."),
         ("evictions", "Pods that were evicted to make room."),
     ):
-        yield _counter(name, meaning, summary.counters.get(name, 0))
-    yield _gauge("nominations_standing", "Nominations now in force.", summary.gauges.get("nominations", 0))
+        yield _counter(name, meaning, summary.counters[name])
+    yield _gauge("nominations_standing", "Nominations now in force.", summary.gauges["nominations"])
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:
