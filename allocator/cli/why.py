@@ -1,13 +1,19 @@
-"""`apportion why`: explain why a framework or a pod is getting nothing."""
+"""`apportion why`: explain why a framework, a pod or a role is getting nothing."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from apportion.agents import Client
 from apportion.allocator.cli.connection import Connection, run
 from apportion.allocator.cli.output import JsonFlag, number, print_json
 from apportion.allocator.cli.replay import play
+from apportion.allocator.cli.why_pod import explain_pod, print_explanation
+from apportion.allocator.core.sharing.shares import deserved_shares
+from apportion.allocator.core.trace.player import Player
 from apportion.proto.errors import Refusal, printable, quote
-from apportion.proto.messages.why import Explanation, Obstacle, RoleExplanation, Why
+from apportion.proto.messages.pods import CountPods, GetPods
+from apportion.proto.messages.why import Explanation, Obstacle, RoleExplanation, RoleStanding, Why, WhyRole
 
 _MOST_OBSTACLES = 20
 
@@ -21,52 +27,92 @@ def why(
     json: JsonFlag = False,
     connection: Connection = Connection(),
 ) -> None:
-    """Explain why a framework or a pod is getting nothing.
+    """Explain why a framework, a pod or a role is getting nothing.
 
     Parameters
     ----------
     name
-        A framework's id or name, or a pod as NAMESPACE/NAME.
+        A framework's id or name, a pod as NAMESPACE/NAME, or a role. They are tried in that order.
     trace
-        Ask about a framework in this trace, not in a running daemon.
+        Ask about this trace, not a running daemon.
     line
         The line of the trace after which to ask. The default is the last.
     """
-    if trace:
-        _show(_explain_in_trace(name, trace, line), name, json)
-    elif line is not None:
+    if line is not None and not trace:
         raise Refusal("--line needs --trace")
-    else:
-        run(connection, lambda client: _explain_live(client, name, json))
-
-
-async def _explain_live(client: Client, name: str, as_json: bool) -> None:
-    try:
-        _show(await client.call(Why(name)), name, as_json)
-        return
-    except Refusal as refusal:
-        if refusal.code != "unknown":
-            raise
-    from apportion.allocator.cli.why_pod import explain_pod
-
-    try:
-        await explain_pod(client, name, as_json)
-    except Refusal as refusal:
-        if refusal.code != "unknown":
-            raise
-        hint = "`apportion frameworks` and `apportion pods` list them"
-        raise Refusal(f"there is no framework or pod {quote(name)}: {hint}", "unknown") from None
-
-
-def _explain_in_trace(name: str, trace: Path, line: int | None) -> Explanation:
     if line is not None and line < 1:
         raise Refusal("--line counts from 1")
+    if not trace:
+        run(connection, lambda client: _explain_live(client, name, json))
+        return
     for step in play(trace, last_line=line):
         last = step
     try:
-        return last.player.explain(name)
+        _explain_in_trace(last.player, name, json)
     except Refusal as refusal:
         raise Refusal(f"{trace}, line {last.line}: {refusal}", refusal.code) from None
+
+
+async def _explain_live(client: Client, name: str, as_json: bool) -> None:
+    with _unless_unknown():
+        return _show(await client.call(Why(name)), name, as_json)
+    with _unless_unknown():
+        return await explain_pod(client, name, as_json)
+    with _unless_unknown():
+        standing = await client.call(WhyRole(name))
+        _show_role(standing, as_json)
+        if not as_json:
+            await _explain_members(client, standing)
+        return None
+    hint = "`apportion frameworks`, `pods` and `roles` list them"
+    raise Refusal(f"there is no framework, pod or role {quote(name)}: {hint}", "unknown")
+
+
+async def _explain_members(client: Client, standing: RoleStanding) -> None:
+    for framework_id in standing.frameworks:
+        print()
+        _show(await client.call(Why(framework_id)), framework_id, False)
+    for pod in await client.call(GetPods(role=standing.role, state="pending", limit=1)):
+        pending = (await client.call(CountPods(standing.role)))["pending"]
+        print(f"\n{_count(pending, 'pod')} pending. The oldest:")
+        await explain_pod(client, pod.id, False)
+
+
+def _explain_in_trace(player: Player, name: str, as_json: bool) -> None:
+    with _unless_unknown():
+        return _show(player.explain(name), name, as_json)
+    with _unless_unknown():
+        return print_explanation(player.explain_pod(name), as_json)
+    with _unless_unknown():
+        standing = player.why_role(name, deserved_shares(player, {}))
+        _show_role(standing, as_json)
+        for framework_id in () if as_json else standing.frameworks:
+            print()
+            _show(player.explain(framework_id), framework_id, False)
+        return None
+    hint = "; only recordings from version 3 on name their pods" * (player.version < 3)
+    raise Refusal(f"there is no framework, pod or role {quote(name)}{hint}", "unknown")
+
+
+@contextmanager
+def _unless_unknown() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.code != "unknown":
+            raise
+
+
+def _show_role(standing: RoleStanding, as_json: bool) -> None:
+    if as_json:
+        print_json(standing)
+        return
+    shares = f"has a share of {standing.share:.1%}, and deserves {standing.deserved_share:.1%}"
+    lines = [f"Role {standing.role}: {shares}"]
+    lines += [f"  {limit.text}" for limit in standing.limits]
+    if standing.wanting or standing.suppressed:
+        lines.append(f"  Frameworks: {standing.wanting:,} wanting offers, {standing.suppressed:,} not")
+    print("\n".join(map(printable, lines)))
 
 
 def _show(explanation: Explanation, name: str, as_json: bool) -> None:
@@ -74,7 +120,7 @@ def _show(explanation: Explanation, name: str, as_json: bool) -> None:
         print_json(explanation)
         return
     who = name if name == explanation.framework_id else f"{name} ({explanation.framework_id})"
-    lines = [f"Framework {who}, in a cluster of {_agents(explanation.agents)}"]
+    lines = [f"Framework {who}, in a cluster of {_count(explanation.agents, 'agent')}"]
     if not explanation.roles:
         lines.append("It is in no role, so it can be offered nothing.")
     for role in explanation.roles:
@@ -91,8 +137,9 @@ def _describe_role(role: RoleExplanation, now: float) -> list[str]:
     if role.available:
         rows.insert(0, (role.available, "available in the next cycle, unless taken by someone ahead"))
     width = max((len(f"{agents:,}") for agents, _ in rows), default=0) + len(" agents")
-    lines = [f"  {_agents(agents) + ' ' * (agents == 1):>{width}}  {text}" for agents, text in rows]
-    return [f"Role {role.role}: {place}, {last}", *(lines or ["  There are no agents."])]
+    lines = [f"  {_count(agents, 'agent') + ' ' * (agents == 1):>{width}}  {text}" for agents, text in rows]
+    notes = [f"  {each.text}" for each in role.limits] + [f"  {each.text}" for each in role.nominations]
+    return [f"Role {role.role}: {place}, {last}", *notes, *(lines or ["  There are no agents."])]
 
 
 def _describe(obstacle: Obstacle, now: float) -> str:
@@ -104,11 +151,12 @@ def _describe(obstacle: Obstacle, now: float) -> str:
     return obstacle.text
 
 
-def _agents(count: int) -> str:
-    return f"{count:,} agent{'s' * (count != 1)}"
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _span(seconds: float) -> str:
+    """Finer than in a table, since offers and filters last for moments."""
     for unit, size in (("days", 86_400), ("h", 3_600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{number(round(seconds / size, 1))} {unit}"

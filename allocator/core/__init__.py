@@ -9,7 +9,5 @@ from apportion.allocator.core.rules import (
     Cycle as Cycle,
     FrameworkDemand as FrameworkDemand,
     Headroom as Headroom,
-    Place as Place,
-    Placement as Placement,
     Rules as Rules,
 )

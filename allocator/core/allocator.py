@@ -8,16 +8,16 @@ from apportion.allocator.core.books.offers import Conversion
 from apportion.allocator.core.quota import policy
 from apportion.allocator.core.reading import Reading
 from apportion.allocator.core.roles.tree import RoleTree
-from apportion.allocator.core.rules import Cycle, Place, Placement, Rules
+from apportion.allocator.core.rules import Cycle, Rules
 from apportion.allocator.core.sorter.lottery import Lottery
 from apportion.allocator.core.sorter.sorter import DrfSorter, Sorter
 from apportion.allocator.core.trace import ops
-from apportion.allocator.core.trace.legacy import QueuesInCycle
 from apportion.allocator.core.trace.recorder import Recorder
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.frameworks import FrameworkSpec
 from apportion.proto.messages.offers import AgentInfo, InverseOffer, Offer
 from apportion.proto.messages.operators import Quota
+from apportion.proto.messages.pods import PodExplanation
 from apportion.proto.resources import Resources
 from apportion.proto.resources.amounts import Quantities
 
@@ -36,7 +36,6 @@ class Allocator(Reading):
     ) -> None:
         sorter = sorter or (Lottery if rules.sorter == "random" else DrfSorter)
         super().__init__(rules, sorter, now, first_offer_id)
-        self._queues = QueuesInCycle(self._books)
         self._recorder = Recorder(record, rules, now, first_offer_id) if record else None
 
     def _changed(self, op: Callable[..., ops.Op], *fields: object) -> None:
@@ -51,25 +50,15 @@ class Allocator(Reading):
         """Only moves forward, and runs nothing."""
         self._schedule.set_time(now)
 
-    def allocate(self, place: Place | None = None) -> Cycle | None:
+    def allocate(self) -> Cycle | None:
         """The periodic cycle if a tick has been reached, otherwise what is triggered, if anything."""
-        return self._run(place) if self._schedule.due else None
-
-    def _run(self, place: Place | None) -> Cycle:
-        op, queues = ops.Allocate(self._schedule.tick_due, [] if place else None), self._queues
-
-        def place_and_keep(role: str) -> Sequence[Placement] | None:
-            assert place is not None and op.placements is not None
-            op.placements.append(list(place(role, self.allowance(role)) or ()) or None)
-            return op.placements[-1]
-
-        queues.place, placing = place_and_keep, bool(place and queues.waiting)
-        cycle = self._schedule.run(queues.serve if place else None)
-        if placing:
-            queues.serve_the_rest(self.now, cycle.whole)
-            self._schedule.restless = True
+        if not self._schedule.due:
+            return None
+        op = ops.Allocate(self._schedule.tick_due)
+        cycle = self._schedule.run()
         if self._recorder:
-            self._recorder.write_cycle(op, cycle, self.now)
+            op.offers, op.inverse_offers = ops.outcome([cycle])
+            self._recorder.write(op, self.now)
         return cycle
 
     def trigger(self) -> None:
@@ -229,12 +218,6 @@ class Allocator(Reading):
 
     # Pods
 
-    def set_queue(self, role: str, waiting: bool) -> None:
-        """Put a role's queue of pods into the order, which triggers a placement pass, or take it out."""
-        self._queues.set_queue(role, waiting)
-        self._schedule.placing |= waiting
-        self._changed(ops.SetQueue, role, waiting)
-
     def set_waiting(self, role: str, waiting: bool) -> None:
         """Put a role's queue of pods into the order that `first_queue` reads, or take it out."""
         self._books.set_queue(role, waiting)
@@ -246,6 +229,15 @@ class Allocator(Reading):
         resources = Resources({name: units for name, units in amounts.items() if units}, {})
         self._books.set_nominated(role, resources)
         self._changed(ops.SetNominated, role, resources)
+
+    @property
+    def recording(self) -> bool:
+        return self._recorder is not None
+
+    def note_pods(self, pod_ids: Sequence[str], explanation: PodExplanation | None) -> None:
+        """Keep in the trace how some like pods stand, for `why`. None forgets them."""
+        if self._recorder:
+            self._recorder.write(ops.NotePods(pod_ids, explanation), self.now)
 
     def withhold(self, agent_id: str, resources: Resources) -> None:
         """Keep these out of offers and shares, in place of what was withheld before."""

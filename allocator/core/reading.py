@@ -15,7 +15,6 @@ from apportion.allocator.core.roles.tree import RoleTree
 from apportion.allocator.core.rules import FrameworkDemand, Headroom, Rules
 from apportion.allocator.core.sorter.sorter import Sorter
 from apportion.proto import limits
-from apportion.proto.durations import to_seconds
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.frameworks import FrameworkSpec
 from apportion.proto.messages.offers import InverseOffer, Offer
@@ -41,7 +40,7 @@ class Reading:
 
     @property
     def triggered(self) -> bool:
-        """Whether a triggered cycle or placement pass is pending."""
+        """Whether a triggered cycle is pending."""
         return self._schedule.triggered
 
     @property
@@ -78,10 +77,6 @@ class Reading:
     def offers_against_quota(self, roles: Iterable[str]) -> list[Offer]:
         """What to rescind after the quota of these roles has changed."""
         return rescinding.offers_against_quota(self._books, roles)
-
-    def stale_offers(self, role: str) -> list[Offer]:
-        """Offers older than one interval, of claimants better off than the role's queue of pods."""
-        return rescinding.stale_offers(self._books, role, to_seconds(self.now - self._schedule.interval))
 
     def inverse_offers_of(self, framework_id: str) -> Mapping[int, InverseOffer]:
         return self._framework(framework_id).inverse_offers
@@ -172,11 +167,6 @@ class Reading:
     def binding_limits(self, role: str, wanted: Quantities) -> list[BindingLimit]:
         """The limits, of the role and its ancestors, that leave less than is wanted."""
         return binding.binding_limits(self._books.ledger, role, wanted)
-
-    def allowance(self, role: str) -> Mapping[str, int] | None:
-        """The most plain units that quota lets the role be offered. None, or an absent name, is unbounded."""
-        ledger = self._books.ledger
-        return ledger.account_of(role).allowance(True, 0) if ledger.accounts else None
 
     # Views
 

@@ -52,20 +52,3 @@ def _excess(account: Account) -> Quantities:
     return {
         each.name: each.beneath - left for each, left in budgets if left is not None and each.beneath > left
     }
-
-
-def stale_offers(books: Books, role: str, made_before: float) -> list[Offer]:
-    """The old offers of those who are better off than the role's queue, the best off first."""
-    scale, parent, rivals = books.tree.scale(), books.tree.root, []
-    for name in (*role.split("/"), ".", ""):
-        if not hasattr(parent, "children"):
-            break
-        shares = {each: scale.share(each) / each.weight for each in parent.children.values()}
-        parent = parent.children.get(name)  # type: ignore[assignment]
-        rivals += sorted(
-            (each for each in shares if shares[each] > shares.get(parent, 0)), key=lambda each: -shares[each]
-        )
-    claimants = [
-        leaf for rival in rivals for leaf in (rival.leaves() if hasattr(rival, "leaves") else [rival])
-    ]
-    return [offer for each in claimants for offer in each.offers() if offer.made_at < made_before]  # type: ignore[union-attr]

@@ -1,6 +1,5 @@
 """What an allocator is configured with, and what a cycle gives back."""
 
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -59,14 +58,3 @@ class FrameworkDemand(NamedTuple):
     """It wants offers, and has not declined one of its size since it last launched or revived."""
     size: Quantities | None
     """None stands for a whole agent."""
-
-
-class Placement(NamedTuple):
-    agent_id: str
-    resources: Resources
-    withheld: Resources
-    """The agent's whole new withheld set."""
-
-
-Place = Callable[[str, Mapping[str, int] | None], Sequence[Placement] | None]
-"""Given a role and its allowance, places its next pod or gang. It may read the allocator, not change it."""

@@ -1,6 +1,6 @@
 """One msgpack connection: frames to commands, and events to frames."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +18,7 @@ from apportion.proto.messages.base import Event
 from apportion.proto.messages.clock import GetClock
 from apportion.proto.messages.frameworks import Offers
 from apportion.proto.messages.session import PROTOCOL_VERSION, Error, Heartbeat, Hello, Reply, Welcome
+from apportion.proto.revisions import translator
 
 TOO_MANY_CONNECTIONS = pack(Error(None, "limit", "the daemon has reached its limit of connections"))
 
@@ -47,6 +48,7 @@ class _Connection:
         self._name = peer_name(stream)
         self._reader = FrameReader(limits.HELLO_BYTES)
         self._frames: Iterator[dict[str, Any]] = iter(())
+        self._translate: Callable[[Event], Event] | None = None
         self._last_words: Refusal | None = None
         self._between_frames = False
         """Whether the writer stopped where another frame can follow."""
@@ -59,6 +61,7 @@ class _Connection:
                 return
             ref = _take_ref(plain)
             hello = _read_hello(plain)
+            self._translate = translator(hello.understands)
             session = self._entrance.open(self._name, hello.principal, hello.secret)
         except Refusal as refusal:
             await self._say_last(ref, refusal)
@@ -130,7 +133,8 @@ class _Connection:
     async def _write(self, session: Session, connection: trio.CancelScope) -> None:
         try:
             while True:
-                for chunk in _chunks(await session.receive()):
+                events = await session.receive()
+                for chunk in _chunks(map(self._translate, events) if self._translate else events):
                     await session.until_leading()
                     with trio.fail_after(limits.STALL_SECONDS):
                         await self._stream.send_all(chunk)
@@ -189,7 +193,7 @@ async def _pass_on(session: Session, plain: dict[str, Any], size: int) -> None:
         await session.send(command, ref, 1 + size // _BYTES_PER_WEIGHT)
 
 
-def _chunks(events: list[Event]) -> Iterator[bytearray]:
+def _chunks(events: Iterable[Event]) -> Iterator[bytearray]:
     chunk = bytearray()
     for event in events:
         for part in _split(event) if type(event) is Offers else (event,):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -57,6 +58,52 @@ def test_check_shows_the_first_difference_and_fails(apportion, trace):
         f"apportion: {trace}, line 2: the offers differ",
         "  f in role eng on a: expected cpus:2;mem:64, but offered cpus:3;mem:64",
     ]
+
+
+def write(path, ops):
+    path.write_text("".join(json.dumps(op) + "\n" for op in ops))
+
+
+def test_keep_going_reports_every_difference_and_passes_over_what_they_spoil(apportion, trace, capfd):
+    smaller = {**OPS[1], "resources": "mem:64;cpus:1"}
+    write(trace, [OPS[0], smaller, OPS[3], {**OPS[4], "resources": "cpus:1", "offers": []}])
+    with pytest.raises(SystemExit, match="2 of 3 ops differ"):
+        apportion("replay", trace, "--keep-going")
+    assert re.findall(r"line \d: \w+", capfd.readouterr().err) == [
+        "line 2: the",
+        "line 3: skipped",
+        "line 4: the",
+    ]
+
+
+def test_check_compares_inverse_offers(apportion, trace, capfd):
+    window = {"op": "update_agent", "agent": "a", "unavailability": {"start": 9}}
+    write(trace, [*OPS[:2], {**window, "inverse_offers": [{"framework": "f", "agent": "a"}]}])
+    assert "all 3 ops match" in apportion("replay", trace, "--check").err
+    write(trace, [*OPS[:2], {**window, "inverse_offers": []}])
+    with pytest.raises(SystemExit, match="1"):
+        apportion("replay", trace, "--check")
+    assert "f on a: an unexpected inverse offer" in capfd.readouterr().err
+
+
+def test_a_check_with_nothing_to_compare_is_no_pass(apportion, trace, capfd):
+    write(trace, [OPS[2]])
+    with pytest.raises(SystemExit, match="2"):
+        apportion("replay", trace, "--check")
+    assert "nothing was checked" in capfd.readouterr().err
+
+
+def test_why_names_a_limit_whatever_else_is_in_the_way(apportion, trace):
+    quota = {"op": "set_quota", "role": "eng", "limits": "cpus:10"}
+    agent = {"op": "add_agent", "agent": "a", "resources": "cpus:16"}
+    holding = {"framework": "f", "role": "eng/ml", "agent": "a"}
+    launch = {"op": "launch", **holding, "resources": "cpus:4"}
+    decline = {"op": "decline", **holding, "resources": "cpus:2", "refuse_seconds": 60}
+    write(trace, [quota, {**OPS[0], "roles": ["eng/ml"]}, agent, launch, launch, decline])
+    assert "eng is at its limit: cpus 10 of 10\n" in apportion("why", "f", "--trace", trace, "--line", 3).out
+    for name in ("f", "eng/ml", "eng"):
+        said = apportion("why", name, "--trace", trace).out
+        assert "eng is at its limit: cpus 8 of 10, which leaves less than the 4 wanted" in said
 
 
 def test_a_file_saved_on_windows_gives_the_same(apportion, trace):
@@ -119,7 +166,7 @@ def test_why_at_any_line(apportion, trace):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["g"], "line 5: unknown framework 'g'"),
+        (["g"], "line 5: there is no framework, pod or role 'g'"),
         (["f", "--line", 6], "ends at line 5"),
         (["f", "--line", 0], "from 1"),
     ],
@@ -140,7 +187,7 @@ async def test_a_live_daemon_and_its_recording_give_the_same_answer(apportion, t
         await cluster.advance(1)
         master = "--master", cluster.daemon.wire
         live = await trio.to_thread.run_sync(apportion, "why", "web", *master)
-        with pytest.raises(Refusal, match="no framework or pod 'nobody'"):
+        with pytest.raises(Refusal, match="no framework, pod or role 'nobody'"):
             await trio.to_thread.run_sync(apportion, "why", "nobody", *master)
         ids, lines = [each.id for each in frameworks], len(path.read_bytes().splitlines())
     assert f"on offer to batch ({ids[1]})" in live.out

@@ -59,11 +59,10 @@ def check_why_foretells_a_cycle(commands):
     assert bool(made) == any(role.available for role in explained.values())
 
 
-def play(seed, steps):
+def play(seed, steps, everything=False):
     excluded = frozenset(["gpus"] if seed % 3 == 0 else [])
-    commands = Commands(
-        seed, Allocator(Rules(order="id", fair_sharing_excluded=excluded), now=seed * SECOND // 4)
-    )
+    allocator = Allocator(Rules(order="id", fair_sharing_excluded=excluded), now=seed * SECOND // 4)
+    commands = Commands(seed, allocator, everything)
     real, model, offers = commands.real, commands.model, 0
     for _ in range(steps):
         commands.play_one()
@@ -87,6 +86,11 @@ def play(seed, steps):
     return offers
 
 
-@pytest.mark.parametrize("first_seed", range(0, 24, 3))
+@pytest.mark.parametrize("first_seed", range(0, 15, 3))
 def test_the_allocator_agrees_with_the_model(first_seed):
     assert sum(play(seed, steps=150) for seed in range(first_seed, first_seed + 3)) > 10
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_it_agrees_with_quota_reservations_gpus_and_nested_roles_together(seed):
+    assert play(seed, steps=150, everything=True) > 0

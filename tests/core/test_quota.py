@@ -125,4 +125,4 @@ def test_quotas_change_together_and_empty_ones_are_removed():
     core.set_quotas([Quota("eng", {"cpus": 1}), Quota("eng/web", {"cpus": 1})])
     core.set_quotas([Quota("eng/web", {"cpus": 9}), Quota("eng", {"cpus": 9})])
     core.set_quotas([Quota("eng"), Quota("eng/web")])
-    assert (core.quotas(), core.roles(), core.allowance("eng")) == ([], [], None)
+    assert (core.quotas(), core.roles(), core.headroom("eng")) == ([], [], [])

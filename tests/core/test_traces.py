@@ -1,10 +1,11 @@
+import gzip
 import json
 from pathlib import Path
 from random import Random
 
 import pytest
 
-from apportion.allocator.core import Allocator, Placement, Rules
+from apportion.allocator.core import Allocator, Rules
 from apportion.allocator.core.trace.replay import replay
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.agents import PODS
@@ -14,6 +15,7 @@ from support.core_cluster import parse
 from support.random_commands import Commands, holding_of
 
 TRACES = sorted((Path(__file__).parent / "traces").glob("*.jsonl"))
+RECORDINGS = sorted((Path(__file__).parent / "recordings").glob("*.gz"))
 
 
 def lines_of(path):
@@ -35,6 +37,11 @@ def test_the_offers_are_those_of_mesos(path):
     check(lines_of(path))
 
 
+@pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.name)
+def test_a_recording_of_version_2_still_replays(path):
+    check(gzip.decompress(path.read_bytes()).decode().splitlines(keepends=True))
+
+
 def test_every_shared_trace(shared):
     paths = sorted((shared / "traces").glob("*.jsonl"))
     assert paths
@@ -51,16 +58,15 @@ class Live(Commands):
         self.menu |= dict.fromkeys([self.queue, self.end_pod, self.maintain, self.answer, self.late], 2)
         self.menu |= {self.pause: 0.3, allocator.resume: 2, allocator.trigger: 0.5, self.reserve: 0.5}
 
-    def place(self, role, allowance):
-        pod = parse("cpus:0.5;mem:1000001B")
-        agent = self.pick([each for each in self.model.totals if pod in self.real.free_on(each)])
-        if not agent or self.chance(0.3):
-            return None
-        self.pods.append((PODS, role, agent, pod))
-        return [Placement(agent, pod, self.pick([NOTHING, parse("ports:[3-3]")]))]
-
     def queue(self):
-        self.real.set_queue(self.pick(self.roles), self.chance(0.9))
+        role, pod = self.pick(self.roles), parse("cpus:0.5;mem:1000001B")
+        self.real.set_waiting(role, self.chance(0.9))
+        self.real.set_nominated(role, self.pick([{}, pod.plain]))
+        agent = self.pick([each for each in self.model.totals if pod in self.real.free_on(each)])
+        if agent and (role := self.real.first_queue()):
+            self.pods.append((PODS, role, agent, pod))
+            self.real.use(*self.pods[-1])
+            self.real.withhold(agent, self.pick([NOTHING, parse("ports:[3-3]")]))
 
     def end_pod(self):
         if self.pods and (pod := self.pods.pop())[2] in self.model.totals:
@@ -102,8 +108,8 @@ def record(seed, steps):
     live = Live(seed, real)
     for _ in range(steps):
         live.play_one()
-        offers = live.settle(live.place) if live.chance(0.7) else []
-        offers += live.advance(live.pick([0.5, 1, 3]), live.place) if live.chance(0.2) else []
+        offers = live.settle() if live.chance(0.7) else []
+        offers += live.advance(live.pick([0.5, 1, 3])) if live.chance(0.2) else []
         live.model.offers += map(holding_of, offers)
         if name := live.pick(live.model.specs):
             real.why(name)  # Reading is not recorded, so it must change nothing.

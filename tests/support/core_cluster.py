@@ -31,18 +31,18 @@ class Core(Allocator):
     def quota(self, role, guarantees=None, limits=None):
         self.set_quotas([Quota(role, guarantees or {}, limits or {})])
 
-    def settle(self, place=None):
+    def settle(self):
         """The new offers as text, by (framework, agent)."""
-        self.cycle = self.allocate(place)
+        self.cycle = self.allocate()
         self.audit()
         batches = self.cycle.offers.values() if self.cycle else ()
         return {
             (offer.framework_id, offer.agent.id): str(offer.resources) for each in batches for offer in each
         }
 
-    def tick(self, seconds=1, place=None):
+    def tick(self, seconds=1):
         self.set_time(self.now + to_nanos(seconds))
-        return self.settle(place)
+        return self.settle()
 
     def held(self, name):
         return list(self.offers_of(name).values())

@@ -23,15 +23,16 @@ def holding_of(offer):
 class Commands:
     """Each seed turns on some of the features, so that the paths that need their absence run too."""
 
-    def __init__(self, seed, allocator):
+    def __init__(self, seed, allocator, everything=False):
         self.random = random = Random(seed)
         self.real, self.model = allocator, Model(allocator.rules.fair_sharing_excluded, allocator.now)
-        self.roles = random.sample(ROLES, random.choice([1, 3, 5, 8]))
-        self.rich, self.picky = random.random() < 0.5, random.random() < 0.5
+        self.roles = ROLES if everything else random.sample(ROLES, random.choice([1, 3, 5, 8]))
+        self.rich, self.demanding = everything or random.random() < 0.5, everything or random.random() < 0.5
+        self.most_frameworks = 12 if everything else 6
         self.serials = count()
         self.triggered = set()
         self.menu = {
-            self.add_framework: 3,
+            self.add_framework: 6 if everything else 3,
             self.update_framework: 2,
             self.remove_framework: 1,
             self.toggle_framework: 1,
@@ -43,7 +44,7 @@ class Commands:
             self.toggle_agent: 1,
             self.set_allow_list: 0.3,
             self.set_weight: 1,
-            self.set_quota: random.choice([0, 3, 5]),
+            self.set_quota: 4 if everything else random.choice([0, 3, 5]),
             self.decline: 14,
             self.accept: 6,
             self.finish: 4,
@@ -54,18 +55,18 @@ class Commands:
         self.random.choices(list(self.menu), list(self.menu.values()))[0]()
         self.model.prune()
 
-    def advance(self, seconds, place=None):
+    def advance(self, seconds):
         """Only the real allocator. Returns its offers."""
         real, offers = self.real, []
         end = real.now + to_nanos(seconds)
         while (tick := real.next_cycle()) is not None and tick <= end:
             real.set_time(tick)
-            offers += self.settle(place)
+            offers += self.settle()
         real.set_time(end)
         return offers
 
-    def settle(self, place=None):
-        cycle = self.real.allocate(place)
+    def settle(self):
+        cycle = self.real.allocate()
         return [offer for offers in cycle.offers.values() for offer in offers] if cycle else []
 
     def pick(self, items):
@@ -82,12 +83,14 @@ class Commands:
             roles=tuple(roles),
             suppressed_roles=tuple(role for role in roles if self.chance(0.1)),
             capabilities=tuple(each for each in CAPABILITIES if self.chance(0.6)),
-            min_allocatable={role: self.pick(minimums) for role in roles if self.picky and self.chance(0.2)},
-            constraints={role: racks for role in roles if self.picky and self.chance(0.2)},
+            min_allocatable={
+                role: self.pick(minimums) for role in roles if self.demanding and self.chance(0.2)
+            },
+            constraints={role: racks for role in roles if self.demanding and self.chance(0.2)},
         )
 
     def add_framework(self):
-        if len(self.model.specs) < 6:
+        if len(self.model.specs) < self.most_frameworks:
             name, spec = f"f{self.random.randrange(99)}-{next(self.serials)}", self.spec()
             self.real.add_framework(name, spec)
             self.model.specs[name], self.model.suppressed[name] = spec, set(spec.suppressed_roles)

@@ -17,13 +17,13 @@ class Schedule:
         """Something has changed since the last cycle over all agents."""
         self.tick_due = False
         # Triggers merge until the next cycle.
-        self.everything = self.placing = False
+        self.everything = False
         self.agents: dict[Agent, None] = {}
         self._books = books
 
     @property
     def triggered(self) -> bool:
-        return not self.paused and (self.everything or self.placing or bool(self.agents))
+        return not self.paused and (self.everything or bool(self.agents))
 
     @property
     def due(self) -> bool:
@@ -55,10 +55,10 @@ class Schedule:
         if self._books.filters.lapse(time) | self._books.maintenance.lapse(time):
             self.restless = True
 
-    def run(self, serve_queue: ServeQueue | None) -> Cycle:
+    def run(self, serve_queue: ServeQueue | None = None) -> Cycle:
         self.lapse()
         only = None if self.tick_due or self.everything else self.agents
-        self.everything = self.placing = self.tick_due = False
+        self.everything = self.tick_due = False
         self.agents = {}
         if only is None:
             self.restless = False

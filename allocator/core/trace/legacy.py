@@ -1,14 +1,14 @@
 """How traces of versions 1 and 2 were decided, where that differs from today. Only replay comes here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from random import Random
 
 from apportion.allocator.core.books.books import Books
 from apportion.allocator.core.roles.claimant import Claimant
 from apportion.allocator.core.roles.tree import OWN, Holder, Role, RoleTree
-from apportion.allocator.core.rules import Placement
 from apportion.allocator.core.sorter.sorter import Occasion, Seat, Sorter
+from apportion.allocator.core.trace.ops import Placement
 
 
 class SeededLottery(Sorter):
@@ -46,7 +46,8 @@ class QueuesInCycle:
 
     def __init__(self, books: Books) -> None:
         self.waiting: dict[str, Claimant] = {}
-        self.place: Callable[[str], Sequence[Placement] | None] = lambda role: None
+        self.answers: Iterator[Sequence[Placement] | None] = iter(())
+        """The placer's, in the cycle that is being replayed."""
         self._books = books
 
     def set_queue(self, role: str, waiting: bool) -> None:
@@ -63,7 +64,7 @@ class QueuesInCycle:
 
     def serve(self, queue: Claimant) -> None:
         """Place the queue's next pod or gang. If there is none, the queue stops waiting."""
-        books, placements = self._books, self.place(queue.role)
+        books, placements = self._books, next(self.answers, None)
         for agent_id, resources, withheld in placements or ():
             books.holdings.start_using(queue, books.agents.get(agent_id), resources, 1)
             books.withhold(books.agents.get(agent_id), withheld)

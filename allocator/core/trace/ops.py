@@ -2,15 +2,16 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from apportion.allocator.core.rules import Cycle, Placement
+from apportion.allocator.core.rules import Cycle
 from apportion.proto.messages.base import Spec, snake_case
 from apportion.proto.messages.frameworks import Constraint, FrameworkSpec
 from apportion.proto.messages.offers import AgentInfo, Attributes, InverseOffer, Offer, Window
 from apportion.proto.messages.operators import Quota
+from apportion.proto.messages.pods import PodExplanation
 from apportion.proto.resources import Resources
 
 VERSION = 3
@@ -26,6 +27,12 @@ class Offered(Spec, frozen=True):
     @classmethod
     def of(cls, offer: Offer) -> Self:
         return cls(offer.framework_id, offer.role, offer.agent.id, offer.resources)
+
+
+class Placement(NamedTuple):
+    agent_id: str
+    resources: Resources
+    withheld: Resources
 
 
 class Asked(Spec, frozen=True):
@@ -228,6 +235,13 @@ class SetWaiting(Op):
 class SetNominated(Op):
     role: str
     resources: Resources
+
+
+class NotePods(Op):
+    """How some pods stood. Placement is not replayed, so this only serves `why`."""
+
+    pods: Sequence[str]
+    explanation: PodExplanation | None
 
 
 class OnHolding(OnFramework):

@@ -9,11 +9,12 @@ import msgspec
 from apportion.allocator.core.allocator import Allocator
 from apportion.allocator.core.rules import Cycle, Rules
 from apportion.allocator.core.trace import ops
-from apportion.allocator.core.trace.legacy import SeededLottery
+from apportion.allocator.core.trace.legacy import QueuesInCycle, SeededLottery
 from apportion.proto.durations import check_seconds, to_nanos
-from apportion.proto.errors import Refusal
+from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.offers import AgentInfo, Offer
 from apportion.proto.messages.operators import Quota
+from apportion.proto.messages.pods import PodExplanation
 from apportion.proto.messages.why import Explanation
 from apportion.proto.names import framework_id_of
 from apportion.proto.resources import Resources
@@ -34,7 +35,9 @@ class Player(Allocator):
             rules = replace(rules, min_allocatable=tuple(header.min_allocatable))
         sorter = SeededLottery if header.sorter == "random" and header.version <= 2 else None
         super().__init__(rules, now=header.at or 0, first_offer_id=header.first_offer_id, sorter=sorter)
-        self._settles = header.version == 1
+        self.version = header.version
+        self._queues = QueuesInCycle(self._books)
+        self._pods: dict[str, PodExplanation | None] = {}
 
     def play(self, op: ops.Op) -> tuple[list[ops.Offered], list[ops.Asked]]:
         """Returns the offers and inverse offers that came of it."""
@@ -56,7 +59,7 @@ class Player(Allocator):
             self._play_agent(op)
         else:
             self._play_cluster(op)
-        if self._settles:
+        if self.version == 1:
             cycles.append(self.allocate())
         return ops.outcome(list(filter(None, cycles)))
 
@@ -64,6 +67,16 @@ class Player(Allocator):
         names = {each.id: each.spec.name for each in self._books.frameworks.by_id.values()}
         self._schedule.lapse()
         return self.why(framework_id_of(id_or_name, names))
+
+    def explain_pod(self, name: str) -> PodExplanation:
+        """As it was last judged. A name needs no namespace if only one pod has it."""
+        known = {pod_id: explanation for pod_id, explanation in self._pods.items() if explanation}
+        found = [pod_id for pod_id in known if name in (pod_id, pod_id.partition("/")[2])]
+        if len(found) > 1:
+            raise Refusal(f"{len(found)} pods are named {quote(name)}; give a namespace, as in {found[0]}")
+        if not found:
+            raise Refusal(f"unknown pod {quote(name)}", "unknown")
+        return msgspec.structs.replace(known[found[0]], id=found[0])
 
     def _advance(self, seconds: float) -> list[Cycle | None]:
         check_seconds(seconds, "seconds")
@@ -76,9 +89,14 @@ class Player(Allocator):
         return cycles
 
     def _allocate(self, op: ops.Allocate) -> Cycle:
-        answers = iter(op.placements or ())
         self._schedule.tick_due = op.periodic
-        return self._run(None if op.placements is None else lambda role, allowance: next(answers, None))
+        if op.placements is None:
+            return self._schedule.run()
+        self._queues.answers = iter(op.placements)
+        cycle = self._schedule.run(self._queues.serve)
+        self._queues.serve_the_rest(self.now, cycle.whole)
+        self._schedule.restless = True
+        return cycle
 
     def _play_cluster(self, op: ops.Op) -> None:
         match op:
@@ -97,7 +115,9 @@ class Player(Allocator):
             case ops.SetQuotas(quotas):
                 self.set_quotas(quotas)
             case ops.SetQueue(role, waiting):
-                self.set_queue(role, waiting)
+                self._queues.set_queue(role, waiting)
+            case ops.NotePods(pod_ids, explanation):
+                self._pods.update(dict.fromkeys(pod_ids, explanation))
             case ops.SetWaiting(role, waiting):
                 self.set_waiting(role, waiting)
             case ops.SetNominated(role, resources):

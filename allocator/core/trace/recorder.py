@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from apportion.allocator.core.rules import Cycle, Rules
+from apportion.allocator.core.rules import Rules
 from apportion.allocator.core.trace import ops
 from apportion.proto.codec import to_json
 
@@ -30,7 +30,3 @@ class Recorder:
             op.at = self._time = now
         op.offers = op.offers or []
         self._record(to_json(op) + b"\n")
-
-    def write_cycle(self, op: ops.Allocate, cycle: Cycle, now: int) -> None:
-        op.offers, op.inverse_offers = ops.outcome([cycle])
-        self.write(op, now)

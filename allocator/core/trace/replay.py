@@ -21,6 +21,9 @@ class Step(NamedTuple):
     inverse_offers: list[ops.Asked]
     player: Player
 
+    def has_expectation(self) -> bool:
+        return self.op.offers is not None or self.op.inverse_offers is not None
+
     def differences(self) -> list[str]:
         """How the offers and inverse offers differ from those that the line expects, where it says."""
         return self._offer_differences() + self._inverse_differences()
@@ -50,9 +53,14 @@ class Step(NamedTuple):
         ]
 
 
-def replay(lines: Iterable[str], source: str, warn: Callable[[str], object]) -> Iterator[Step]:
-    """A `configure` line starts afresh. A torn last line is left out, with a warning."""
-    player = Player(ops.Configure())
+def replay(
+    lines: Iterable[str], source: str, warn: Callable[[str], object], keep_going: bool = False
+) -> Iterator[Step]:
+    """A `configure` line starts afresh. A torn last line is left out, with a warning.
+
+    With `keep_going`, so is a line that cannot apply once the offers have differed.
+    """
+    player, diverged = Player(ops.Configure()), False
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
@@ -62,7 +70,12 @@ def replay(lines: Iterable[str], source: str, warn: Callable[[str], object]) -> 
             if isinstance(op, ops.Configure):
                 player = Player(op)
             offers, inverse_offers = player.play(op)
-        except (Refusal, msgspec.ValidationError, RecursionError) as error:
+        except Refusal as refusal:
+            if not diverged:
+                raise Refusal(f"{place}: {str(refusal)[:500]}") from None
+            warn(f"{place}: skipped: {refusal}")
+            continue
+        except (msgspec.ValidationError, RecursionError) as error:
             raise Refusal(f"{place}: {str(error)[:500]}") from None
         except (msgspec.DecodeError, UnicodeError) as error:
             if line.startswith("{") and not line.endswith("\n"):
@@ -70,7 +83,9 @@ def replay(lines: Iterable[str], source: str, warn: Callable[[str], object]) -> 
                 return
             cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error
             raise Refusal(f"{place}: expected one JSON object on each line: {cause}") from None
-        yield Step(number, op, offers, inverse_offers, player)
+        step = Step(number, op, offers, inverse_offers, player)
+        diverged = diverged or (keep_going and bool(step.differences()))
+        yield step
 
 
 def _merged(offers: list[ops.Offered]) -> dict[tuple[str, str, str], Resources]:
