@@ -12,7 +12,7 @@ from apportion.proto.kube.reader import read_together
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _GZIP_MAGIC = b"\x1f\x8b"
-_CHUNK_CHARACTERS = 2**21
+_CHUNK_CHARACTERS = 2**20
 
 
 def read_files(
@@ -44,7 +44,7 @@ def _chunks(path: Path, progress: Callable[[int], None]) -> Iterator[str]:
     """UTF-8 text, gzipped or not, a little at a time: a dump may have gigabytes."""
     with open(0 if str(path) == "-" else path, "rb") as file:
         data = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
-        text, done = io.TextIOWrapper(data, "utf-8", newline=""), 0
+        text, done = io.TextIOWrapper(data, "utf-8", newline="\n"), 0
         try:
             while chunk := text.read(_CHUNK_CHARACTERS):
                 yield chunk

@@ -61,13 +61,13 @@ def place(
             "--capacity needs the pod to count, as in `apportion place --cluster dump.json pod.yaml`"
         )
     default = load_policy(policy)
-    with _progress_bar() as bar, _rare_collections():
-        wanted, dump, new_node = _read(pods, cluster, add_nodes, bar)
+    with _progress_bar() as bar, _blaming(default):
+        with _without_collections():
+            wanted, dump, new_node = _read(pods, cluster, add_nodes, bar)
+            snapshot = Snapshot(Placer(default.name, [default]), dump, _tracker(bar))
         options = Options(each, preempt, feasible=json or each, why=why or "")
         question = Question(wanted, without, pending, new_node, capacity, options)
-        with _blaming(default):
-            snapshot = Snapshot(Placer(default.name, [default]), dump, _tracker(bar))
-            answer = Answer(snapshot, question, _tracker(bar))
+        answer = Answer(snapshot, question, _tracker(bar))
     _warn_of(
         [*dump.warnings, *snapshot.warnings, *wanted.warnings, *answer.warnings, *_slips(question, answer)]
     )
@@ -96,14 +96,14 @@ def _read(
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def _without_collections() -> Iterator[None]:
     """A dump is millions of objects that stay in use, which the collector would visit again and again."""
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000, 20, 100)
+    gc.disable()
     try:
         yield
     finally:
-        gc.set_threshold(*usual)
+        gc.freeze()
+        gc.enable()
 
 
 def _progress_bar() -> Progress:
@@ -130,7 +130,7 @@ def _blaming(policy: Policy) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, Refusal) or policy in POLICIES.values():
+        if isinstance(error, Refusal | OSError) or policy in POLICIES.values():
             raise
         frames = traceback.extract_tb(error.__traceback__)
         own = [each for each in frames if each.name in ("check", "score", "key", "device", "objection")]

@@ -134,9 +134,9 @@ def _check_requests(pod: Pod) -> None:
     requests = pod.resources.plain
     if pod.resources.others:
         raise Refusal("resources: a pod asks for unreserved scalars only; give ports as host ports")
-    scored = pod.scored_resources
-    if scored and max(scored.plain.values(), default=0) > LARGEST_REQUEST:
-        raise Refusal("scored_resources: an amount is too large", "limit")
+    for scored in (pod.scored_resources, pod.container_resources):
+        if scored and max(scored.plain.values(), default=0) > LARGEST_REQUEST:
+            raise Refusal("the resources that are scored: an amount is too large", "limit")
     if requests and max(requests.values()) > LARGEST_REQUEST:
         raise Refusal("resources: an amount is too large", "limit")
     gpus = requests.get("gpus", 0)

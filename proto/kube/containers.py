@@ -40,7 +40,7 @@ class _Variable(Loose, frozen=True):
 
 
 class Container(Loose, frozen=True):
-    name: Any = ""
+    name: str = ""
     image: str = ""
     resources: Requirements = Requirements()
     ports: tuple[_ContainerPort, ...] = ()

@@ -14,6 +14,7 @@ TOO_DEEP = f"nested deeper than the limit of {limits.NESTING} levels"
 
 # Numbers stay text, so that none is rounded.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+_USUAL_ITEM = 2**15
 _SPACE = re.compile(r"\s*")
 _START_OF_LIST = re.compile(r'\[|\{.{0,4096}?"items"\s*:\s*\[', re.DOTALL)
 _BRACKETS = bytes.maketrans(b"[]{}", b"()()")
@@ -58,6 +59,8 @@ class JsonReader:
 
     def _items(self, in_object: bool) -> Iterator[Any]:
         while self._next_character() != "]":
+            if len(self._text) - self._position < _USUAL_ITEM:
+                self._extend()  # Running into the window's end is slower.
             yield self._value(1 + in_object)
             if self._next_character() == ",":
                 self._position += 1
@@ -103,7 +106,8 @@ class JsonReader:
         while len(more) <= unread and not self._ended:
             chunk = next(self._chunks, "")
             more, self._ended = more + chunk, not chunk
-        self._move_on("", more)
+        if more:
+            self._move_on("", more)
 
     def _move_on(self, before: str, after: str) -> None:
         self._lines_before += self._text.count("\n", 0, self._position)

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.kube.admission import Admission
 from apportion.proto.kube.gangs import PodGroup
-from apportion.proto.kube.new_pods import read_pod_spec as read_pod_spec
 from apportion.proto.kube.schema import Key
 from apportion.proto.kube.workloads.daemon_sets import daemon_pods
 from apportion.proto.messages.agents import AgentSpec
@@ -75,16 +74,17 @@ class Manifests:
             raise Refusal("; ".join(["there is no pod or storage in what was given", *self.warnings[:3]]))
         if self.nodes:
             self.warnings.append("nodes are passed over; `apportion agents --nodes` simulates them")
-        self.keep_policies(policies)
+        self.pods = keep_policies(self.pods, policies, self.warnings)
         if gang and self.pods:
             name, topology = self.pods[0].name, max(pod.gang_topology for pod in self.pods)
             self.pods = [replace(pod, gang=name, gang_min=None, gang_topology=topology) for pod in self.pods]
 
-    def keep_policies(self, known: Collection[str]) -> None:
-        """A `schedulerName` that is none of these policies is dropped, with a warning."""
-        for name in sorted({pod.policy for pod in self.pods}.difference(known, [""])):
-            self.warnings.append(f"schedulerName {quote(name)} is not honoured: no policy has that name")
-        self.pods = [pod if pod.policy in known else replace(pod, policy="") for pod in self.pods]
+
+def keep_policies(pods: list[Pod], known: Collection[str], warnings: list[str]) -> list[Pod]:
+    """A `schedulerName` that is none of these policies is dropped, with a warning."""
+    for name in sorted({pod.policy for pod in pods}.difference(known, [""])):
+        warnings.append(f"schedulerName {quote(name)} is not honoured: no policy has that name")
+    return [replace(pod, policy="") if pod.policy and pod.policy not in known else pod for pod in pods]
 
 
 def _past_taints(pod: Pod) -> Pod:

@@ -12,6 +12,7 @@ from apportion.proto.kube.checks import check_pod, check_storage
 from apportion.proto.kube.gangs import Gang, read_gang
 from apportion.proto.kube.pod_spec import PodObject, PodSpec, unhonoured
 from apportion.proto.kube.pods import require_containers, to_pod
+from apportion.proto.kube.requests import with_pod_level_requests
 from apportion.proto.kube.schema import Metadata, convert
 from apportion.proto.kube.storage import read_claim
 from apportion.proto.kube.workloads.daemon_sets import with_daemon_tolerations
@@ -19,7 +20,7 @@ from apportion.proto.kube.workloads.kinds import WORKLOADS
 from apportion.proto.kube.workloads.pod_sets import PodSet, Workload
 from apportion.proto.messages.pod_specs import Claim, Pod, PodTerm, Requirement, Storage
 
-_MOST_POD_SETS = 20_000
+_MOST_POD_SETS = 100_000
 
 
 class _ClaimTemplate(NamedTuple):
@@ -50,7 +51,7 @@ class PodMaker:
         idle = workload.is_idle()
         pod_sets = []
         for pod_set in WORKLOADS[kind].pod_sets(workload):
-            pod_sets.append(pod_set._replace(count=0) if idle else pod_set)
+            pod_sets.append(pod_set._replace(replicas=0) if idle else pod_set)
             self._pod_sets += 1
             if self._pod_sets > _MOST_POD_SETS:
                 raise Refusal(f"more workloads and groups than the limit of {_MOST_POD_SETS}", "limit")
@@ -85,9 +86,9 @@ class PodMaker:
         if pod_set.on_every_node:
             self.daemon_sets.append(with_daemon_tolerations(pod, spec.host_network))
             return
-        self._count((1 if pod_set.count is None else pod_set.count) * (1 + len(claims)))
+        self._count((1 if pod_set.replicas is None else pod_set.replicas) * (1 + len(claims)))
         if not (claims or pod_set.own_labels):
-            yield replace(pod, replicas=pod_set.count)
+            yield replace(pod, replicas=pod_set.replicas)
             return
         for each in _copies(pod, pod_set):
             yield self._with_claims(each, claims)
@@ -96,7 +97,7 @@ class PodMaker:
         require_containers(read.spec, field)
         warnings += self._admission.missing(read.spec, field)
         namespace = read.metadata.namespace or "default"
-        spec = self._admission.admit(read.spec, namespace)
+        spec = self._admission.admit(with_pod_level_requests(read.spec, field), namespace)
         pod = to_pod(replace(read, spec=spec), field)
         return replace(pod, defect=self._admission.objection(spec, namespace) or pod.defect)
 
@@ -156,9 +157,9 @@ def _as_member(pod: Pod, workload: Workload, pod_set: PodSet) -> Pod:
 
 
 def _copies(pod: Pod, pod_set: PodSet) -> Iterator[Pod]:
-    if pod_set.count is None:
+    if pod_set.replicas is None:
         yield pod
-    for index in range(pod_set.first_index, pod_set.first_index + (pod_set.count or 0)):
+    for index in range(pod_set.first_index, pod_set.first_index + (pod_set.replicas or 0)):
         labels = pod.labels | pod_set.own_labels(index) if pod_set.own_labels else pod.labels
         yield replace(pod, name=f"{pod.name}-{index}", labels=labels)
 

@@ -38,7 +38,10 @@ def controller_key(plain: dict[str, Any]) -> Key | None:
 def to_pod(read: PodObject, field: str) -> Pod:
     """`field` is where its spec stands. One that runs already keeps only what bears on placement."""
     metadata, spec = read.metadata, read.spec
-    labels = _shared_labels(tuple(metadata.labels.items()))
+    runs = bool(spec.node_name and read.status.phase)
+    labels, node_selector = metadata.labels, spec.node_selector
+    if runs:
+        labels, node_selector = _shared_labels(*labels.items()), _shared_labels(*node_selector.items())
     requests = read_requests(spec, read.status, field)
     gang = read_gang(labels, metadata.annotations)
     sidecars = [container for container in spec.init_containers if container.keeps_running]
@@ -54,7 +57,7 @@ def to_pod(read: PodObject, field: str) -> Pod:
         gang_min=gang.minimum if gang.name else None,
         gang_topology=gang.topology if gang.name else "",
         node=sys.intern(spec.node_name),
-        node_selector=_shared_labels(tuple(spec.node_selector.items())),
+        node_selector=node_selector,
         node_affinity=spec.affinity.node_affinity.read(),
         tolerations=_shared_tolerations(spec.tolerations),
         affinity=spec.affinity.pod_affinity.read(labels),
@@ -67,11 +70,12 @@ def to_pod(read: PodObject, field: str) -> Pod:
         preemption_policy=spec.preemption_policy or "PreemptLowerPriority",
         images=_images(spec),
         scored_resources=requests.scored,
+        container_resources=requests.of_containers,
         controller=sys.intern(workload_of(metadata)),
         start_time=read_time(read.status.start_time, "status.startTime"),
         defect=_gates(spec),
     )
-    if not (spec.node_name and read.status.phase):
+    if not runs:
         pod = _with_program(pod, read, field)
     with located(field):
         check_pod(pod)
@@ -134,7 +138,7 @@ def _gates(spec: PodSpec) -> str:
 
 
 @lru_cache(maxsize=16_384)
-def _shared_labels(items: tuple[tuple[str, str], ...]) -> dict[str, str]:
+def _shared_labels(*items: tuple[str, str]) -> dict[str, str]:
     return {sys.intern(key): sys.intern(value) for key, value in items}
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from apportion.proto.kube.containers import Container, Requirements
 from apportion.proto.kube.pod_spec import PodSpec, PodStatus
 from apportion.proto.kube.quantities import Quantity, Thousandths, read_thousandths, to_resources
@@ -13,31 +15,53 @@ _SCORED_WITHOUT_REQUEST = read_thousandths({"cpu": "100m", "memory": "200Mi"}, "
 
 class Requests(NamedTuple):
     held: Resources
-    scored: Resources | None
+    scored: Resources | None = None
     """Where a container asks for no CPU or no memory, and scores count a little all the same."""
+    of_containers: Resources | None = None
+    """What scores count while it is being placed, where it has pod-level requests."""
 
 
 def read_requests(spec: PodSpec, status: PodStatus, field: str) -> Requests:
-    initial = [
-        (each.keeps_running, _held_by(each, status, f"{field}.initContainers[{index}]"))
-        for index, each in enumerate(spec.init_containers)
-    ]
-    main = [
-        (True, _held_by(each, status, f"{field}.containers[{index}]"))
-        for index, each in enumerate(spec.containers)
-    ]
-    containers = initial + main
+    containers = _containers(spec, status, field)
     total = _peak(containers)
     whole_pod = _of_whole_pod(spec.resources, total, f"{field}.resources")
     overhead = _read(spec.overhead, f"{field}.overhead")
     held = to_resources(_sum(total | whole_pod, overhead), f"{field}.containers")
-    if "cpus" in held.plain and "mem" in held.plain and all(_names_both(each) for _, each in containers):
-        return Requests(held, None)
+    if (
+        not whole_pod
+        and {"cpus", "mem"} <= held.plain.keys()
+        and all(_names_both(each) for _, each in containers)
+    ):
+        return Requests(held)
     padded = _peak([(lasts, _SCORED_WITHOUT_REQUEST | each) for lasts, each in containers])
-    scored = _sum(padded | whole_pod, overhead)
-    return Requests(
-        held, to_resources({name: scored.get(name, 0) for name in _SCORED_WITHOUT_REQUEST}, field)
-    )
+    of_containers = _cpu_and_memory(_sum(padded, overhead), field)
+    if not whole_pod:
+        return Requests(held, of_containers)
+    return Requests(held, _cpu_and_memory(_sum(padded | total | whole_pod, overhead), field), of_containers)
+
+
+def with_pod_level_requests(spec: PodSpec, field: str) -> PodSpec:
+    """As the API server fills them in from pod-level limits, which it does before any LimitRange applies."""
+    if not spec.resources.limits:
+        return spec
+    total = _peak(_containers(spec, PodStatus(), field))
+    requests = _of_whole_pod(spec.resources, total, f"{field}.resources")
+    return replace(spec, resources=Requirements({name: f"{amount}m" for name, amount in requests.items()}))
+
+
+def _containers(spec: PodSpec, status: PodStatus, field: str) -> list[tuple[bool, Thousandths]]:
+    """In the order in which they start: whether each lasts, and what it holds."""
+    found = [
+        (each.keeps_running, _held_by(each, status, f"{field}.initContainers[{index}]"))
+        for index, each in enumerate(spec.init_containers)
+    ]
+    for index, each in enumerate(spec.containers):
+        found.append((True, _held_by(each, status, f"{field}.containers[{index}]")))
+    return found
+
+
+def _cpu_and_memory(amounts: Thousandths, field: str) -> Resources:
+    return to_resources({name: amounts.get(name, 0) for name in _SCORED_WITHOUT_REQUEST}, field)
 
 
 def _names_both(requests: Thousandths) -> bool:

@@ -58,7 +58,7 @@ def read_time(text: str, field: str) -> float | None:
         time = datetime.fromisoformat(text) if text else None
     except ValueError:
         raise Refusal(f"{field}: {quote(text)} is not a time such as 2030-01-31T12:00:00Z") from None
-    return time and time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    return None if time is None else time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
 class Condition(Loose, frozen=True):

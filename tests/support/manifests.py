@@ -54,6 +54,62 @@ def deployment(key, replicas, cpu=1, **spec):
     )
 
 
+def _workload(kind, version="", **spec):
+    return kube(kind, "team/w", spec=spec) | {"apiVersion": version}
+
+
+def _replicas(count, **more):
+    return {"replicas": count, "template": template(), **more}
+
+
+_JOB = {"parallelism": 2, "template": template()}
+_RAY = {
+    "headGroupSpec": {"template": template()},
+    "workerGroupSpecs": [_replicas(9, groupName="gpu", minReplicas=1, maxReplicas=2)],
+}
+WORKLOADS = {
+    "Deployment": (_workload("Deployment", **_replicas(2)), "w-0 w-1"),
+    "StatefulSet": (_workload("StatefulSet", **_replicas(2), ordinals={"start": 5}), "w-5 w-6"),
+    "Job": (_workload("Job", **_JOB, completions=1), "w-0"),
+    "indexed Job": (_workload("Job", **_JOB, completions=9, completionMode="Indexed"), "w-0 w-1"),
+    "CronJob": (_workload("CronJob", jobTemplate={"spec": _JOB}), "w-0 w-1"),
+    "JobSet": (
+        _workload("JobSet", replicatedJobs=[{"name": "a", "replicas": 2, "template": {"spec": _JOB}}]),
+        "w-a-0-0 w-a-0-1 w-a-1-0 w-a-1-1",
+    ),
+    "LeaderWorkerSet": (
+        _workload(
+            "LeaderWorkerSet", replicas=2, leaderWorkerTemplate={"size": 2, "workerTemplate": template()}
+        ),
+        "w-0 w-0-1 w-1 w-1-1",
+    ),
+    "PyTorchJob": (
+        _workload("PyTorchJob", pytorchReplicaSpecs={"Master": _replicas(1), "Worker": _replicas(2)}),
+        "w-master-0 w-worker-0 w-worker-1",
+    ),
+    "TFJob": (
+        _workload(
+            "TFJob", tfReplicaSpecs={"PS": _replicas(2)}, runPolicy={"schedulingPolicy": {"minAvailable": 1}}
+        ),
+        "w-ps-0 w-ps-1",
+    ),
+    "MPIJob": (_workload("MPIJob", mpiReplicaSpecs={"Launcher": {"template": template()}}), "w-launcher-0"),
+    "Volcano": (
+        _workload("Job", "batch.volcano.sh/v1alpha1", tasks=[_replicas(3, name="t", minAvailable=2)]),
+        "w-t-0 w-t-1 w-t-2",
+    ),
+    "RayCluster": (
+        _workload("RayCluster", **_RAY, enableInTreeAutoscaling=True),
+        "w-head w-gpu-worker-0 w-gpu-worker-1",
+    ),
+    "RayJob": (
+        _workload("RayJob", rayClusterSpec=_RAY, submitterPodTemplate=template()),
+        "w-head w-gpu-worker-0 w-gpu-worker-1 w-submitter",
+    ),
+}
+"""One of each kind, and the names of its pods."""
+
+
 def read(*objects):
     return read_manifests(json.dumps(objects), "in.json")
 

@@ -53,8 +53,10 @@ class Drain:
         self.nodes = {node.id for node in nodes}
         pods: list[Pod] = [each.owner for node in nodes for each in placer.bindings_on(node.id)]
         staying = [pod for pod in pods if pod.id not in self._cluster.terminating]
-        self.displaced = [pod for pod in staying if not goes_with_its_node(pod)]
-        """As they ran, each naming its node."""
+        self.displaced = sorted(
+            (pod for pod in staying if not goes_with_its_node(pod)), key=lambda pod: pod.id
+        )
+        """As they ran, each naming its node. Replicas stand together, and so share the placer's caches."""
         self.gone = len(staying) - len(self.displaced)
         """How many pods went with their node."""
         for node in nodes:

@@ -169,11 +169,15 @@ class Scheduler:
         checked = self.placer.shape(
             replace(pod, tolerations=tolerations, affinity=(), anti_affinity=(), spread=(), claims=())
         )
-        for each in self.placer.explain(checked, listed=0).rejections:
-            if pod.node in each.examples and each.cause != "pod_affinity":
-                self.warnings.append(
-                    f"pod {pod.id} names {pod.node}, whose kubelet would refuse it: {each.text}"
-                )
+        if not self.placer.fits(checked, pod.node):
+            reasons = [
+                each
+                for each in self.placer.explain(checked, listed=0).rejections
+                if pod.node in each.examples
+            ]
+            if not (reasons and reasons[0].cause == "pod_affinity"):
+                text = reasons[0].text if reasons else "a taint or its selector"
+                self.warnings.append(f"pod {pod.id} names {pod.node}, whose kubelet would refuse it: {text}")
         shape = self.placer.shape(replace(pod, tolerations=tolerations))
         self.commit([pod], Plan([Assignment(0, shape, pod.node)]))
 

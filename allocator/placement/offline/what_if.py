@@ -13,7 +13,7 @@ from apportion.allocator.placement.offline.scaling import scale_up
 from apportion.allocator.placement.offline.scheduler import Options, Outcome, Scheduler
 from apportion.allocator.placement.offline.snapshot import Snapshot, Track, Use, untracked
 from apportion.proto.errors import Refusal, quote
-from apportion.proto.kube import Manifests
+from apportion.proto.kube.manifests import Manifests, keep_policies
 from apportion.proto.kube.workloads.daemon_sets import daemon_pods
 from apportion.proto.messages.pod_specs import Pod
 
@@ -70,9 +70,12 @@ class Answer:
             yield pod_id, outcome, names[bits.view(np.bool_)[rows]].tolist()
 
     def _pods_to_place(self) -> list[Pod]:
-        new = {} if self._question.capacity else self._new_pods()
+        question = self._question
+        new = {} if question.capacity and not question.options.why else self._new_pods()
         old = [replace(pod, node="") for pod in self.drain.displaced]
-        if self._question.pending or self._asks_about_pending(new, old):
+        if question.pending or (
+            question.options.why and not _named(question.options.why, [*old, *new.values()])
+        ):
             old += (pod for pod in self._snapshot.pending() if not self.drain.takes_along(pod))
         moved = {pod.id for pod in old}
         if twice := [pod_id for pod_id in new if pod_id in self._snapshot.running and pod_id not in moved]:
@@ -80,10 +83,8 @@ class Answer:
             self.warnings.append(
                 f"pod {twice[0]} runs in the cluster already{more}; it is placed as a second copy"
             )
-        known = Manifests(pods=[*(pod for pod in old if pod.id not in new), *new.values()])
-        known.keep_policies(self._placer.policies)
-        self.warnings += known.warnings
-        return known.pods
+        pods = [*(pod for pod in old if pod.id not in new), *new.values()]
+        return keep_policies(pods, self._placer.policies, self.warnings)
 
     def _new_pods(self) -> dict[str, Pod]:
         wanted, pods = self._question.wanted, dict[str, Pod]()
@@ -93,10 +94,6 @@ class Answer:
                 if pods.setdefault(pod.id, pod) is not pod:
                     raise Refusal(f"pod {quote(pod.id)} is given twice")
         return pods
-
-    def _asks_about_pending(self, new: dict[str, Pod], moved: list[Pod]) -> bool:
-        name = self._question.options.why
-        return bool(name) and not _named(name, [*moved, *new.values()])
 
     def _place(self, pods: list[Pod]) -> Scheduler:
         options = self._question.options
@@ -127,11 +124,10 @@ class Answer:
 
     def _capacities(self) -> dict[str, Capacity]:
         wanted = self._question.wanted
-        known = Manifests(pods=distinct_pods([*wanted.pods, *wanted.daemon_sets]))
-        known.keep_policies(self._placer.policies)
-        self.warnings += known.warnings
+        pods = distinct_pods([*wanted.pods, *wanted.daemon_sets])
+        pods = keep_policies(pods, self._placer.policies, self.warnings)
         claims = {claim.id: claim for claim in wanted.template_claims}
-        return {pod.id: measure_capacity(self._placer, pod, claims, self._track) for pod in known.pods}
+        return {pod.id: measure_capacity(self._placer, pod, claims, self._track) for pod in pods}
 
 
 def _named(name: str, pods: list[Pod]) -> list[str]:

@@ -52,7 +52,7 @@ def leader_worker_set(workload: Workload, templates: list[Field]) -> Iterator[Po
         group = PodSet(
             worker, name, size - 1, labels, gang=Gang(name, None, topology), exclusive_by=exclusive_by
         )
-        yield group._replace(template=leader, count=None, labels=labels | worker_index(0))
+        yield group._replace(template=leader, replicas=None, labels=labels | worker_index(0))
         yield group._replace(own_labels=worker_index, first_index=1)
 
 

@@ -66,7 +66,7 @@ def job_pods(template: Field, name: str, indexed_by_default: bool = False) -> Po
     return PodSet(
         template,
         name,
-        0 if spec.get("suspend", False) else min(parallelism, spec.get("completions", parallelism, _Index)),
+        min(parallelism, spec.get("completions", parallelism, _Index)),
         {prefix + key: name for key in keys for prefix in ("", "batch.kubernetes.io/")},
         index_label("batch.kubernetes.io/job-completion-index") if indexed else None,
         deadline=spec.get("activeDeadlineSeconds", None, Deadline),

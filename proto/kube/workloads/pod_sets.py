@@ -9,6 +9,8 @@ from apportion.proto.kube.workloads.fields import Field
 from apportion.proto.messages.pod_specs import Claim, Selector
 
 _ENDINGS = frozenset(("Aborted", "Complete", "Completed", "Failed", "Succeeded", "Terminated"))
+# Kueue's jobs are written suspended, for it to start.
+_KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 
 
 class Workload(NamedTuple):
@@ -23,11 +25,11 @@ class Workload(NamedTuple):
     def is_idle(self) -> bool:
         """Whether it is suspended or has ended, in any kind's way of saying so."""
         root = self.root
-        conditions = root.get("status.conditions", (), tuple[Condition, ...])
+        conditions: tuple[Condition, ...] = root.get("status.conditions", (), tuple[Condition, ...])
         state = root.at("status.state").plain
+        suspended = root.get("spec.suspend", False) or root.get("spec.runPolicy.suspend", False)
         return bool(
-            root.get("spec.suspend", False)
-            or root.get("spec.runPolicy.suspend", False)
+            (suspended and _KUEUE_QUEUE not in self.metadata.labels)
             or root.get("status.completionTime", "")
             or any(each.type in _ENDINGS and each.holds for each in conditions)
             or root.get("status.jobDeploymentStatus", "") in _ENDINGS
@@ -38,7 +40,7 @@ class Workload(NamedTuple):
 class PodSet(NamedTuple):
     template: Field
     name: str
-    count: int | None
+    replicas: int | None
     """They are called NAME-0 and so on. None is one pod, called NAME."""
     labels: Mapping[str, str] = {}
     """What the controller adds to the template's."""

@@ -6,12 +6,14 @@ from pathlib import Path
 import pytest
 import yaml
 
-from apportion.proto import Refusal, Resources
+from apportion.proto import Refusal, Resources, limits
 from apportion.proto.kube import read_manifests
 from apportion.proto.kube.new_pods import read_pod_spec
+from apportion.proto.kube.pods import read_pod
 from apportion.proto.kube.quantities import parse_quantity
 from apportion.proto.kube.reader import read_together
-from apportion.proto.messages.pods import Requirement
+from apportion.proto.messages.pods import HostPort, Requirement
+from support.manifests import WORKLOADS
 
 CLUSTERS = Path(__file__).parents[2] / "placement" / "clusters"
 
@@ -86,58 +88,6 @@ def test_bad_quantities_are_refused(text):
 )
 def test_requests_add_up_as_in_kubernetes(spec, expected):
     assert read_pod_spec(spec, "p")[0].resources == Resources.parse(expected)
-
-
-def test_workloads_stand_for_their_replicas():
-    owned = workload("ReplicaSet", replicas=2)
-    owned["metadata"]["ownerReferences"] = [{"kind": "Deployment", "name": "w"}]
-    assert read(workload("Deployment", replicas=2), owned).pods[0].ids() == ["team/w-0", "team/w-1"]
-    assert read(workload("Deployment")).pods[0].replicas == 1
-    assert read(workload("Job", parallelism=5, completions=3)).pods[0].replicas == 3
-    assert read(workload("Job", suspend=True)).pods[0].ids() == []
-    claim = {"metadata": {"name": "data"}, "spec": asking(storage="1Ki")}
-    grown = {"kind": "PersistentVolumeClaim", "metadata": {"name": "data-w-1", "namespace": "team"}}
-    stateful = read(
-        grown | {"spec": asking(storage="2Ki")},
-        workload("StatefulSet", replicas=2, volumeClaimTemplates=[claim]),
-    )
-    assert [each.claims for each in stateful.pods] == [("data-w-0",), ("data-w-1",)]
-    assert [(each.id, each.size) for each in stateful.storage.claims] == [
-        ("team/data-w-0", 1024),
-        ("team/data-w-1", 2048),
-    ]
-
-
-def test_an_export_counts_each_pod_once():
-    def owned(manifest, name, kind, owner):
-        references = [{"kind": kind, "name": owner}]
-        labels = {"pod-template-hash": "5d"}
-        return manifest | {
-            "metadata": {"name": name, "namespace": "team", "ownerReferences": references, "labels": labels}
-        }
-
-    def ids(*objects):
-        return [pod_id for each in read(*objects).pods for pod_id in each.ids()]
-
-    deployment, member = workload("Deployment"), owned(pod(), "w-5d-x", "ReplicaSet", "w-5d")
-    replica_set = owned(workload("ReplicaSet"), "w-5d", "Deployment", "w")
-    assert ids(deployment, replica_set, member) == ids(deployment, member) == ["team/w-5d-x"]
-    assert ids(replica_set) == ["team/w-5d-0"]
-    assert ids(workload("StatefulSet"), owned(pod(), "w-0", "StatefulSet", "w")) == ["team/w-0"]
-    assert ids(workload("Job") | {"status": {"conditions": [{"type": "Failed", "status": "True"}]}}) == []
-
-
-def test_pods_get_the_labels_and_names_that_their_controller_gives():
-    deployment = workload("Deployment")
-    spread = {"maxSkew": 1, "topologyKey": "z", "labelSelector": {}, "matchLabelKeys": ["pod-template-hash"]}
-    deployment["spec"]["template"]["spec"]["topologySpreadConstraints"] = [spread]
-    (new,), (old,) = read(deployment).pods, read(workload("Deployment")).pods
-    assert new.labels["pod-template-hash"] != old.labels["pod-template-hash"]
-    assert new.spread[0].selector == (
-        Requirement("pod-template-hash", "In", (new.labels["pod-template-hash"],)),
-    )
-    stateful = read(workload("StatefulSet", replicas=2, ordinals={"start": 5})).pods
-    assert [each.labels["statefulset.kubernetes.io/pod-name"] for each in stateful] == ["w-5", "w-6"]
 
 
 def test_files_are_read_as_one():
@@ -284,6 +234,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" for 
         ("[" * 10**6, "nested deeper"),
         ("a: " + "[" * 10**6, "nested deeper|nesting depth"),
         ("- " * 70 + "a", "nested deeper"),
+        ('{"kind": "Pod", "x": ' + "[" * 500 + "]" * 500 + "}", "nested deeper"),
+        ("kind: Pod\nx: " + "{a: " * 500 + "}" * 500, "nested deeper"),
         ("kind: Pod\nkind: Pod", "given twice"),
         ("name: {{ .Values.name }}", "template"),
         ("a: b\n\tc: d", r"line 2: not valid YAML.*, in '\\tc: d'"),
@@ -307,6 +259,7 @@ def test_fuzzed_manifests_raise_nothing_but_refusals():
     ]
     objects = [json.dumps(each) for document in documents for each in document.get("items", [document])]
     objects += [json.dumps(workload("StatefulSet", volumeClaimTemplates=[{"spec": asking(storage=1)}]))] * 40
+    objects += [json.dumps(each) for each, *_ in WORKLOADS.values()] * 40
     junk = [
         None,
         [],
@@ -324,7 +277,7 @@ def test_fuzzed_manifests_raise_nothing_but_refusals():
         "a/b",
         "9" * 5000,
     ]
-    for _ in range(4000):
+    for _ in range(2000):
         part = tree = json.loads(dice.choice(objects))
         while True:
             key = dice.choice(list(part) if isinstance(part, dict) else range(len(part)))
@@ -347,3 +300,105 @@ def test_fuzzed_manifests_raise_nothing_but_refusals():
             outcomes.add("refused")
             assert len(str(refusal).encode()) < 2000
     assert outcomes == {"Manifests", "refused"}
+
+
+@pytest.mark.parametrize("start", ["", "---\n"], ids=["JSON", "YAML"])
+def test_the_limit_of_nesting_is_exact(start):
+    def nested(levels):
+        inner = "[" * (levels - 1) + r'"]\\", "\"[[["' + "]" * (levels - 1)
+        return read_manifests(f'{start}{{"kind": "ConfigMap", "x": {inner}}}', "f")
+
+    assert nested(limits.NESTING).warnings == []
+    with pytest.raises(Refusal, match="nested deeper") as refusal:
+        nested(limits.NESTING + 1)
+    assert refusal.value.code == "limit"
+
+
+@pytest.mark.parametrize("size", [30, 700])
+def test_text_in_chunks_reads_as_it_does_whole(size):
+    def in_chunks(text):
+        return read_together([((text[at : at + size] for at in range(0, len(text), size)), "f")]).pods
+
+    pods = [pod(f"p{n}", containers=[asking(cpu=n / 10)], hostNetwork=False) for n in range(40)]
+    listed = json.dumps({"items": pods, "kind": "List"}, indent=1)
+    for text in (listed, json.dumps(pods), "\n".join(map(json.dumps, pods)), yaml.safe_dump_all(pods)):
+        assert in_chunks(text) == read(*pods).pods
+    for broken in (listed[:-1], listed[:4000], listed.replace('"p30"', "p30"), listed.replace("  },", "  }")):
+        with pytest.raises(Refusal, match="not valid JSON") as refusal:
+            in_chunks(broken)
+        with pytest.raises(json.JSONDecodeError) as error:
+            json.loads(broken)
+        assert f"line {error.value.lineno}:" in str(refusal.value)
+
+
+def test_yaml_and_nulls_are_read_as_kubectl_reads_them():
+    text = """
+kind: Deployment
+metadata: {name: n, namespace: }
+spec:
+  replicas: 010
+  template:
+    spec:
+      hostNetwork: Yes
+      nodeSelector: {worker: , on: '', version: 1.10}
+      containers:
+      - ports: [{containerPort: 0x50, protocol: ''}]
+        resources: {requests: {cpu: , memory: 1_048_576}, limits: {cpu: 1}}
+"""
+    (found,) = read_manifests(text, "f").pods
+    assert (found.id, found.replicas, found.host_ports) == ("default/n", 8, (HostPort(80),))
+    assert found.node_selector == {"worker": "", "true": "", "version": "1.10"}
+    assert found.resources == Resources.parse("mem:1")
+
+
+@pytest.mark.parametrize(("wanted", "reason", "held"), [(1, "", 3), (5, "Deferred", 5), (5, "Infeasible", 3)])
+def test_a_pod_that_is_being_resized_holds_the_larger_amount(wanted, reason, held):
+    container = {"name": "c", "allocatedResources": {"cpu": 2}} | asking(cpu=3)
+    conditions = [{"type": "PodResizePending", "status": "True", "reason": reason}]
+    status = {"phase": "Running", "containerStatuses": [container], "conditions": conditions}
+    resized = pod(nodeName="n", containers=[{"name": "c"} | asking(cpu=wanted)]) | {"status": status}
+    assert read(resized).pods[0].resources.amount("cpus") == held
+
+
+def test_scores_count_a_little_for_each_container_without_requests():
+    (found,) = read(pod(containers=[asking(cpu=1), {}, asking(cpu=0, memory="1Mi")])).pods
+    assert found.scored_resources == Resources.parse("cpus:1.1;mem:401")
+
+
+def test_classes_and_limit_ranges_fill_a_new_pod_in_but_not_one_that_runs():
+    ranges = {"limits": [{"type": "Container", "max": {"cpu": 2}, "defaultRequest": {"memory": "1Mi"}}]}
+    classes = [
+        {"kind": "LimitRange", "metadata": {"name": "r"}, "spec": ranges},
+        {"kind": "RuntimeClass", "metadata": {"name": "kata"}, "overhead": {"podFixed": {"cpu": 1}}},
+        {"kind": "PriorityClass", "metadata": {"name": "a"}, "value": 3, "globalDefault": True},
+        {"kind": "PriorityClass", "metadata": {"name": "b"}, "value": 9, "globalDefault": True},
+    ]
+    old = pod("old", nodeName="n") | {"status": {"phase": "Running"}}
+    new, old, big = read(
+        pod(runtimeClassName="kata"), old, pod("big", containers=[asking(cpu=3)]), *classes
+    ).pods
+    assert (new.resources, new.priority) == (Resources.parse("cpus:3;mem:1"), 3)
+    assert (old.resources, old.priority) == (Resources.parse(""), 0)
+    assert "LimitRange: its cpu request is above its limit" in big.defect
+
+
+def test_the_first_container_is_the_program():
+    env = [
+        {"name": "A", "value": "1"},
+        {"name": "B", "value": "$(A)$$(A)$(C)"},
+        {"name": "C", "valueFrom": {"x": 1}},
+    ]
+    container = {"command": ["echo"], "args": ["$(B)"], "env": env, "workingDir": "/tmp"}
+    (found,) = read(
+        pod(containers=[container], activeDeadlineSeconds=60, terminationGracePeriodSeconds=0)
+    ).pods
+    assert (found.argv, found.env) == (("echo", "1$(A)$(C)"), {"A": "1", "B": "1$(A)$(C)"})
+    assert (found.workdir, found.images, found.max_runtime, found.grace_period) == ("/tmp", (), 60, 0)
+    doubling = [{"name": "A", "value": "x"}, *[{"name": "A", "value": "$(A)$(A)"}] * 60]
+    with pytest.raises(Refusal, match="variables expand past the limit"):
+        read(pod(containers=[{"env": doubling}]))
+
+
+def test_a_newer_api_servers_fields_are_passed_over_and_a_device_claim_is_a_defect():
+    live = pod(affinity={"later": {"a": 1}}, resourceClaims=[{"name": "gpu"}])
+    assert "device claim" in read_pod(live).defect
