@@ -85,7 +85,7 @@ def _read(
         "Reading", total=sum(file.stat().st_size for file in files if str(file) != "-") or None
     )
     dump = read_files(cluster, snapshot=True, progress=lambda size: bar.advance(task, size))
-    if not dump.nodes:
+    if not (dump.nodes or add_nodes):
         warn(*dump.warnings[:3])
         raise Refusal(f"{cluster[0]}: there is no Node in it")
     wanted = read_files(pods, dump.context, progress=lambda size: bar.advance(task, size))

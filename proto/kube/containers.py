@@ -61,6 +61,11 @@ class Container(Loose, frozen=True):
             return words[2]
         return shlex.join(words) or None
 
+    def has_indirect_variables(self) -> bool:
+        return isinstance(self.env, list) and any(
+            isinstance(each, dict) and each.get("valueFrom") for each in self.env
+        )
+
     def program(self, field: str) -> tuple[tuple[str, ...], dict[str, str]]:
         """Its arguments, and the variables that are given by value. Only the image knows its entrypoint."""
         environment = _Environment(field)

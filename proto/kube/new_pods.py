@@ -55,7 +55,10 @@ class PodMaker:
             self._pod_sets += 1
             if self._pod_sets > _MOST_POD_SETS:
                 raise Refusal(f"more workloads and groups than the limit of {_MOST_POD_SETS}", "limit")
-        templates = [convert(each.template.plain, PodObject, each.template.path) for each in pod_sets]
+        exported = bool(workload.metadata.creation_timestamp)
+        templates = [
+            convert(each.template.plain, PodObject, each.template.path, exported) for each in pod_sets
+        ]
         marked = [read_gang(each.metadata.labels, each.metadata.annotations) for each in templates]
         alike = len({gang.topology for gang in marked}) == 1
         for pod_set, template, gang in zip(pod_sets, templates, marked, strict=True):

@@ -22,7 +22,7 @@ setHostnameAsFQDN shareProcessNamespace subdomain"""
 _HARMLESS_IN_CONTAINERS = """envFrom imagePullPolicy lifecycle livenessProbe readinessProbe
 resizePolicy restartPolicyRules securityContext startupProbe stdin stdinOnce terminationMessagePath
 terminationMessagePolicy tty volumeDevices volumeMounts"""
-_PLAIN_VOLUMES = "configMap csi downwardAPI emptyDir gitRepo hostPath nfs projected secret"
+_PLAIN_VOLUMES = "configMap csi downwardAPI emptyDir gitRepo hostPath image nfs projected secret"
 
 
 class _ClaimSource(Loose, frozen=True):
@@ -33,15 +33,10 @@ class _Ephemeral(Loose, frozen=True):
     volume_claim_template: dict[str, Any]
 
 
-class _ImageSource(Loose, frozen=True):
-    reference: str = ""
-
-
 class _PodVolume(Loose, frozen=True):
     name: str = ""
     persistent_volume_claim: _ClaimSource | None = None
     ephemeral: _Ephemeral | None = None
-    image: _ImageSource | None = None
 
 
 class _Named(Loose, frozen=True):
@@ -116,6 +111,13 @@ def unhonoured(plain: Mapping[str, Any], spec: PodSpec, field: str) -> Iterator[
         known = _KNOWN_IN_VOLUMES if part == "volumes" else KNOWN_IN_CONTAINERS
         for index, item in enumerate(plain.get(part) or ()):
             yield from strays(item or {}, known, f"{field}.{part}[{index}]")
+    if (
+        spec.containers and (first := spec.containers[0]).command and not first.image
+    ):  # It is meant for a worker.
+        if first.has_indirect_variables() or (plain["containers"][0] or {}).get("envFrom"):
+            yield f"{field}.containers[0]: valueFrom and envFrom are not honoured"
+        if spec.init_containers or len(spec.containers) > 1:
+            yield f"{field}.containers: only the first is run; the others just add their requests"
     if spec.resource_claims:
         yield f"{field}.resourceClaims is not honoured"
     elif any(container.resources.claims for container in (*spec.init_containers, *spec.containers)):

@@ -1,31 +1,39 @@
 """The search for the fewest new nodes that hold the pods which found no place."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from apportion.allocator.placement.offline.node_pool import NodePool
 from apportion.allocator.placement.offline.scheduler import Request, Scheduler, Turn
 from apportion.allocator.placement.offline.snapshot import Track
 from apportion.proto.messages.pod_specs import Pod
 
-_MOST_REPACKED = 2_000
+_MOST_TRIED_AGAIN = 2_000
 
 
 def scale_up(start: Scheduler, pool: NodePool, pods: Sequence[Pod], track: Track) -> tuple[Scheduler, int]:
-    """A fork of the scheduler in which they are placed, and the number of nodes that it took."""
-    waiting = _without_node(start, pods)
-    growth = _Growth(start.fork(), pool)
-    left, before = waiting, None
-    while len(left) != before:  # One pod's place may open a place for another.
+    """A fork of the scheduler in which the pods are placed, and the number of new nodes that it took."""
+    as_it_is = start.fork()
+    as_it_is.place(pods, track)
+    growth = _Growth(as_it_is.fork(), pool)
+    left = waiting = _without_node(as_it_is, pods)
+    while left:  # One pod's place may open a place for another.
         for turn in track(growth.largest_first(left), "Adding nodes"):
             growth.take(turn)
-        left, before = _without_node(growth.scheduler, left), len(left)
-    placed = [pod for pod in waiting if growth.scheduler.outcomes[pod.id].node]
-    scheduler, added = _repack(start, pool, placed, growth.added) or (growth.scheduler, growth.added)
-    scheduler.nodes_changed()
-    for turn in scheduler.turns(left):
-        scheduler.refuse(turn)
-    return scheduler, added
+        before, left = left, _without_node(growth.scheduler, left)
+        if len(left) == len(before):
+            break
+    hopeless = {pod.id for pod in left}
+    best, added = growth.scheduler, growth.added
+    for base, some, method in ((as_it_is, waiting, _packed), (start, pods, _in_turn), (start, pods, _packed)):
+        placed = [pod for pod in some if pod.id not in hopeless]
+        if len(placed) <= _MOST_TRIED_AGAIN and not start.options.each:
+            best, added = _with_fewer(base, pool, added, partial(method, placed)) or (best, added)
+    best.nodes_changed()
+    for turn in best.turns(left):
+        best.refuse(turn)
+    return best, added
 
 
 def _without_node(scheduler: Scheduler, pods: Sequence[Pod]) -> list[Pod]:
@@ -81,20 +89,32 @@ class _Growth:
         return bisect_left(range(most), True, 1, key=enough) if enough(most) else 0
 
 
-def _repack(start: Scheduler, pool: NodePool, pods: list[Pod], added: int) -> tuple[Scheduler, int] | None:
-    """The gang search, given all of the pods at once, may find a tighter packing."""
-    if start.options.each or len(pods) > _MOST_REPACKED or any(pod.gang_topology for pod in pods):
-        return None
-    shapes, best = [start.placer.shape(pod) for pod in pods], None
-    too_few = 0
-    while added - too_few > 1:
+def _with_fewer(
+    base: Scheduler, pool: NodePool, enough: int, places_all: Callable[[Scheduler], bool]
+) -> tuple[Scheduler, int] | None:
+    """Adds the nodes first, and then places the pods in another way."""
+    too_few, best = 0, None
+    while enough - too_few > 1:
         # Mostly there is nothing to gain, so one fewer is tried first.
-        nodes = (added + too_few) // 2 if best else added - 1
-        trial = start.fork()
+        nodes = (enough + too_few) // 2 if best else enough - 1
+        trial = base.fork()
         pool.add(trial.placer, range(nodes))
-        if plan := trial.placer.plan(shapes):
-            trial.commit(pods, plan)
-            best, added = (trial, nodes), nodes
+        if places_all(trial):
+            best, enough = (trial, nodes), nodes
         else:
             too_few = nodes
     return best
+
+
+def _in_turn(pods: list[Pod], scheduler: Scheduler) -> bool:
+    scheduler.place(pods)
+    return not _without_node(scheduler, pods)
+
+
+def _packed(pods: list[Pod], scheduler: Scheduler) -> bool:
+    """The gang search, given all of the pods at once, may find a tighter packing."""
+    if any(pod.gang_topology for pod in pods):
+        return False
+    if plan := scheduler.placer.plan([scheduler.placer.shape(pod) for pod in pods]):
+        scheduler.commit(pods, plan)
+    return plan is not None

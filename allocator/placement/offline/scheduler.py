@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from apportion.allocator.placement.bindings import Assignment, Binding, Plan
+from apportion.allocator.placement.offline.snapshot import Track, untracked
 from apportion.allocator.placement.placer import Placer
 from apportion.allocator.placement.shapes import Shape
 from apportion.proto.messages.pod_specs import Pod, Toleration
@@ -66,6 +67,7 @@ class Scheduler:
         twin = copy.copy(self)
         twin.placer, twin.outcomes, twin._refusals = self.placer.overlay(), dict(self.outcomes), {}
         twin._gangs = {key: list(members) for key, members in self._gangs.items()}
+        twin.warnings = list(self.warnings)
         return twin
 
     def turns(self, pods: Iterable[Pod]) -> list[Turn]:
@@ -76,15 +78,9 @@ class Scheduler:
             turns.setdefault((pod.namespace, pod.gang) if together else pod.id, []).append(pod)
         return sorted(turns.values(), key=lambda turn: (not turn[0].node, -max(pod.priority for pod in turn)))
 
-    def take(self, turn: Turn) -> None:
-        if turn[0].node and not turn[0].defect and turn[0].node in self.placer.state.nodes.rows:
-            self._put_on_its_node(turn[0])
-            return
-        rest = turn
-        if self._needed(turn) > 0 and (rest := self._take_together(turn)) is turn:
-            return
-        for pod in rest:  # The members above a gang's minimum follow as ordinary pods.
-            self._take_together([pod])
+    def place(self, pods: Sequence[Pod], track: Track = untracked) -> None:
+        for turn in track(self.turns(pods), "Placing"):
+            self._take(turn)
 
     def request(self, turn: Turn) -> Request:
         """A gang that has begun is tied to its domain."""
@@ -135,6 +131,16 @@ class Scheduler:
 
     def nodes_changed(self) -> None:
         self._refusals.clear()
+
+    def _take(self, turn: Turn) -> None:
+        if turn[0].node and not turn[0].defect and turn[0].node in self.placer.state.nodes.rows:
+            self._put_on_its_node(turn[0])
+            return
+        rest = turn
+        if self._needed(turn) > 0 and (rest := self._take_together(turn)) is turn:
+            return
+        for pod in rest:  # The members above a gang's minimum follow as ordinary pods.
+            self._take_together([pod])
 
     def _take_together(self, turn: Turn) -> Turn:
         """Returns those that are left: the turn itself if it was refused."""

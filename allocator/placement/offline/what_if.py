@@ -103,10 +103,10 @@ class Answer:
         scheduler = Scheduler(self._placer, running, options)
         for pod in pods:
             self._placer.submitted(self._placer.shape(pod))
-        for turn in self._track(scheduler.turns(pods), "Placing"):
-            scheduler.take(turn)
         if self.pool:
             scheduler, self.added = scale_up(scheduler, self.pool, pods, self._track)
+        else:
+            scheduler.place(pods, self._track)
         self.warnings += scheduler.warnings
         return scheduler
 

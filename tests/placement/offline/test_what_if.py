@@ -129,6 +129,12 @@ def test_the_fewest_nodes_are_added(place, pods, size, fewest, left):
     assert list(printed.nodes.values()).count(None) == left
 
 
+def test_nodes_that_are_there_from_the_start_may_be_fewer(place):
+    pods = [deployment("small", 3, 1), deployment("large", 3, 3)]
+    assert "added 2 nodes" in place([node("a")], pods, "--json", new_node=node("new")).err
+    assert "added 3 nodes" in place([], pods, "--json", new_node=node("new")).err
+
+
 def test_a_node_is_replaced_by_copies_of_itself(place):
     cordoned = node("c", unschedulable=True)
     printed = place(
