@@ -29,7 +29,8 @@ async def worker(meter: Meter, processes: int) -> Figures:
         folder = Path(name)
         await trio.run_process([*_APPORTION, "init", name, "--host", "localhost"], capture_stdout=True)
         files = {"--credentials": "credentials.toml", "--tls-cert": "cert.pem", "--tls-key": "key.pem"}
-        async with daemon_process(*(f"{flag}={folder / file}" for flag, file in files.items())) as daemon:
+        options = (f"{flag}={folder / file}" for flag, file in files.items())
+        async with daemon_process(*options, profiles=meter.profiles) as daemon:
             secret = (folder / "admin.secret").read_text().strip()
             tls = ssl.create_default_context(cafile=folder / "cert.pem")
             async with (
@@ -37,7 +38,8 @@ async def worker(meter: Meter, processes: int) -> Figures:
                 _worker_process(client, daemon.wire, folder),
             ):
                 first_line = await _first_line_s(meter, _signed_in("admin", daemon.wire, folder))
-                rate = await _processes_per_s(meter, client, processes)
+                async with daemon.profiling(meter.is_profiled("processes")):
+                    rate = await _processes_per_s(meter, client, processes)
     return {"first_line_s": first_line, "processes_per_s": rate}
 
 
