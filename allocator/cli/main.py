@@ -1,11 +1,12 @@
 """The `apportion` command. Each subcommand is imported only when it is run."""
 
 import sys
+from difflib import get_close_matches
 
 from cyclopts import App, Group
 
 from apportion.allocator.cli.streams import outlast_readers
-from apportion.proto.errors import Refusal, lone_error
+from apportion.proto.errors import Refusal, lone_error, quote
 
 _COMMANDS = {
     "Start a cluster": {
@@ -79,8 +80,20 @@ def _version() -> str:
     return f"{version('apportion')} ({BUILD})"
 
 
+def _check_command(words: list[str]) -> None:
+    """Cyclopts would import every command to make its own suggestion."""
+    names = [name for commands in _COMMANDS.values() for name in commands]
+    if words and words[0] not in names and not words[0].startswith("-"):
+        meant = words[1] if words[0] == "get" and words[1:] else words[0]  # As in `kubectl get nodes`.
+        close = get_close_matches(meant[:80].lower(), names, n=1)
+        hint = f"did you mean `apportion {close[0]}`?" if close else "`apportion --help` lists them"
+        print(f"apportion: there is no command {quote(words[0])}: {hint}", file=sys.stderr)
+        sys.exit(2)
+
+
 def main() -> None:
     outlast_readers()
+    _check_command(sys.argv[1:])
     try:
         with lone_error():
             build_app(sys.argv[1:2])(result_action="return_value")

@@ -63,7 +63,7 @@ def run(
         role: The role whose share and quota it draws on.
         resources: What each replica needs, as in `cpus:4;mem:16384;gpus:1;ports:[8888]`. Memory is in MiB.
         env: NAME=VALUE, or NAME to pass on your own. Repeatable.
-        workdir: Its directory on the worker, in place of a new one. `.` is your own, on a shared disk.
+        workdir: Its directory on the worker, in place of a new one. A relative path starts from yours.
         time: End it after this long, as in 90, 30m or 2h. With a limit, it may start sooner.
         grace_period: How long it gets between SIGTERM and SIGKILL.
         priority: Higher goes first within its role.
