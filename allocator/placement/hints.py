@@ -47,7 +47,7 @@ class QueueingHints:
         """On any roomier node that is eligible and can take one more pod, or -1 if there is none."""
         most = self._most.get((among, name))
         if most is None:
-            rows = self._rows[self._nodes.pod_room[self._rows] > 0]
+            rows = self._rows[self._nodes.loads(self._rows).pod_room > 0]
             if among is not None:
                 among.refresh()
                 rows = rows[among.places[rows] >= 0]

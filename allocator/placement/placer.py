@@ -114,12 +114,18 @@ class Placer(Questions):
 
     def place(self, shape: Shape, started: float = 0.0, owner: Any = None) -> Binding | None:
         """Bind a pod to its best node."""
-        view = self._view
-        node = view.search(shape).best()
-        if node is None:
+        bindings = self.place_many(shape, 1, started)
+        if not bindings:
             return None
-        self._events.arrived.add(shape.traits)
-        return view.bind(shape, node, None, started, owner)
+        bindings[0].owner = owner
+        return bindings[0]
+
+    def place_many(self, shape: Shape, count: int, started: float = 0.0) -> list[Binding]:
+        """Like `place`, again and again, until one does not fit."""
+        bindings = self._view.place(shape, count, started)
+        if bindings:
+            self._events.arrived.add(shape.traits)
+        return bindings
 
     def place_gang(self, shapes: Sequence[Shape]) -> list[Binding] | None:
         """Bind all or none, and return the bindings in the order of the shapes."""
@@ -133,7 +139,7 @@ class Placer(Questions):
         """Bind a plan's pods, in its order. Releasing its victims first is up to the caller."""
         for victim in plan.victims:
             self.state.objects.count_eviction(victim.shape.spec)
-        return [self.bind(each.shape, each.node, each.gpus, started=started) for each in plan.assignments]
+        return [self.bind(shape, node, gpus, False, started) for _, shape, node, gpus in plan.assignments]
 
     def bind(
         self,

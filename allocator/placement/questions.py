@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from apportion.allocator.placement.bindings import Binding, Plan
+from apportion.allocator.placement.bindings import Assignment, Binding, Plan
 from apportion.allocator.placement.effort import Effort
 from apportion.allocator.placement.explaining import explain, why_not
 from apportion.allocator.placement.gangs.members import Gang, in_order
@@ -84,6 +84,9 @@ class Questions:
         All share one value of the label `topology`. Only `nodes` are used, the earlier ones first whatever
         their scores. `vetoes` has the nodes that a member must avoid, by its index.
         """
+        if len(shapes) == 1 and nodes is None and not (topology or vetoes or minimum not in (None, 1)):
+            node = self._view.search(shapes[0]).best()
+            return None if node is None else Plan([Assignment(0, shapes[0], node.name)])
         gang = self._gang(shapes, minimum, topology, nodes, vetoes)
         assignments = gang and plan_gang(self._view, gang)
         return Plan(assignments) if assignments else None

@@ -18,17 +18,18 @@ PLENTY = 2**31
 
 def copies(nodes: Nodes, pod: Shape, rows: Rows) -> Ints:
     """For each row. It is an upper bound for a pod that wants part of a GPU, or that other pods keep away."""
-    room: Ints = np.minimum(nodes.pod_room[rows], 1 if pod.spec.host_ports else PLENTY)
+    load = nodes.loads(rows)
+    room: Ints = np.minimum(load.pod_room, 1 if pod.spec.host_ports else PLENTY)
     for name, units in pod.requests.items():
-        np.minimum(room, nodes.free(name)[rows] // units, out=room)
+        np.minimum(room, load.free_of(name) // units, out=room)
     if pod.gpus >= DEVICE:
-        np.minimum(room, nodes.gpu_room[rows] // pod.gpus, out=room)
+        np.minimum(room, load.gpu_room // pod.gpus, out=room)
     return room
 
 
 def copies_without(node: Node, victims: Sequence[Binding], pod: Shape) -> int:
     """The same for one node, if some of its pods were gone."""
-    room = PLENTY if node.spec.max_pods is None else node.spec.max_pods - len(node.bindings) + len(victims)
+    room = node.pod_room + len(victims)
     for name, units in pod.requests.items():
         if room <= 0:
             break

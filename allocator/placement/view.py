@@ -89,6 +89,21 @@ class View:
         self.state.occupy(binding, pod.traits)
         return binding
 
+    def place(self, pod: Shape, count: int, started: float) -> list[Binding]:
+        """Bind copies of a pod, each to its best node, while they fit."""
+        search = self.search(pod)
+        bindings: list[Binding] = []
+        try:
+            while len(bindings) < count:
+                node = search.best()
+                if node is None:
+                    break
+                bindings.append(self.bind(pod, node, None, started))
+        except Exception:  # A user's plugin. Those that are bound must be told of, and it will raise again.
+            if not bindings:
+                raise
+        return bindings
+
     def unbind(self, binding: Binding) -> None:
         """Take a binding back as if it had never been, with its claims."""
         self.state.vacate(binding)

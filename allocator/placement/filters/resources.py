@@ -15,12 +15,12 @@ class Room(Filter):
         return tuple(pod.requests.items())
 
     def check(self, pod: Shape, rows: Rows) -> Checks:
-        nodes = self.nodes
-        yield "too many pods", nodes.pod_room[rows] > 0
+        load = self.nodes.loads(rows)
+        yield "too many pods", load.pod_room > 0
         for name, units in pod.requests.items():
-            yield "insufficient " + name, nodes.free(name)[rows] >= units
+            yield "insufficient " + name, load.free_of(name) >= units
         if pod.gpus:
-            yield "free gpus are split across devices", nodes.gpu_room[rows] >= pod.gpus
+            yield "free gpus are split across devices", load.gpu_room >= pod.gpus
 
 
 class GpuParts(Filter):
@@ -30,7 +30,7 @@ class GpuParts(Filter):
         return (pod.gpus, pod.spec.gpu_parts) if pod.gpus and pod.spec.gpu_parts > 1 else None
 
     def check(self, pod: Shape, rows: Rows) -> Checks:
-        nodes, clear = self.nodes, self.nodes.gpu_room[rows] >= pod.gpus
+        nodes, clear = self.nodes, self.nodes.loads(rows).gpu_room >= pod.gpus
         found = [len(nodes[row].choose_devices(pod)) for row in rows[clear].tolist()]
         clear[clear] = [devices >= pod.spec.gpu_parts for devices in found]
         yield "too few gpus have room for a part", clear

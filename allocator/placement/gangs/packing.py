@@ -31,7 +31,7 @@ class Packing:
         self._kinds, self._effort = kinds, effort
         rows = rows_of(nodes, kinds)
         # One pod is an amount like the others.
-        free = np.array([nodes.pod_room[rows], *(nodes.free(name)[rows] for name in wanted)])
+        free = np.array([nodes.loads(rows).pod_room, *(nodes.free(name)[rows] for name in wanted)])
         self._sizes = [(1, *(kind.shape.requests.get(name, 0) for name in wanted)) for kind in kinds]
         room = np.zeros((len(kinds), len(nodes.by_row)), np.int64)
         for index, kind in enumerate(kinds):

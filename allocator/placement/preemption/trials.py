@@ -64,9 +64,7 @@ class Sums:
         """By row: what would be left, of the resources that are asked for there."""
         for _, shape, name, _ in assignments:
             node = nodes.named(name)
-            left = self._left.get(node.row) or self._left.setdefault(
-                node.row, {_POD: int(nodes.pod_room[node.row])}
-            )
+            left = self._left.setdefault(node.row, {_POD: node.pod_room})
             left[_POD] -= 1
             for resource, units in shape.requests.items():
                 left[resource] = left.get(resource, node.free.get(resource, 0)) - units

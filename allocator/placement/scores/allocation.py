@@ -1,6 +1,5 @@
 """Scores by how full of CPU and memory a node is. They work in place, which spares many columns."""
 
-import math
 from collections.abc import Hashable
 from typing import Any
 
@@ -21,16 +20,16 @@ class LeastAllocated(Score):
         return pod.arriving
 
     def score(self, pod: Shape, rows: Rows) -> Any:
-        nodes = self.nodes
+        load = self.nodes.loads(rows)
         cpus, mem = (
-            nodes.cpu_left[rows] - 100.0 * pod.arriving[0],
-            nodes.mem_left[rows] - 100.0 * pod.arriving[1],
+            load.cpu_left - 100.0 * pod.arriving[0],
+            load.mem_left - 100.0 * pod.arriving[1],
         )
-        cpus /= nodes.cpu_size[rows]
-        mem /= nodes.mem_size[rows]
+        cpus /= load.cpu_size
+        mem /= load.mem_size
         left = _natural(cpus)
         left += _natural(mem)
-        left /= nodes.sizes[rows]
+        left /= load.sizes
         return _floor(left)
 
 
@@ -45,14 +44,14 @@ class Balanced(Score):
         return None if wanted == (None, None) else wanted
 
     def score(self, pod: Shape, rows: Rows) -> Any:
-        nodes, wanted = self.nodes, pod.requests
-        cpus = nodes.cpu_used[rows] + float(wanted.get("cpus", 0))
-        mem = nodes.mem_used[rows] + float(wanted.get("mem", 0))
-        cpus /= nodes.cpu_size[rows]
-        mem /= nodes.mem_size[rows]
+        load, wanted = self.nodes.loads(rows), pod.requests
+        cpus = load.cpu_used + float(wanted.get("cpus", 0))
+        mem = load.mem_used + float(wanted.get("mem", 0))
+        cpus /= load.cpu_size
+        mem /= load.mem_size
         # (1 - |cpus - mem| / 2) * 100. Where that is a whole number, the floats must round as they do in Go.
         cpus -= mem
-        cpus *= nodes.both_sizes[rows]
+        cpus *= load.both_sizes
         points = abs(cpus)
         points -= 2.0
         points *= -50.0
@@ -67,10 +66,10 @@ class MostAllocated(Score):
         return pod.cpus, pod.mem
 
     def score(self, pod: Shape, rows: Rows) -> Any:
-        nodes = self.nodes
-        cpus, mem = pod.cpus / nodes.cpu_size[rows], pod.mem / nodes.mem_size[rows]
-        cpus += nodes.cpu_load[rows]
-        mem += nodes.mem_load[rows]
+        load = self.nodes.loads(rows)
+        cpus, mem = pod.cpus / load.cpu_size, pod.mem / load.mem_size
+        cpus += load.cpu_load
+        mem += load.mem_load
         cpus += mem
         cpus *= 50.0
         return cpus
@@ -86,20 +85,21 @@ class Emptiest(Score):
         return ()
 
     def score(self, pod: Shape, rows: Rows) -> Any:
-        points = self.nodes.cpu_load[rows] + self.nodes.mem_load[rows]
+        load = self.nodes.loads(rows)
+        points = load.cpu_load + load.mem_load
         points *= -50.0
         points += 100.0
         return points
 
 
 def _floor(points: Any) -> Any:
-    return np.floor(points, points) if type(points) is np.ndarray else float(math.floor(points))
+    return points // 1.0 if type(points) is float else np.floor(points, points)
 
 
 def _natural(points: Any) -> Any:
     """Rounded down, but not below zero."""
-    if type(points) is not np.ndarray:
-        return float(math.floor(points)) if points > 0 else 0.0
+    if type(points) is float:
+        return points // 1.0 if points > 0 else 0.0
     if len(points) and points[points.argmin()] < 0:  # That is rare, and looking is quicker than mending.
         points[points < 0] = 0
     return np.floor(points, points)

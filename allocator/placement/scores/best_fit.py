@@ -28,7 +28,8 @@ class LeastSpare(Score):
         if self._version != nodes.version:
             self._version = nodes.version
             self._per_cpu, self._per_gpu = -50 / self._largest("cpus"), -50 / self._largest("gpus")
-        return nodes.free("cpus")[rows] * self._per_cpu + nodes.free("gpus")[rows] * self._per_gpu + 100.0
+        load = nodes.loads(rows)
+        return load.free_of("cpus") * self._per_cpu + load.free_of("gpus") * self._per_gpu + 100.0
 
     def _largest(self, name: str) -> int:
         return max([1, *(node.capacity.get(name, 0) for node in self.nodes.by_row if node)])

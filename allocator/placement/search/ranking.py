@@ -65,11 +65,13 @@ class Ranking:
             self._writable()[places] = UNFIT if totals is None else totals
 
     def _judge_one(self, row: int) -> None:
-        place = self.eligible.places[row]
+        place = self.eligible.places.item(row)
         if place < 0:
             return
         if passes(self.filters, self._pod, row):
-            self._writable()[place] = add_scores(self.eligible.scores[place], self._scores, self._pod, row)
+            self._writable()[place] = add_scores(
+                self.eligible.scores.item(place), self._scores, self._pod, row
+            )
         elif self._totals is not None:
             self._totals[place] = UNFIT
 

@@ -34,9 +34,9 @@ class Search:
 
     def best(self, bias: Floats | None = None) -> Node | None:
         totals = self.totals(bias)
-        if totals is None or totals[place := totals.argmax()] == UNFIT:
+        if totals is None or totals.item(place := totals.argmax()) == UNFIT:
             return None
-        node = self._state.nodes[self.ranking.eligible.rows[place]]
+        node = self._state.nodes[self.ranking.eligible.rows.item(place)]
         return node if not self._objectors or self._unopposed(node) else next(self.ranked(bias), None)
 
     def ranked(self, bias: Floats | None = None) -> Iterator[Node]:

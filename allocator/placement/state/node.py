@@ -1,5 +1,7 @@
 """One node: what it has, what is free, and the pods that hold the rest."""
 
+from math import inf
+
 from apportion.allocator.placement.bindings import Binding
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.terms import Traits
@@ -8,6 +10,8 @@ from apportion.proto.messages.pod_specs import HostPort
 from apportion.proto.resources import NOTHING, Kind, Ranges, Resources
 from apportion.proto.resources.amounts import DEVICE, Quantities
 
+_LARGEST = 2**63 - 1
+"""More than any pod may ask for, so cutting an amount down to it changes no answer."""
 _MOST_DEVICES = 1024
 _PORTS = Kind("ports", "RANGES")
 _NO_PORTS = Ranges()
@@ -15,8 +19,9 @@ _NO_PORTS = Ranges()
 
 class Node:
     __slots__ = (
-        "assumed_cpus", "assumed_mem", "bindings", "capacity", "free", "held", "layer", "name",
-        "offerable_ports", "ports", "row", "spec", "taken_ports",
+        "assumed_cpus", "assumed_mem", "bindings", "both_sizes", "capacity", "cpu_left", "cpu_load",
+        "cpu_size", "cpu_used", "free", "gpu_room", "held", "layer", "mem_left", "mem_load", "mem_size",
+        "mem_used", "name", "offerable_ports", "pod_room", "ports", "row", "sizes", "spec", "taken_ports",
     )  # fmt: skip
 
     def __init__(self, row: int, spec: AgentSpec, layer: object) -> None:
@@ -36,6 +41,21 @@ class Node:
         self.taken_ports = _NO_PORTS
         """Reserved, offered to a framework, or used by one."""
 
+    def describe(self, spec: AgentSpec) -> None:
+        """Take a spec. What is in use stays in use."""
+        total = spec.resources
+        capacity = {name: min(units, _LARGEST) for name, units in total.plain.items()}
+        self.free = {
+            name: self.free.get(name, 0) + capacity.get(name, 0) - self.capacity.get(name, 0)
+            for name in self.capacity | capacity
+        }
+        self.capacity, self.spec = dict.fromkeys(self.free, 0) | capacity, spec
+        self.offerable_ports = Ranges.of(total.ranges()) if total.others else _NO_PORTS
+        # Infinity stands for none, so that a request adds nothing to the load.
+        self.cpu_size, self.mem_size = float(capacity.get("cpus", inf)), float(capacity.get("mem", inf))
+        self.both_sizes = float("cpus" in capacity and "mem" in capacity)
+        self.sizes = 1 + self.both_sizes
+
     def copy(self, layer: object) -> "Node":
         twin = self.emptied(layer)
         twin.free, twin.bindings, twin.held = self.free.copy(), self.bindings.copy(), self.held.copy()
@@ -46,8 +66,26 @@ class Node:
     def emptied(self, layer: object) -> "Node":
         twin = Node(self.row, self.spec, layer)
         twin.capacity, twin.free = self.capacity, self.capacity.copy()
-        twin.offerable_ports = self.offerable_ports
+        twin.cpu_size, twin.mem_size = self.cpu_size, self.mem_size
+        twin.sizes, twin.both_sizes, twin.offerable_ports = self.sizes, self.both_sizes, self.offerable_ports
         return twin
+
+    def measure(self) -> None:
+        """Work out the numbers that filters and scores read, after any change."""
+        cpus, mem = self.free.get("cpus", 0), self.free.get("mem", 0)
+        self.cpu_used, self.cpu_left, self.cpu_load = _load(self.cpu_size, cpus, self.assumed_cpus)
+        self.mem_used, self.mem_left, self.mem_load = _load(self.mem_size, mem, self.assumed_mem)
+        most_pods = self.spec.max_pods
+        self.pod_room = _LARGEST if most_pods is None else most_pods - len(self.bindings)
+        # The largest request that fits: all wholly free GPUs, or else the largest free part of one.
+        self.gpu_room = 0
+        if "gpus" in self.free:
+            devices = self.devices()
+            self.gpu_room = min(self.free["gpus"], devices.count(DEVICE) * DEVICE or max(devices, default=0))
+
+    def free_of(self, name: str) -> int:
+        units = self.free.get(name, 0)
+        return units if units > 0 else 0
 
     def add(self, binding: Binding, traits: Traits) -> None:
         self.bindings[binding] = traits
@@ -108,3 +146,10 @@ class Node:
 
     def _shared_rest(self) -> int:
         return sum([DEVICE - held for held in self.held.values() if held < DEVICE])
+
+
+def _load(size: float, free: float, assumed: float) -> tuple[float, float, float]:
+    """The units in use; 100 times those left, less what is assumed; and the share in use or assumed to be."""
+    if size == inf:
+        return 0.0, 0.0, 1.0
+    return size - free if free > 0 else size, (free - assumed) * 100.0, (size - free + assumed) / size
