@@ -18,14 +18,13 @@ from apportion.proto.mesos.values import (
     write_labels,
     write_state,
     write_time,
-    write_window,
 )
 from apportion.proto.messages.operators import Quota
 from apportion.proto.messages.queries import (
     AgentView,
     Amounts,
     FrameworkView,
-    MaintenanceView,
+    InverseAnswer,
     RoleView,
     TaskView,
 )
@@ -156,34 +155,13 @@ def write_quota_config(quota: Quota) -> Json:
     }
 
 
-def write_schedule(maintenance: MaintenanceView) -> Json:
-    windows = [
-        {
-            "machine_ids": [{"hostname": hostname} for hostname in entry.hostnames],
-            "unavailability": write_window(entry.unavailability),
-        }
-        for entry in maintenance.schedule
-    ]
-    return {"windows": windows}
+def write_machine(hostname: str) -> Json:
+    return {"hostname": hostname}
 
 
-def write_maintenance_status(maintenance: MaintenanceView) -> Json:
-    statuses: dict[str, list[Json]] = {}
-    for answer in maintenance.answers:
-        statuses.setdefault(answer.hostname.lower(), []).append(
-            {
-                "status": answer.answer.upper(),
-                "framework_id": write_id(answer.framework_id),
-                "timestamp": write_time(answer.time),
-            }
-        )
-    down = set(maintenance.down)
-    scheduled = [hostname for entry in maintenance.schedule for hostname in entry.hostnames]
+def write_inverse_answer(answer: InverseAnswer) -> Json:
     return {
-        "draining_machines": [
-            {"id": {"hostname": hostname}, "statuses": statuses.get(hostname.lower(), [])}
-            for hostname in scheduled
-            if hostname.lower() not in down
-        ],
-        "down_machines": [{"hostname": hostname} for hostname in scheduled if hostname.lower() in down],
+        "status": answer.answer.upper(),
+        "framework_id": write_id(answer.framework_id),
+        "timestamp": write_time(answer.time),
     }

@@ -80,11 +80,19 @@ def write_scalars(amounts: Mapping[str, float]) -> list[Json]:
     return [{"name": name, "type": "SCALAR", "scalar": {"value": value}} for name, value in amounts.items()]
 
 
+def count_items(resources: Resources) -> int:
+    """Scalars, ranges and members of sets: what the work of writing it grows with."""
+    return len(resources.plain) + sum(map(_count_items, resources.others.values()))
+
+
 def _written(
     write: Callable[[Resources, _Argument], _Written], resources: Resources, how: _Argument
 ) -> _Written:
-    items = len(resources.plain) + sum(map(_count_items, resources.others.values()))
-    written: _Written = _remembered(write, resources, how) if items <= _SMALL_ITEMS else write(resources, how)
+    written: _Written = (
+        _remembered(write, resources, how)
+        if count_items(resources) <= _SMALL_ITEMS
+        else write(resources, how)
+    )
     return written
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 from apportion.proto.mesos.addresses import write_url
-from apportion.proto.mesos.resources import Format, write_resources
+from apportion.proto.mesos.resources import Format, count_items, write_resources
 from apportion.proto.mesos.statuses import write_status
 from apportion.proto.mesos.values import Json, tagged, without_empty, write_attributes, write_id, write_window
 from apportion.proto.messages.base import Event
@@ -22,6 +22,7 @@ from apportion.proto.messages.frameworks import (
 from apportion.proto.messages.offers import InverseOffer, Offer
 
 OFFERS_PER_EVENT = 500
+_ITEMS_PER_EVENT = 20_000
 
 # Frameworks compare an ERROR's message with these very words.
 REMOVED = "Framework has been removed"
@@ -47,8 +48,7 @@ def write_events(event: Event, dialect: Dialect) -> Iterator[Json]:
     """Lazily, so that a cycle's offers can be written a part at a time. Some events have no counterpart."""
     match event:
         case Offers(offers=offers):
-            for start in range(0, len(offers), OFFERS_PER_EVENT):
-                part = offers[start : start + OFFERS_PER_EVENT]
+            for part in _parts(offers):
                 yield tagged("OFFERS", offers=[write_offer(offer, dialect) for offer in part])
         case Update():
             status = write_status(event, dialect.knows_late_reasons)
@@ -102,6 +102,19 @@ def write_offer(offer: Offer, dialect: Dialect) -> Json:
     if agent.unavailability:
         written["unavailability"] = write_window(agent.unavailability)
     return written
+
+
+def _parts(offers: list[Offer]) -> Iterator[list[Offer]]:
+    """An event is written in one turn, so it takes fewer offers if they are large."""
+    part, items = [], 0
+    for offer in offers:
+        part.append(offer)
+        items += count_items(offer.resources) + len(offer.agent.attributes)
+        if len(part) == OFFERS_PER_EVENT or items > _ITEMS_PER_EVENT:
+            yield part
+            part, items = [], 0
+    if part:
+        yield part
 
 
 def _write_inverse_offer(offer: InverseOffer) -> Json:

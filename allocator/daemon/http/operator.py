@@ -19,10 +19,10 @@ from apportion.proto.mesos.fields import Fields
 from apportion.proto.mesos.operator_calls import read_operator_command
 from apportion.proto.mesos.operator_events import write_change
 from apportion.proto.mesos.scheduler_events import Dialect, write_offer
-from apportion.proto.mesos.values import Json, tagged
+from apportion.proto.mesos.values import Json, tagged, write_window
 from apportion.proto.messages.changes import WatchCluster
-from apportion.proto.messages.operators import Operate, OperatorCommand
-from apportion.proto.messages.queries import FrameworkView, GetMaintenance, TaskView
+from apportion.proto.messages.operators import Maintenance, Operate, OperatorCommand
+from apportion.proto.messages.queries import FrameworkView, GetMaintenance, InverseAnswer, TaskView
 
 # Mesos answers 400 for what is unknown or in conflict, but for these calls.
 _TOLD_APART: dict[Code, tuple[str, ...]] = {
@@ -164,11 +164,31 @@ async def _quota(exchange: Exchange) -> Json:
 
 
 async def _schedule(exchange: Exchange) -> Json:
-    return {"schedule": views.write_schedule(await exchange.session.call(GetMaintenance()))}
+    def spell(window: Maintenance) -> Json:
+        machines = Listing(window.hostnames, views.write_machine)
+        return {"machine_ids": machines, "unavailability": write_window(window.unavailability)}
+
+    schedule = (await exchange.session.call(GetMaintenance())).schedule
+    return {"schedule": {"windows": Listing(schedule, spell, nested=True)}}
 
 
 async def _maintenance_status(exchange: Exchange) -> Json:
-    return {"status": views.write_maintenance_status(await exchange.session.call(GetMaintenance()))}
+    maintenance = await exchange.session.call(GetMaintenance())
+    answers: dict[str, list[InverseAnswer]] = {}
+    for answer in maintenance.answers:
+        answers.setdefault(answer.hostname.lower(), []).append(answer)
+
+    def spell(hostname: str) -> Json:
+        statuses = list(map(views.write_inverse_answer, answers.get(hostname.lower(), ())))
+        return {"id": views.write_machine(hostname), "statuses": statuses}
+
+    down = set(maintenance.down)
+    scheduled = [hostname for window in maintenance.schedule for hostname in window.hostnames]
+    status = {
+        "draining_machines": Listing([each for each in scheduled if each.lower() not in down], spell),
+        "down_machines": Listing([each for each in scheduled if each.lower() in down], views.write_machine),
+    }
+    return {"status": status}
 
 
 _QUERIES: dict[str, Callable[[Exchange], Awaitable[Json]]] = {

@@ -4,8 +4,11 @@ import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from apportion.proto.errors import Refusal
+
 STATE = ":"
 """No key that is typed can be this."""
+_MOST_WORDS = 32
 _WORD = re.compile(r'(?:"(?:\\.|[^"\\])*"|\S)+')
 _QUOTING = re.compile(r'\\(["\\])|"')
 _PAIR = re.compile(r"([^:=]+)[:=](.*)")
@@ -24,7 +27,10 @@ class Term(NamedTuple):
 
 
 def read_terms(words: str, states: Collection[str]) -> list[Term]:
-    return [_read_term(_QUOTING.sub(r"\1", word), states) for word in _WORD.findall(words)]
+    found = _WORD.findall(words)
+    if len(found) > _MOST_WORDS:
+        raise Refusal(f"a search has the limit of {_MOST_WORDS} words", "limit")
+    return [_read_term(_QUOTING.sub(r"\1", word), states) for word in found]
 
 
 def searchable(states: Iterable[str], names: Iterable[str], pairs: Iterable[tuple[str, object]] = ()) -> str:
