@@ -1,15 +1,17 @@
 """The Prometheus series of each role.
 
-They are spelt here, a page of roles at a time. prometheus-client takes ten times as long, and all in
+They are spelt here, a page of roles at a time. prometheus-client takes several times as long, and all in
 one turn: see the benchmark Metrics.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from operator import attrgetter
 
 from apportion.allocator.daemon.http import reading
 from apportion.allocator.daemon.session import Session
 from apportion.proto.messages.queries import Amounts, RoleView
+
+_Reader = Callable[[RoleView], float | Amounts]
 
 
 def _consumed(role: RoleView) -> Amounts:
@@ -17,7 +19,7 @@ def _consumed(role: RoleView) -> Amounts:
     return dict.fromkeys(role.guarantees | role.limits, 0.0) | role.consumed
 
 
-_FAMILIES: tuple[tuple[str, str, Callable[[RoleView], float | Amounts]], ...] = (
+_FAMILIES: tuple[tuple[str, str, _Reader], ...] = (
     ("share", "The role's dominant share, before weighting.", attrgetter("share")),
     ("fair_share", "The share that the weights alone would give the role.", attrgetter("fair_share")),
     ("deserved_share", "The share that the role is owed, given all demand.", attrgetter("deserved_share")),
@@ -41,14 +43,18 @@ async def role_series(session: Session) -> bytes:
     while page := await next_page():
         labelled = [(f'role="{_escaped(role.role)}"', role) for role in page]
         for name, _, read in _FAMILIES:
-            lines[name] += (_spell(f"apportion_role_{name}", label, read(role)) for label, role in labelled)
+            lines[name].append("".join(_spell(f"apportion_role_{name}", read, labelled)))
     return "".join(map("".join, lines.values())).encode()
 
 
-def _spell(name: str, label: str, value: float | Amounts) -> str:
-    if not isinstance(value, dict):
-        return f"{name}{{{label}}} {float(value)}\n"
-    return "".join(f'{name}{{resource="{_escaped(key)}",{label}}} {float(value[key])}\n' for key in value)
+def _spell(name: str, read: _Reader, labelled: list[tuple[str, RoleView]]) -> Iterator[str]:
+    for label, role in labelled:
+        value = read(role)
+        if isinstance(value, dict):
+            for resource, amount in value.items():
+                yield f'{name}{{resource="{_escaped(resource)}",{label}}} {float(amount)}\n'
+        else:
+            yield f"{name}{{{label}}} {float(value)}\n"
 
 
 def _escaped(text: str) -> str:
