@@ -35,9 +35,11 @@ class Budget:
     def spent(self) -> bool:
         if time.perf_counter() < self._look_at:  # The cheaper of the two clocks.
             return False
-        left = self._cpu_ends - time.thread_time()
-        self._look_at = time.perf_counter() + left
-        return left <= 0
+        if self._cpu_ends and (left := self._cpu_ends - time.thread_time()) > 0:
+            self._look_at = time.perf_counter() + left
+            return False
+        self._cpu_ends = 0.0
+        return True
 
 
 class Runner:
