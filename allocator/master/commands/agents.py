@@ -106,7 +106,9 @@ def unregister(cluster: Cluster, peer: Peer, command: UnregisterAgents) -> Slice
     for agent_id in agent_ids:
         agent = yield from unlocked(cluster, agent_id)
         if partitioned.get(agent_id) is peer:
-            cluster.send(cluster.absentees.heal(agent_id), AgentRemoved(agent_id, _removal(agent_id, "it left")))
+            cluster.send(
+                cluster.absentees.heal(agent_id), AgentRemoved(agent_id, _removal(agent_id, "it left"))
+            )
             yield from give_up(cluster, cluster.absentees.take_unreachable(agent_id), "gone", "it left")
         elif agent is None or agent.peer is not peer:
             continue
