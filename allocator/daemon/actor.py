@@ -1,6 +1,7 @@
 """The one task that owns the master. It never waits on a peer."""
 
 import math
+from collections import deque
 from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 from typing import Any, cast
@@ -23,6 +24,9 @@ from apportion.proto.messages.base import Command
 Worker = Callable[[Any], Awaitable[object]]
 """Does one of the master's slow jobs. It must end in bounded time, and not raise."""
 
+_MOST_UNCOMMITTED = 500
+_COMMIT_POLL_SECONDS = 0.001
+
 
 class Actor:
     def __init__(self, master: Master, clock: Clock, store: Store, worker: Worker, stats: ActorStats) -> None:
@@ -34,6 +38,8 @@ class Actor:
         self._inbox: list[tuple[Hashable, Action]] = []
         self._idle = trio.lowlevel.ParkingLot()
         self._outgoing = Outgoing(store, stats.commit_seconds)
+        self._uncommitted: deque[int] = deque()
+        """How many writes each step made that is still outgoing."""
         stats.queue_depths = self._queue_depths
 
     @property
@@ -67,12 +73,16 @@ class Actor:
     def _step(self, nursery: trio.Nursery) -> float:
         """What has piled up, as far as time allows, then at most one cycle: that is how triggers merge."""
         runner = self._runner
+        held_up = self._store_is_behind()
         self._clock.catch_up(runner)
+        if not held_up:
+            runner.work()
         inbox, self._inbox = self._inbox, []
         runner.run(inbox)
-        runner.take_turns()
-        runner.work()
-        wake_at = self._clock.drive(runner)
+        if not held_up:
+            runner.take_turns()
+            runner.work()
+        wake_at = math.inf if held_up else self._clock.drive(runner)
 
         effects = runner.master.take_effects()
         for job in effects.jobs:
@@ -83,7 +93,16 @@ class Actor:
         for peer, why in effects.hang_ups.items():
             cast(Session, peer).close(why)
         self._outgoing.add(effects, runner.take_answers())
-        return -math.inf if runner.behind or runner.backlog else wake_at
+        self._uncommitted.append(len(effects.writes))
+        if held_up:
+            return trio.current_time() + _COMMIT_POLL_SECONDS
+        return -math.inf if runner.behind or runner.has_backlog else wake_at
+
+    def _store_is_behind(self) -> bool:
+        """Every answer waits for all earlier writes, so long work must not outrun the store."""
+        while len(self._uncommitted) > len(self._outgoing):
+            self._uncommitted.popleft()
+        return sum(self._uncommitted) > _MOST_UNCOMMITTED
 
     def _receive(
         self, session: Session, command: Command[Any] | Refusal, reply_to: ReplyTo, weight: int

@@ -66,7 +66,6 @@ class RealClock(Clock):
 
     def catch_up(self, runner: Runner) -> None:
         runner.master.set_time(self.now())
-        runner.work()
 
     def takes(self, runner: Runner, session: Session, command: Command[Any], reply_to: ReplyTo) -> bool:
         kind = type(command)

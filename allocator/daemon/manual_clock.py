@@ -64,6 +64,8 @@ class ManualClock(Clock):
         return self._followers.forget(runner, session)
 
     def drive(self, runner: Runner) -> float:
+        if not (self._requests or self._followers.hold_commands):
+            return math.inf
         budget, followers = Budget(), self._followers
         while (self._requests or followers.hold_commands) and not runner.is_busy_with(followers):
             if budget.spent():
@@ -79,7 +81,7 @@ class ManualClock(Clock):
             elif not self._requests[0].ready or runner.jobs_running or runner.master.has_jobs:
                 break
             elif isinstance(self._requests[0].command, RestartMaster) and not self._requests[0].restarted:
-                if not runner.backlog and not runner.work():
+                if not runner.has_backlog and not runner.work():
                     self._restart(runner, self._requests[0])
                 return -math.inf
             elif not (runner.work() or self._step(runner) or runner.allocate(0.0) or runner.master.placing):

@@ -59,11 +59,17 @@ class Runner:
     def backlog(self) -> int:
         return sum(map(len, self._backlogs.values()))
 
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._backlogs)
+
     def is_busy_with(self, sender: Hashable) -> bool:
         return sender in self._backlogs
 
     def run(self, actions: list[tuple[Hashable, Action]]) -> None:
         """Each sender's actions keep their order. What does not fit in a slice is left for `take_turns`."""
+        if not actions:
+            return
         budget, backlogs = Budget(), self._backlogs
         for sender, action in actions:
             if sender in backlogs or budget.spent():

@@ -35,7 +35,7 @@ class Stage:
         self._stack = stack
 
     async def client(self) -> Client:
-        return await self._stack.enter_async_context(connect(self.daemon.wire, heartbeat=False))
+        return await self._stack.enter_async_context(connect(self.daemon.wire))
 
     @asynccontextmanager
     async def watching(self, what: str) -> AsyncIterator[None]:
@@ -76,7 +76,7 @@ async def play(meter: Meter, scene: Scene, percent: int, options: Sequence[str] 
         raise Refusal("100 percent is the most that the limits allow")
     async with AsyncExitStack() as stack:
         stack.enter_context(collecting_rarely())
-        serve = "--port", "0", "--agent-timeout", "3600", *options
+        serve = "--port", "0", *options
         daemon = await stack.enter_async_context(daemon_process(*serve, profiles=meter.profiles))
         await stack.enter_async_context(daemon.profiling(meter.profiles is not None))
         command = [sys.executable, "-P", "-m", __name__, daemon.wire, str(daemon.process.pid)]

@@ -26,6 +26,8 @@ from apportion.proto.messages.tasks import Executor, TaskSpec
 from apportion.proto.names import check_id
 from apportion.proto.resources import Resources
 
+_MOST_CHARGES_AT_ONCE = 100
+
 
 def accept(cluster: Cluster, framework: Framework, command: Accept) -> Slices[None]:
     seconds = offers.checked_refusal(command.refuse_seconds)
@@ -98,7 +100,7 @@ class _Acceptance:
         self._role = accepted[0].role
         self._left = Resources.total([offer.resources for offer in accepted])
         self._total: Resources | None = None
-        self._converted: list[tuple[Resources, Resources]] = []
+        """The agent's, once a conversion has changed it."""
         self._launched: list[Resources] = []
         self._destroyed: list[Resources] = []
         self._task_ids: set[str] = set()
@@ -122,12 +124,37 @@ class _Acceptance:
         cluster = self._cluster
         if self._destroyed:
             self._rescind_sharers(Resources.total(self._destroyed))
-        cluster.allocator.accept(self._accepted, self._converted, self._launched, refuse_seconds)
+        net = (
+            None
+            if self._total is None
+            else conversions.between(cluster.allocator.total_of(self._agent.id), self._total)
+        )
+        at_once = len(self._launched) <= _MOST_CHARGES_AT_ONCE
+        launched = self._launched if at_once else [self._all_taken(net)]
+        cluster.allocator.accept(self._accepted, [net] if net else (), launched, refuse_seconds)
         cluster.counters["accepted"] += len(self._accepted)
-        if self._converted:
+        if net:
             cluster.agents.save(self._agent)
+        if not at_once:
+            yield from self._itemize(launched[0])
         for step in self._steps:
             step()
+            yield
+
+    def _all_taken(self, net: tuple[Resources, Resources] | None) -> Resources:
+        offered = Resources.total([offer.resources for offer in self._accepted])
+        return (offered - net[0] + net[1] if net else offered) - self._left
+
+    def _itemize(self, lump: Resources) -> Slices[None]:
+        """Very many tasks are charged as one lump, which is then exchanged for theirs a few at a time."""
+        allocator, holder = self._cluster.allocator, (self._framework.id, self._role, self._agent.id)
+        for charges in chunks(self._launched, _MOST_CHARGES_AT_ONCE):
+            if lump:
+                allocator.finish(*holder, lump)
+            for charge in charges:
+                allocator.use(*holder, charge)
+            if lump := lump - Resources.total(charges):
+                allocator.use(*holder, lump)
             yield
 
     def _plan_task(self, spec: TaskSpec) -> None:
@@ -185,7 +212,6 @@ class _Acceptance:
             return
         self._left = self._left - consumed + converted
         self._total = total - consumed + converted
-        self._converted.append((consumed, converted))
         if operation.id:
             self._operation_ids.add(operation.id)
             uuid = cluster.new_uuid()

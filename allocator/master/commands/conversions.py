@@ -8,6 +8,7 @@ from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.commands import agents
 from apportion.allocator.master.records import Agent
 from apportion.allocator.master.slices import Slices
+from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.operations import Conversion, CreateVolumes, DestroyVolumes, Reserve, Unreserve
 from apportion.proto.messages.operators import Operate
@@ -29,8 +30,19 @@ def plan(operation: Conversion, total: Resources, principal: Principal) -> tuple
     for kind in named.others:
         maker = kind.disk.principal if kind.volume_id and kind.disk else kind.reservations[-1].principal
         principal.check_owns(maker, f"the name {quote(maker)}")
-    Resources.checked((total - stripped + named).entries())  # The new total must stay within the limits.
+    _check_limits(total - stripped + named, named)
     return stripped, named
+
+
+def between(before: Resources, after: Resources) -> tuple[Resources, Resources] | None:
+    """The one conversion that turns an agent's total into another. A volume that changes size goes whole."""
+
+    def changed(one: Resources, other: Resources) -> Resources:
+        return one - other.where(
+            lambda kind: not kind.indivisible or one.others.get(kind) == other.others[kind]
+        )
+
+    return None if before == after else (changed(before, after), changed(after, before))
 
 
 def check_unused(cluster: Cluster, agent: Agent, volumes: Resources) -> None:
@@ -65,6 +77,13 @@ def operate(cluster: Cluster, peer: Peer, command: Operate) -> Slices[None]:
     cluster.agents.save(agent)
 
 
+def _check_limits(total: Resources, named: Resources) -> None:
+    """A conversion changes no amount, so only the number of kinds, and of ranges, can grow."""
+    too_many = len(total.plain) + len(total.others) > limits.KINDS_OF_RESOURCE
+    if too_many or any(kind.type != "SCALAR" for kind in named.others):
+        Resources.checked(entry for entry in total.entries() if too_many or entry[0].type != "SCALAR")
+
+
 def _mapped(resources: Resources, change: Callable[[Kind], Kind]) -> Resources:
     return Resources.of((change(kind), amount) for kind, amount in resources.entries())
 
@@ -84,7 +103,8 @@ def _without_volume(kind: Kind) -> Kind:
 
 
 def _check_volume_ids(volumes: Resources, total: Resources) -> None:
-    taken = {(kind.role, kind.volume_id) for kind in total.others}
+    ids = {kind.volume_id for kind in volumes.others}
+    taken = {(kind.role, kind.volume_id) for kind in total.others if kind.disk and kind.disk.volume_id in ids}
     for kind in volumes.others:
         if (kind.role, kind.volume_id) in taken:
             raise Refusal(f"role {quote(kind.role)} already has a volume {quote(kind.volume_id)}", "conflict")
