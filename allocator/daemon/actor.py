@@ -42,10 +42,6 @@ class Actor:
         """How many writes each step made that is still outgoing."""
         stats.queue_depths = self._queue_depths
 
-    @property
-    def master(self) -> Master:
-        return self._runner.master
-
     async def until_may_act(self) -> None:
         await self._store.until_may_act()
 

@@ -1,7 +1,5 @@
 """All of the master's state, each part under its owner."""
 
-from typing import Any
-
 from apportion.allocator.core import Allocator
 from apportion.allocator.master.records import Agent, Framework
 from apportion.allocator.master.state.absentees import Absentees
@@ -40,16 +38,3 @@ class Cluster(Context):
         if framework is None or framework.removed:
             raise Refusal(f"there is no framework {quote(framework_id)}", "unknown")
         return framework
-
-    # Former spellings, until `pods` has moved.
-
-    @property
-    def ended_tasks(self) -> Any:
-        return self.tasks.ended
-
-    @property
-    def hold_back_above(self) -> int | None:
-        return 0 if self.agents.holding_back else None
-
-    def allows(self, agent: Agent) -> bool:
-        return self.machines.allows(agent)

@@ -66,10 +66,6 @@ class Master:
             cluster.store("configured", config)
 
     @property
-    def cluster(self) -> Cluster:
-        return self._cluster
-
-    @property
     def now(self) -> int:
         return self._cluster.now
 
@@ -199,4 +195,4 @@ class Master:
         cluster.store("epoch", StoredEpoch(cluster.epoch))
         cluster.store("clock", StoredClock(cluster.now))
         restoring.save_all(cluster)
-        getattr(self._pods, "save_all", lambda: None)()  # Until `pods` has moved.
+        self._pods.save_all()

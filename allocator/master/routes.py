@@ -25,7 +25,6 @@ from apportion.allocator.master.commands import (
 from apportion.allocator.master.records import Framework
 from apportion.allocator.master.slices import Slices
 from apportion.proto import messages
-from apportion.proto.messages import changes, faults as scripted
 from apportion.proto.messages.base import Command
 
 Handler = Callable[[Cluster, Peer, Any], object]
@@ -100,6 +99,7 @@ ROUTES: dict[type, Handler] = {
     messages.frameworks.Kill: _for_subscriber(tasks.kill),
     messages.frameworks.Shutdown: _for_subscriber(tasks.shut_down),
     messages.frameworks.Acknowledge: _for_subscriber(tasks.acknowledge),
+    messages.frameworks.AcknowledgeUpdates: _for_subscriber(tasks.acknowledge_updates),
     messages.frameworks.Reconcile: _for_subscriber(tasks.reconcile),
     messages.frameworks.AcknowledgeOperation: _for_subscriber(tasks.acknowledge_operation),
     messages.frameworks.ReconcileOperations: _for_subscriber(tasks.reconcile_operations),
@@ -121,15 +121,15 @@ ROUTES: dict[type, Handler] = {
     messages.operators.DrainAgent: _change(agents.drain),
     messages.operators.ReactivateAgent: _change(agents.reactivate),
     messages.operators.RemoveAgent: _change(agents.remove_by_operator),
-    scripted.FinishTask: _change(faults.end_task),
-    scripted.FailTask: _change(faults.end_task),
-    scripted.HoldUpdates: _change(faults.hold_updates),
-    scripted.ReleaseUpdates: _change(faults.release_updates),
-    scripted.RepeatUpdate: _change(faults.repeat_update),
-    scripted.Partition: _change(faults.partition),
-    scripted.Heal: _change(faults.heal),
-    scripted.LoseAgent: _change(faults.lose_agent),
-    scripted.DropFramework: _change(faults.drop_framework),
+    messages.faults.FinishTask: _change(faults.end_task),
+    messages.faults.FailTask: _change(faults.end_task),
+    messages.faults.HoldUpdates: _change(faults.hold_updates),
+    messages.faults.ReleaseUpdates: _change(faults.release_updates),
+    messages.faults.RepeatUpdate: _change(faults.repeat_update),
+    messages.faults.Partition: _change(faults.partition),
+    messages.faults.Heal: _change(faults.heal),
+    messages.faults.LoseAgent: _change(faults.lose_agent),
+    messages.faults.DropFramework: _change(faults.drop_framework),
     messages.queries.GetSummary: _for("operator", queries.summary),
     messages.queries.GetRoles: _for("operator", queries.roles),
     messages.queries.GetWeights: _for("operator", queries.weights),
@@ -142,7 +142,7 @@ ROUTES: dict[type, Handler] = {
     messages.queries.GetTasks: _for("operator", queries.task_list),
     messages.queries.GetMaintenance: _for("operator", queries.maintenance),
     messages.queries.Audit: _for("operator", queries.audit),
-    changes.WatchCluster: _for("operator", queries.watch),
+    messages.changes.WatchCluster: _for("operator", queries.watch),
     messages.why.Why: queries.why,
     messages.why.WhyRole: queries.why_role,
 }

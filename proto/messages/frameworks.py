@@ -98,6 +98,13 @@ class Acknowledge(FrameworkCommand, frozen=True):
     uuid: bytes
 
 
+class AcknowledgeUpdates(FrameworkCommand, frozen=True):
+    """Many acknowledgements in one message."""
+
+    updates: list[tuple[str, bytes]]
+    """Each is a task's id and a `uuid`."""
+
+
 class Reconcile(FrameworkCommand, frozen=True):
     task_ids: tuple[str, ...] = ()
     """Empty means every known task."""

@@ -24,9 +24,10 @@ class Summary(View, frozen=True):
     offered: Amounts
     gauges: dict[str, int]
     """agents, agents_connected, agents_active, agents_unreachable, frameworks, frameworks_connected, offers,
-    filters."""
+    filters, nominations."""
     counters: dict[str, int]
-    """Since the start: cycles, offers, accepted, declined, rescinded, agents_removed."""
+    """Since the start: cycles, offers, accepted, declined, rescinded, agents_removed, nominations, backfills,
+    evictions."""
     tasks: dict[str, int]
     """By state: how many are in it now (underway or unreachable), or have ended in it since the start."""
     holding_back: bool

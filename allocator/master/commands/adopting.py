@@ -70,8 +70,7 @@ def adopt_pods(cluster: Cluster, agent: Agent, tasks: Iterable[AgentTask], in_sl
     for brought in tasks:
         if brought.framework_id == PODS:
             spec, run, owner = unlabelled(brought.task)
-            extra = (run, owner) if hasattr(cluster.pods, "save_all") else ()  # Until `pods` has moved.
-            cluster.pods.adopt(agent, replace(brought, task=spec), *extra)
+            cluster.pods.adopt(agent, replace(brought, task=spec), run, owner)
             if in_slices:
                 yield
 

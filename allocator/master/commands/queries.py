@@ -47,6 +47,7 @@ def summary(cluster: Cluster, peer: Peer, query: asked.GetSummary) -> asked.Summ
         "frameworks_connected": cluster.frameworks.connected,
         "offers": cluster.allocator.offer_count(),
         "filters": cluster.allocator.filter_count(),
+        "nominations": cluster.pods.nominated(),
     }
     counters = {name: cluster.counters[name] for name in _COUNTERS}
     return asked.Summary(
@@ -58,7 +59,7 @@ def summary(cluster: Cluster, peer: Peer, query: asked.GetSummary) -> asked.Summ
 def roles(cluster: Cluster, peer: Peer, query: asked.GetRoles) -> list[asked.RoleView]:
     if query.limit is not None:
         check_page(query.limit)
-    return cluster.allocator.roles(query.after, query.limit)
+    return cluster.allocator.roles(query.after, query.limit, cluster.pods.deserved_shares())
 
 
 def weights(cluster: Cluster, peer: Peer, query: asked.GetWeights) -> dict[str, float]:
@@ -160,14 +161,14 @@ def why(cluster: Cluster, peer: Peer, query: Why) -> Explanation:
     if "operator" not in peer.principal.may:
         peer.principal.check_part("framework")
         peer.principal.check_owns(framework.principal, f"framework {quote(query.framework)}")
-    return cluster.allocator.why(framework.id)
+    return cluster.allocator.why(framework.id, cluster.pods.kept_room)
 
 
 def why_role(cluster: Cluster, peer: Peer, query: WhyRole) -> RoleStanding:
     if "operator" not in peer.principal.may:
         peer.principal.check_part("framework")
         peer.principal.check_roles([query.role])
-    return cluster.allocator.why_role(query.role)
+    return cluster.allocator.why_role(query.role, cluster.pods.deserved_shares())
 
 
 def watch(cluster: Cluster, peer: Peer, command: WatchCluster) -> None:

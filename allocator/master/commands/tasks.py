@@ -6,7 +6,7 @@ from apportion.allocator.master.access import Peer, Principal
 from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.logs import TaskRun
 from apportion.allocator.master.records import Framework, Task
-from apportion.allocator.master.slices import Slices
+from apportion.allocator.master.slices import Slices, chunks
 from apportion.allocator.master.state.runs import same_run
 from apportion.allocator.master.state.views import task_view
 from apportion.proto.durations import check_seconds
@@ -15,6 +15,7 @@ from apportion.proto.messages.agents import PODS, ExecutorMessage, ReportTasks
 from apportion.proto.messages.frameworks import (
     Acknowledge,
     AcknowledgeOperation,
+    AcknowledgeUpdates,
     Kill,
     MessageExecutor,
     OperationUpdate,
@@ -24,6 +25,9 @@ from apportion.proto.messages.frameworks import (
 )
 from apportion.proto.messages.operators import StopTask
 
+_FEW = 50
+"""Enough that yielding after them costs next to nothing."""
+
 
 def report(cluster: Cluster, peer: Peer, command: ReportTasks) -> Slices[None]:
     agents = cluster.agents.by_id
@@ -31,22 +35,28 @@ def report(cluster: Cluster, peer: Peer, command: ReportTasks) -> Slices[None]:
         if agent_id in agents:
             peer.principal.check_owns(agents[agent_id].principal, f"agent {quote(agent_id)}")
         yield
-    for item in command.reports:
-        # A report may cross the removal of its agent or task on the wire, and is then moot.
-        if item.agent_id in peer.agent_ids:
-            agent = agents[item.agent_id]
-            while agent.locked:
+    for chunk in chunks(command.reports, _FEW):
+        for item in chunk:
+            # A report may cross the removal of its agent or task on the wire, and is then moot.
+            while (agent := agents.get(item.agent_id)) is not None and agent.locked and agent.peer is peer:
                 yield
-            task = agent.tasks.get((item.framework_id, item.task_id))
-            if task is not None and agent.peer is peer and same_run(item.run, task.run):
+            task = (
+                agent.tasks.get((item.framework_id, item.task_id)) if agent and agent.peer is peer else None
+            )
+            if task is not None and (item.run == task.run or same_run(item.run, task.run)):
                 cluster.tasks.progress(task, item)
         yield
 
 
 def acknowledge(cluster: Cluster, framework: Framework, command: Acknowledge) -> None:
-    task = framework.tasks.get(command.task_id)
-    if task is not None and cluster.updates.acknowledge(framework, task, command.uuid):
-        cluster.tasks.forget(task)
+    cluster.tasks.acknowledge(framework, command.task_id, command.uuid)
+
+
+def acknowledge_updates(cluster: Cluster, framework: Framework, command: AcknowledgeUpdates) -> Slices[None]:
+    for chunk in chunks(command.updates, _FEW):
+        for task_id, uuid in chunk:
+            cluster.tasks.acknowledge(framework, task_id, uuid)
+        yield
 
 
 def kill(cluster: Cluster, framework: Framework, command: Kill) -> None:

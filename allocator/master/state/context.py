@@ -1,7 +1,7 @@
 """What every owner of state works with: the books, the time, and the effects of the present step."""
 
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import count
 from typing import Protocol
@@ -17,6 +17,7 @@ from apportion.proto.durations import to_nanos
 from apportion.proto.messages.agents import AgentTask
 from apportion.proto.messages.base import Event
 from apportion.proto.messages.changes import Change
+from apportion.proto.messages.why import KeptRoom
 from apportion.proto.resources import Resources
 from apportion.proto.timers import Timer, Timers
 
@@ -39,6 +40,9 @@ class PodListener(Protocol):
     def adopt(self, agent: Agent, brought: AgentTask, run: str, owner: str) -> None: ...
     def quota_changed(self) -> None: ...
     def taken_on(self, agent: Agent) -> Resources: ...
+    def deserved_shares(self) -> dict[str, float]: ...
+    def nominated(self) -> int: ...
+    def kept_room(self, agent_ids: Collection[str] | None = None, role: str = "") -> list[KeptRoom]: ...
 
 
 class Context:

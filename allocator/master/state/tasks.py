@@ -124,6 +124,11 @@ class Tasks:
                 if member.kill_reason is None:
                     self.stop(member)
 
+    def acknowledge(self, framework: Framework, task_id: str, uuid: bytes) -> None:
+        task = framework.tasks.get(task_id)
+        if task is not None and self._updates.acknowledge(framework, task, uuid):
+            self.forget(task)
+
     def announce(self, task: Task, brought: AgentTask) -> None:
         """Tell a framework of a task that its agent has brought back."""
         assert task.framework is not None
@@ -237,11 +242,3 @@ class Tasks:
                 del self.executors[key]
                 if executor.spec.resources:
                     allocator.finish(framework_id, executor.role, agent.id, executor.spec.resources)
-
-    # Former spellings, until `pods` has moved.
-
-    def irange(self, after: int, inclusive: tuple[bool, bool]) -> list[int]:
-        return list(self.underway.irange(after, inclusive=inclusive))
-
-    def __getitem__(self, serial: int) -> Task:
-        return self.underway[serial]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from apportion.allocator.core import Rules
 from apportion.allocator.master.cluster import Timeouts
-from apportion.allocator.master.pods.desk import PodOptions
+from apportion.allocator.master.pods.service import PodOptions
 from apportion.allocator.placement import Placer
 from apportion.proto.messages import faults, frameworks, operators, pods
 from apportion.proto.messages.agents import RegisterAgents
@@ -39,7 +39,14 @@ class World:
         self.checker = Checker(TIMEOUTS["recovery"])
         rules = Rules(seed=seed, sorter=chance.choice(("drf", "drf", "random")))
         timeouts = Timeouts(offer=chance.choice((None, 5.0)), **TIMEOUTS)
-        self.server = Server(rules, timeouts, PodOptions(Placer), self.checker, self.story, chance)
+        self.server = Server(
+            rules,
+            timeouts,
+            PodOptions(Placer, preemption=chance.random() < 0.6),
+            self.checker,
+            self.story,
+            chance,
+        )
         self.agents = [Agent(name, chance, self.checker.endings) for name in AGENTS]
         self.frameworks = [Framework(f"player-{number}", chance) for number in range(3)]
         self.operator = Operator("operator", chance)
