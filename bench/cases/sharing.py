@@ -58,19 +58,23 @@ async def settled_shares(
     return held["large"] / sum(held.values()), sum(held.values()) / (nodes * _CPUS)
 
 
-async def _demand(cluster: PausedCluster, role: str, kind: Kind, cpus: int, nodes: int, dice: random.Random) -> None:
+async def _demand(
+    cluster: PausedCluster, role: str, kind: Kind, cpus: int, nodes: int, dice: random.Random
+) -> None:
     size = Resources.parse(f"cpus:{cpus};mem:{64 * cpus}")
     if kind == "tasks":
         await cluster.simulate(BatchFramework(role, role, tasks=10**9, resources=size, seconds=19.5))
         return
     count = nodes * _CPUS // cpus * (_WARM_UP + _MEASURED + 2 * _LENGTHS.stop) // _LENGTHS[len(_LENGTHS) // 3]
     lengths = (dice.uniform(_LENGTHS[0], _LENGTHS[-1]) for _ in range(count))
-    pods = [Pod(f"{role}-{index}", size, command=f"sleep {length:.1f}") for index, length in enumerate(lengths)]
+    pods = [
+        Pod(f"{role}-{index}", size, command=f"sleep {length:.1f}") for index, length in enumerate(lengths)
+    ]
     await submit_pods(cluster.client, pods, role)
 
 
 async def preemption(meter: Meter, nodes: int, pods: int) -> Figures:
-    """Urgent pods of half a node each come to a cluster that 1-CPU pods have filled, in one role and in two."""
+    """Urgent pods of half a node come to a cluster full of 1-CPU pods: in their role, then in another."""
     if pods > nodes:
         raise Refusal("there must be a node for each urgent pod")
     figures = {}
@@ -85,7 +89,9 @@ async def preemption(meter: Meter, nodes: int, pods: int) -> Figures:
             if (await cluster.client.call(CountPods()))["pending"] != evicted or evicted != pods * _CPUS // 2:
                 raise Refusal(f"{evicted} pods were evicted for {pods} urgent ones")
         figures[f"{name}_per_s"] = rate = pods / lap.seconds
-        meter.say(f"{name.title()} roles: {pods} pods evicted {evicted} and started in {lap}, {format_number(rate)} a second")
+        meter.say(
+            f"{name.title()} roles: {pods} pods evicted {evicted} in {lap}, {format_number(rate)} a second"
+        )
     return figures
 
 
@@ -104,7 +110,9 @@ async def waiting_gangs(meter: Meter, nodes: int, gangs: int) -> Figures:
                 await cluster.settle()
         started = (await cluster.client.call(CountPods("training")))["running"] // _GANG
     ending = meter.median("ending")
-    meter.say(f"Queued {gangs} gangs in {submitting}; each ending then took {format_seconds(ending)}; {started} started")
+    meter.say(
+        f"Queued {gangs} gangs in {submitting}; an ending took {format_seconds(ending)}; {started} started"
+    )
     return {"submit_s": submitting.seconds, "ending_s": ending, "slowest_ending_s": max(meter.laps["ending"])}
 
 

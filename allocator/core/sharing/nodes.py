@@ -6,6 +6,7 @@ from apportion.allocator.core import Allocator
 from apportion.allocator.core.sharing.amounts import Amounts, add_into, common, less, total
 from apportion.allocator.core.sharing.nominations import Nomination, Nominations, Place
 from apportion.allocator.core.sharing.protocols import Claimant, Host, Placer, Work
+from apportion.allocator.core.sharing.queues import EquivalenceClass
 from apportion.proto.resources import NOTHING, Resources
 from apportion.proto.resources.amounts import DEVICE, Quantities
 
@@ -29,9 +30,11 @@ class Nodes:
         self._work: dict[str, list[Work]] = {}
         self._withheld: dict[str, Resources] = {}
         self._touched = nominations.changed
+        self._specs = 0
 
     def add(self, node: str) -> None:
         self.names[node] = self._touched[node] = None
+        self._specs += 1
 
     def remove(self, node: str) -> None:
         add_into(self.all_kept, self.kept.pop(node, {}), -1)
@@ -55,6 +58,13 @@ class Nodes:
         for node in self._touched:
             self._update(node)
         self._touched.clear()
+
+    def could_hold(self, group: EquivalenceClass) -> bool:
+        """Whether its members would fit on some node if that were empty."""
+        if group.hosts[0] != self._specs:
+            enough = all if group.wants is group.needs else any
+            group.hosts = self._specs, enough(self._placer.could_fit((shape,)) for shape in group.shapes)
+        return group.hosts[1]
 
     def free(self, node: str) -> Resources:
         free = self._allocator.free_on(node)

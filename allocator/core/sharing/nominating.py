@@ -76,7 +76,7 @@ class Nominator:
     def nominate(self, unit: Unit, first: bool) -> Nomination | None:
         """For a unit that cannot start now, if its role is owed that or it can evict."""
         group, now = unit.group, self._allocator.now
-        if group.problem or not group.has_hosts(self._placer):
+        if group.problem or not self._nodes.could_hold(group):
             return None
         found = None
         yielding = self._lower_in_role(group)

@@ -10,6 +10,7 @@ from apportion.allocator.core.sharing.queues import Queue, Unit
 class Planner:
     def __init__(self, placer: Placer, queues: Mapping[str, Queue], predicates: Predicates | None) -> None:
         self._placer, self._queues, self._predicates = placer, queues, predicates
+        self.has_predicates = predicates is not None
 
     def hosts(self, unit: Unit) -> Sequence[str]:
         """The nodes that would hold one of its members if they were empty."""

@@ -1,5 +1,6 @@
 """Each role's waiting pods and gangs, in equivalence classes."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 from apportion.allocator.core.sharing.amounts import common, total
 from apportion.allocator.core.sharing.backoff import Backoff, Patience
-from apportion.allocator.core.sharing.protocols import Claimant, Placer, Shape
+from apportion.allocator.core.sharing.protocols import Claimant, Shape
 
 Rank = tuple[bool, int, float, int]
 """Units take their turns in ascending order of this."""
@@ -69,13 +70,21 @@ class EquivalenceClass:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.claimant = Claimant(request.role)
-        self.shapes = tuple(dict.fromkeys(request.shapes))
-        sizes = sorted((shape.requests for shape in request.shapes), key=lambda size: sorted(size.items()))
-        self.smallest = reduce(common, (shape.requests for shape in self.shapes))
-        """No member asks for less."""
-        self.needs = total(sizes[: request.minimum])
-        self.wants = total(sizes) if len(sizes) > request.minimum else self.needs
+        self.shapes = request.shapes
+        self.smallest = self.needs = self.wants = request.shapes[0].requests
+        """What no member asks less than, what its minimum asks for, and what all members do."""
+        if len(request.shapes) > 1:
+            counts = Counter(request.shapes)
+            self.shapes = tuple(sorted(counts, key=lambda shape: sorted(shape.requests.items())))
+            self.smallest = reduce(common, (shape.requests for shape in self.shapes))
+            sizes = [shape.requests for shape in self.shapes for _ in range(counts[shape])]
+            self.needs = total(sizes[: request.minimum])
+            self.wants = total(sizes) if len(sizes) > request.minimum else self.needs
         self.has_claims = any(shape.claims for shape in self.shapes)
+        self.single = len(request.shapes) == 1 and not (request.topology or self.has_claims)
+        """Whether each unit is one pod that can be placed on its own."""
+        self.hosts: tuple[int, bool] = (-1, False)
+        """Whether it would fit on an empty node, and how many node changes there had been by then."""
         self.count = 0
         """Its units, nominated or not."""
         self.awake = True
@@ -93,8 +102,8 @@ class EquivalenceClass:
         self._by_length: list[tuple[int, Unit]] = []
 
     def put(self, unit: Unit) -> None:
-        for heap in self._by_age, self._by_length:
-            if len(heap) > 2 * self.count + 64:
+        if len(self._by_age) + len(self._by_length) > 4 * self.count + 64:
+            for heap in self._by_age, self._by_length:
                 heap[:] = sorted({entry for entry in heap if self._has(entry[1])})
         unit.group, unit.queued = self, True
         heappush(self._by_age, (unit.serial, unit))
@@ -104,19 +113,24 @@ class EquivalenceClass:
     def first(self, by_length: bool = False) -> Unit | None:
         """The oldest that is queued, or the shortest."""
         heap = self._by_length if by_length else self._by_age
-        while heap and not self._has(heap[0][1]):
+        while heap:
+            if self._has(unit := heap[0][1]):
+                return unit
             heappop(heap)
-        if heap:
-            return heap[0][1]
         return self.first() if by_length else None
 
     def _has(self, unit: Unit) -> bool:
         return unit.queued and unit.group is self
 
-    def has_hosts(self, placer: Placer) -> bool:
-        """Whether its members would fit on some node if that were empty."""
-        enough = all if self.wants is self.needs else any
-        return enough(placer.could_fit((shape,)) for shape in self.shapes)
+    def run(self, by_length: bool, rival: Rank | None, most: int) -> list[Unit]:
+        """Take out the first few, as far as they come before the `rival`. `put` brings one back."""
+        units: list[Unit] = []
+        while len(units) < most and (unit := self.first(by_length)):
+            if units and rival and rival < unit.rank(by_length):
+                break
+            unit.queued = False
+            units.append(unit)
+        return units
 
     def may_backfill(self) -> bool:
         shortest = self.first(by_length=True) if self._by_length else None
@@ -149,10 +163,14 @@ class Queue:
         self.turn = None
         return group
 
-    def remove(self, unit: Unit) -> None:
-        group = unit.group
-        unit.queued = False
-        group.count -= 1
+    def remove(self, *units: Unit) -> None:
+        """They must be of one class."""
+        group = units[0].group
+        for unit in units:
+            unit.queued = False
+        group.count -= len(units)
+        if group.nominating.failures:
+            group.nominating.succeed()
         if not group.count:
             del self.classes[group.request], (self.awake if group.awake else self.parked)[group]
 

@@ -4,23 +4,23 @@ from collections.abc import Callable, Iterable, Iterator
 from heapq import heapify, heappop, heapreplace
 
 from apportion.allocator.core import Allocator, Cycle
-from apportion.allocator.core.sharing.amounts import Amounts, fits, less, total
 from apportion.allocator.core.sharing.backoff import SECOND
 from apportion.allocator.core.sharing.frameworks import FrameworkNominator
 from apportion.allocator.core.sharing.nodes import Nodes
 from apportion.allocator.core.sharing.nominating import Nominator
 from apportion.allocator.core.sharing.nominations import Nomination, Nominations
 from apportion.allocator.core.sharing.planning import Planner
-from apportion.allocator.core.sharing.protocols import Host, Placer, Plan, Predicates, QueueingHints
-from apportion.allocator.core.sharing.queues import EquivalenceClass, Queue, Request, Unit, eased
+from apportion.allocator.core.sharing.protocols import Host, Placer, Predicates, QueueingHints
+from apportion.allocator.core.sharing.queues import EquivalenceClass, Queue, Rank, Request, Unit, eased
 from apportion.allocator.core.sharing.reclaiming import Reclaimer
 from apportion.allocator.core.sharing.shares import Shares
 from apportion.allocator.core.sharing.soonest import Forecast
+from apportion.allocator.core.sharing.starting import Starter
 
 _VISITS_PER_STEP = 10_000
 """A pass stops after this much work and goes on at the next step, so that it holds nobody up."""
 _VISITS_PER_TRY = 25
-_NODES_TO_BACKFILL = 8
+_LONGEST_RUN = 128
 
 
 class Scheduler:
@@ -41,7 +41,7 @@ class Scheduler:
         self.queues: dict[str, Queue] = {}
         self.nominations = nominations = Nominations(allocator)
         self.nodes = nodes = Nodes(allocator, placer, host, nominations)
-        self.shares = shares = Shares(allocator, placer, host, self.queues, nominations, nodes, preemption)
+        self.shares = shares = Shares(allocator, host, self.queues, nominations, nodes, preemption)
         self._allocator, self._placer, self._host = allocator, placer, host
         self._planner = Planner(placer, self.queues, predicates)
         self._forecast = forecast = Forecast(allocator, placer, nodes, nominations, shares)
@@ -49,7 +49,10 @@ class Scheduler:
         self._reclaimer = Reclaimer(*parts)
         self._nominator = Nominator(*parts, self._reclaimer, self._planner)
         self._frameworks = FrameworkNominator(*parts, self._reclaimer, self._nominator)
+        self._starter = Starter(allocator, placer, host, nodes, nominations, shares, self._planner)
         self._stop_at = self._version = 0
+        self._alone, self._run_length = False, 1
+        """A role that alone wants a turn starts alike pods in runs, which grow while all of them fit."""
         self._offers_wait_until: int | None = None
 
     # What the master tells it
@@ -190,7 +193,7 @@ class Scheduler:
                 continue
             elsewhere = group.awake and group not in failed
             if nomination.touched or elsewhere or nomination.shortfalls:
-                if self._guarded(unit, self._start, unit, nomination):
+                if self._guarded(unit, self._start, queue, unit, nomination):
                     continue
                 if len(unit.pods) == 1:
                     failed.add(group)
@@ -202,7 +205,7 @@ class Scheduler:
                 self._wake()
                 failed.clear()
                 if self.nominations.for_unit.get(unit) is nomination:
-                    self._guarded(unit, self._start, unit, nomination)
+                    self._guarded(unit, self._start, queue, unit, nomination)
 
     def _serve_queues(self) -> None:
         allocator = self._allocator
@@ -211,6 +214,7 @@ class Scheduler:
             for queue in self.queues.values()
             if not queue.asking and (queue.awake or (queue.parked and self._nominator.could_act(queue, True)))
         ]
+        self._alone = len(waiting) == 1
         for queue in waiting:
             allocator.set_waiting(queue.claimant.role, True)
         while not self._tired() and (role := allocator.first_queue()) is not None:
@@ -237,18 +241,21 @@ class Scheduler:
                 elif first_nominee and first_nominee < unit.rank():
                     break
                 else:
-                    served = self._guarded(unit, self._serve, queue, unit, by_length)
+                    rivals = [each[0] for each in order[1:3]] + [first_nominee] * bool(first_nominee)
+                    served = self._guarded(
+                        unit, self._serve, queue, unit, by_length, min(rivals, default=None)
+                    )
                     if not served:
                         heappop(order)
                     elif not by_length and unit in self.nominations.for_unit:
                         first_nominee = unit.rank()
                     yield True
 
-    def _in_order(self, queue: Queue, by_length: bool) -> list[tuple[object, int, EquivalenceClass]]:
+    def _in_order(self, queue: Queue, by_length: bool) -> list[tuple[Rank, int, EquivalenceClass]]:
         """The classes that are awake, and the others if the role could nominate or evict for them."""
         groups = list(queue.awake)
         if queue.parked and self._nominator.could_act(queue, first=not by_length):
-            groups += queue.parked
+            groups += [group for group in queue.parked if self.nodes.could_hold(group)]
         order = []
         for group in groups:
             if unit := group.first(by_length):
@@ -258,11 +265,19 @@ class Scheduler:
         heapify(order)
         return order
 
-    def _serve(self, queue: Queue, unit: Unit, by_length: bool) -> bool:
-        """Start it or nominate it."""
+    def _serve(self, queue: Queue, unit: Unit, by_length: bool, rival: Rank | None) -> bool:
+        """Start it, with any alike that come before the `rival`, or else nominate it."""
         group = unit.group
-        if group.awake:
-            if self._start(unit):
+        if group.awake and self._starter.is_plain(group):
+            most = self._run_length if self._alone else 1
+            started = self._starter.start_plain(queue, group, group.run(by_length, rival, most))
+            self._run_length = min(_LONGEST_RUN, 4 * most) if started == most else max(1, started)
+            self._forecast.visits += _VISITS_PER_TRY * max(1, started)
+            if started:
+                return True
+            queue.park(group)
+        elif group.awake:
+            if self._start(queue, unit):
                 return True
             if queue.asking:
                 return False
@@ -270,83 +285,10 @@ class Scheduler:
                 queue.park(group)
         return self._nominator.nominate(unit, first=not by_length) is not None
 
-    def _start(self, unit: Unit, nomination: Nomination | None = None) -> bool:
-        """If it fits now, on open room or on kept room that it may use."""
-        group, view = unit.group, self._placer
-        end = None if unit.runtime is None else self._allocator.now + unit.runtime
-        self._forecast.visits += 1
-        if nomination is None:
-            group.shortfalls = self.shares.shortfalls(group.claimant, group.needs, end)
-            if group.shortfalls:
-                return False
-        self._forecast.visits += _VISITS_PER_TRY
-        group.problem = self._host.trespass(unit) if group.has_claims else ""
-        if group.problem:
-            return False
-        plan, borrowed = None, self._borrowable(unit, end, nomination) if self.nodes.kept else {}
-        if borrowed:
-            view = view.overlay()
-            for node, amounts in borrowed.items():
-                view.add_free(node, amounts)
-            plan = self._planner.plan(unit, view, list(borrowed))
-        plan = plan or self._planner.plan(unit, view)
-        if plan is None:
-            return False
-        if (nomination or group.wants is not group.needs) and self._over_quota(unit, plan, end, nomination):
-            return False
-        if not self._planner.approve(unit, plan, view):
-            return False
-        self._commit(unit, plan, nomination, borrowed)
-        return True
-
-    def _commit(
-        self, unit: Unit, plan: Plan, nomination: Nomination | None, borrowed: dict[str, Amounts]
-    ) -> None:
-        group = unit.group
-        used = sorted(borrowed.keys() & {each.node for each in plan.assignments}) if borrowed else ()
-        for node in used:
-            self._placer.add_free(node, borrowed[node])
-            self.nodes.touch(node)
-        if nomination:
-            self.nominations.remove(nomination)
-        elif used:
-            self._host.count("backfills")
-        self.queues[group.request.role].remove(unit)
-        self._forecast.visits += _VISITS_PER_TRY * (len(plan.assignments) - 1)
-        self._host.start(unit, plan)
-        if group.nominating.failures:
-            group.nominating.succeed()
-        if self.nominations or nomination:
-            self.nodes.sync()
-
-    def _over_quota(self, unit: Unit, plan: Plan, end: int | None, nomination: Nomination | None) -> bool:
-        size = total(each.shape.requests for each in plan.assignments)
-        shortfalls = self.shares.shortfalls(unit.group.claimant, size, end, nomination and nomination.place)
-        if nomination:
-            if eased(nomination.shortfalls, shortfalls):
-                nomination.lapses_at = self._allocator.now + nomination.waits
-            nomination.shortfalls = shortfalls
-        else:
-            unit.group.shortfalls = shortfalls
-        return bool(shortfalls)
-
-    def _borrowable(self, unit: Unit, end: int | None, nomination: Nomination | None) -> dict[str, Amounts]:
-        """Kept room that it may use: its own, and others' if it will be gone before they start."""
-        borrowed: dict[str, Amounts] = {}
-        kept, own = self.nodes.kept, nomination.room if nomination else {}
-        most = len(own) + _NODES_TO_BACKFILL * len(unit.pods)
-        for node in (*own, *(kept if end is not None else ())):
-            if node not in kept or node in borrowed:
-                continue
-            if node not in own and self.nominations.on[node][0].outlasts(end):
-                continue
-            room = self.nodes.room_for(node, end, nomination.place if nomination and node in own else None)
-            more = less(room, less(self.nodes.free(node).plain, kept[node]))
-            if more and fits(unit.group.smallest, room):
-                borrowed[node] = more
-                if len(borrowed) >= most:
-                    break
-        return borrowed
+    def _start(self, queue: Queue, unit: Unit, nomination: Nomination | None = None) -> bool:
+        started = self._starter.start(queue, unit, nomination)
+        self._forecast.visits += _VISITS_PER_TRY * (unit.group.request.minimum if started else 1)
+        return started
 
     def _guarded(self, unit: Unit, step: Callable[..., object], *arguments: object) -> object:
         try:

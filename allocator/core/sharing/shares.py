@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
-from apportion.allocator.core import Allocator, FrameworkDemand
+from apportion.allocator.core import Allocator, FrameworkDemand, Headroom
 from apportion.allocator.core.sharing.amounts import Amounts, add_into, less, total
 from apportion.allocator.core.sharing.backoff import SECOND
 from apportion.allocator.core.sharing.deserved import Portion, fill
 from apportion.allocator.core.sharing.nodes import Nodes
 from apportion.allocator.core.sharing.nominations import Nominations, Place
-from apportion.allocator.core.sharing.protocols import Claimant, Host, Placer
+from apportion.allocator.core.sharing.protocols import Claimant, Host
 from apportion.allocator.core.sharing.queues import Queue, Shortfall
 from apportion.proto.messages.agents import PODS
 from apportion.proto.names import is_within, lineage
@@ -56,7 +56,6 @@ class Shares:
     def __init__(
         self,
         allocator: Allocator,
-        placer: Placer,
         host: Host,
         queues: Mapping[str, Queue],
         nominations: Nominations,
@@ -67,7 +66,7 @@ class Shares:
         self.lends = lends
         self.behind = False
         """Whether an answer was given from deserved shares that were out of date."""
-        self._allocator, self._placer, self._host = allocator, placer, host
+        self._allocator, self._host = allocator, host
         self._queues, self._nominations, self._nodes = queues, nominations, nodes
         self._deserved: dict[Claimant, Portion] = {}
         self._pool: Amounts = {}
@@ -88,7 +87,7 @@ class Shares:
         for role, queue in self._queues.items():
             demand = waiting[role] = Quantities()
             for group in queue.classes.values():
-                if not group.problem and group.has_hosts(self._placer):
+                if not group.problem and self._nodes.could_hold(group):
                     add_into(demand, group.wants, group.count)
                     if self._allocator.share_of(demand) > 1:
                         break
@@ -98,7 +97,7 @@ class Shares:
         """Offers count. Pods that have been told to stop do not."""
         if claimant.name == PODS:
             role = claimant.role
-            return less(self._allocator.pod_use().get(role, {}), self._host.leaving.get(role, {}))
+            return less(self._allocator.pod_use_of(role), self._host.leaving.get(role, {}))
         framework = self.frameworks.get(claimant)
         return total((framework.used, framework.offered)) if framework else {}
 
@@ -140,13 +139,15 @@ class Shares:
         add_into(claimed, {name: units // 2 for name, units in size.items()})
         return self.excess(claimant, claimed) <= 0
 
+    def headroom(self, claimant: Claimant) -> list[Headroom]:
+        return self._allocator.headroom(claimant.role, not self.lends or claimant.name != PODS)
+
     def shortfalls(
         self, claimant: Claimant, size: Amounts, end: int | None = None, place: Place | None = None
     ) -> list[Shortfall]:
         """What quota lacks for work that ends at `end`, after the nominations that are ahead of it."""
         found = []
-        guarantees = not self.lends or claimant.name != PODS
-        for holder, name, left in self._allocator.headroom(claimant.role, guarantees):
+        for holder, name, left in self.headroom(claimant):
             if name in size and (lacking := size[name] - left + self._promised(holder, name, end, place)) > 0:
                 found.append(Shortfall(holder, name, lacking))
         return found

@@ -121,11 +121,7 @@ class Mirror:
         stored = StoredTemplate(
             spec, given.role, peer.principal.name, spec.policy or pods.placer.policy, since, 0
         )
-        template = (
-            pods.registry.template(0, stored, shape, peer)
-            if given.role
-            else Template(0, stored, spec, "", shape, {}, peer)
-        )
+        template = Template(0, stored, spec, given.role, shape, peer)
         pod = self._known[spec.id] = PodRecord(
             known.serial if known else next(pods.registry.serials), spec.id, template
         )

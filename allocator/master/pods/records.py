@@ -60,11 +60,11 @@ class Template(Struct, eq=False):
     spec: Pod
     role: str
     shape: Shape
-    counts: dict[str, int]
-    """By state, for all pods of its principal and role."""
     mirror: Peer | None = None
     """The bridge, for a pod of an external cluster."""
     pods: int = 0
+    counts: dict[str, int] = {}
+    """By state, for all pods of its principal and role."""
 
 
 class PodRecord(Struct, eq=False):

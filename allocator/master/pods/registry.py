@@ -7,10 +7,9 @@ from typing import get_args
 
 from sortedcontainers import SortedDict
 
-from apportion.allocator.core.sharing.protocols import Shape
 from apportion.allocator.master.access import Peer, Principal
 from apportion.allocator.master.cluster import Cluster
-from apportion.allocator.master.pods.records import PodRecord, StoredTemplate, Template
+from apportion.allocator.master.pods.records import PodRecord
 from apportion.allocator.master.slices import CHUNK
 from apportion.proto import limits
 from apportion.proto.durations import to_seconds
@@ -65,18 +64,14 @@ class Registry:
     def pending(self) -> int:
         return sum(counts["pending"] for counts in self.counts.values())
 
-    def template(
-        self, serial: int, stored: StoredTemplate, shape: Shape, mirror: Peer | None = None
-    ) -> Template:
-        """Add its first pod before anything else changes."""
-        key = stored.principal, stored.role
-        counts = self.counts.get(key) or self.counts.setdefault(key, dict.fromkeys(STATES, 0))
-        return Template(serial, stored, stored.spec, stored.role, shape, counts, mirror)
-
     def add(self, pod: PodRecord) -> None:
+        template = pod.template
+        if not template.pods:
+            key = template.stored.principal, template.role
+            template.counts = self.counts.get(key) or self.counts.setdefault(key, dict.fromkeys(STATES, 0))
         self.by_id[pod.id] = self._by_serial[pod.serial] = pod
-        pod.template.pods += 1
-        pod.template.counts[pod.state] += 1
+        template.pods += 1
+        template.counts[pod.state] += 1
         if pod.ended_at is not None:
             self._ended[pod] = None
 

@@ -81,7 +81,7 @@ def adopt(pods: Pods, agent: Agent, brought: AgentTask, run: str, owner: str) ->
     except Refusal:
         return False
     stored = StoredTemplate(spec, brought.role, owner or agent.principal, pods.placer.policy, now, 0)
-    template = registry.template(next(registry.serials), stored, shape)
+    template = Template(next(registry.serials), stored, spec, brought.role, shape)
     running = brought.state in ("running", "killing")
     pod = PodRecord(next(registry.serials), spec.id, template, "pending", agent.id, task.gpus, now)
     pod.running_at = now if running else None
@@ -97,7 +97,7 @@ def _template(pods: Pods, serial: int, stored: StoredTemplate) -> Template:
     # The daemon may have been started without a policy of the user's own that it had before.
     policy = stored.policy if stored.policy in pods.placer.policies else pods.placer.policy
     shape = pods.placer.shape(replace(stored.spec, policy=""), policy)
-    return pods.registry.template(serial, replace(stored, policy=policy), shape)
+    return Template(serial, replace(stored, policy=policy), stored.spec, stored.role, shape)
 
 
 def _rebind(pods: Pods, pod: PodRecord, state: TaskState, run: str | None) -> None:

@@ -88,27 +88,29 @@ class Pods:
 
     # What it decides
 
-    def start(self, unit: Unit, plan: Plan) -> None:
-        """Commit a plan: the one way in which a waiting pod gets a node."""
-        now = self.cluster.now
-        pods = [unit.pods[each.member] for each in plan.assignments]
-        for pod, binding in zip(pods, self.placer.commit(plan, now / 1e9), strict=True):
+    def start(self, pods: list[PodRecord], bindings: Sequence[Binding]) -> None:
+        """Commit a plan: the one way in which waiting pods get their nodes."""
+        now, send, change = self.cluster.now, self.cluster.tasks.send, self.registry.change
+        gangs: dict[Unit | None, list[PodRecord]] = {}
+        for pod, binding in zip(pods, bindings, strict=True):
+            if pod.gang:
+                gangs.setdefault(pod.unit, []).append(pod)
             pod.bound_at, pod.unit, pod.answers, pod.message = now, None, None, ""
             self.occupy(pod, binding)
-        if gang := pods[0].gang:
-            self.waiting.started(unit, pods, gang)
-            pods.sort(key=lambda pod: pod.serial)
-            self._rank(pods)
+        for unit, members in gangs.items():
+            members.sort(key=lambda pod: pod.serial)
+            self.waiting.started(unit, members)
+            self._rank(members)
         for pod in pods:
             if pod.template.mirror:
                 self._decisions(pod).bindings.append(
                     Assignment(pod.id, pod.revision, pod.node, pod.binding.volumes)
                 )
             else:
-                self.cluster.tasks.send(self.track(pod, "staging", ""))
-            self.registry.change(pod, "bound")
-            if pod.template.spec.claims:
-                self.objects.save()
+                send(self.track(pod, "staging", ""))
+            change(pod, "bound")
+        if self.placer.volumes.changed:
+            self.objects.save()
 
     def evict(self, plan: Plan, unit: Unit | None, taker: Claimant) -> int:
         victims: list[PodRecord] = [binding.owner for binding in plan.victims]

@@ -1,14 +1,14 @@
 """Pods coming in. A large submission is taken in slices, and still whole or not at all."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import islice
 
 from apportion.allocator.core.sharing.protocols import Shape
 from apportion.allocator.master.access import Peer, Principal
-from apportion.allocator.master.pods.records import ENDED, PodRecord, StoredTemplate
+from apportion.allocator.master.pods.records import ENDED, PodRecord, StoredTemplate, Template
 from apportion.allocator.master.pods.registry import check_user
 from apportion.allocator.master.pods.running import Pods
-from apportion.allocator.master.pods.waiting import gang_key
+from apportion.allocator.master.pods.waiting import alike, gang_key
 from apportion.allocator.master.slices import CHUNK, Slices, chunks
 from apportion.allocator.master.stored import Record
 from apportion.proto import limits
@@ -50,10 +50,10 @@ class Submissions:
             if command.storage or command.objects:
                 pods.objects.add(principal, command.storage or Storage(), command.objects or ClusterObjects())
                 pods.scheduler.notice()
-            batches = yield from self._record(principal, command, shapes, iter(ids))
+            records = yield from self._record(principal, command, shapes, iter(ids))
         finally:
             self._claimed = [each for each in self._claimed if each is not ids]
-        yield from self._queue(batches)
+        yield from self._queue(records)
         return total
 
     def _checked_shape(self, principal: Principal, spec: Pod, policy: str) -> Shape:
@@ -102,45 +102,41 @@ class Submissions:
 
     def _record(
         self, principal: Principal, command: SubmitPods, shapes: list[Shape], ids: Iterator[str]
-    ) -> Slices[list[list[PodRecord]]]:
-        """Returns the pods in batches of one template each."""
+    ) -> Slices[list[PodRecord]]:
         cluster, registry, placer = self._pods.cluster, self._pods.registry, self._pods.placer
-        submission, now, batches, unbroken = next(registry.serials), cluster.now, [], 0
-        marker = f"pod-submission/{submission}"
+        serials, known, role, now = registry.serials, registry.by_id, command.role, cluster.now
+        submission, policy, pods = next(serials), command.policy or placer.policy, list[PodRecord]()
         for spec, shape in zip(command.pods, shapes, strict=True):
-            policy, count = spec.policy or command.policy or placer.policy, spec.replicas
-            stored = StoredTemplate(spec, command.role, principal.name, policy, now, submission)
-            for some in chunks(range(1 if count is None else count)):
-                own = list(islice(ids, len(some)))
-                for ended in filter(None, map(registry.by_id.get, own)):
-                    registry.forget(ended)
-                template = registry.template(next(registry.serials), stored, shape)
-                batches.append([PodRecord(next(registry.serials), pod_id, template) for pod_id in own])
-                for pod in batches[-1]:
-                    registry.add(pod)
-                    registry.save(pod, with_template=template.pods == 1)
-                placer.submitted(shape, len(own))
-                if (unbroken := unbroken + len(own) + 3) > CHUNK:
-                    cluster.store(marker, Record())
-                    unbroken = 0
+            count = 1 if spec.replicas is None else spec.replicas
+            stored = StoredTemplate(spec, role, principal.name, spec.policy or policy, now, submission)
+            template = Template(next(serials), stored, spec, role, shape)
+            placer.submitted(shape, count)
+            for pod_id in islice(ids, count):
+                if pod_id in known:
+                    registry.forget(known[pod_id])
+                pods.append(pod := PodRecord(next(serials), pod_id, template))
+                registry.add(pod)
+                registry.save(pod, with_template=template.pods == 1)
+                if not len(pods) % CHUNK:
+                    cluster.store(f"pod-submission/{submission}", Record())
                     yield
-        if sum(map(len, batches)) + 3 * len(batches) > CHUNK:
-            cluster.store(marker, None)
-        return batches
+        if len(pods) >= CHUNK:
+            cluster.store(f"pod-submission/{submission}", None)
+        return pods
 
-    def _queue(self, batches: list[list[PodRecord]]) -> Slices[None]:
+    def _queue(self, pods: list[PodRecord]) -> Slices[None]:
         """The most urgent first, as a pass may come between two slices, and each gang within one slice."""
-        together: dict[object, list[list[PodRecord]]] = {}
-        for batch in sorted(batches, key=lambda batch: -batch[0].priority):
-            spec = batch[0].template.spec
-            together.setdefault((spec.namespace, spec.gang) if spec.gang else batch[0], []).append(batch)
+        together: dict[Hashable, list[PodRecord]] = {}
+        for some in chunks(pods):
+            for pod in some:
+                together.setdefault(alike(pod), []).append(pod)
+            yield
         unbroken = 0
-        for some in together.values():
-            for batch in some:
-                if waiting := [pod for pod in batch if pod.state == "pending"]:
+        for all_alike in sorted(together.values(), key=lambda some: -some[0].priority):
+            for some in [all_alike] if all_alike[0].template.spec.gang else chunks(all_alike):
+                if waiting := [pod for pod in some if pod.state == "pending"]:
                     self._pods.waiting.add(waiting)
-                unbroken += len(batch) + 3
-            if unbroken > CHUNK:
-                unbroken = 0
-                self._pods.waiting.queue_gangs()
-                yield
+                if (unbroken := unbroken + len(some)) > CHUNK:
+                    unbroken = 0
+                    self._pods.waiting.queue_gangs()
+                    yield

@@ -1,6 +1,6 @@
 """Putting pods in their roles' queues, singly or as gangs."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from apportion.allocator.core.sharing.queues import Request, Unit
 from apportion.allocator.core.sharing.scheduler import Scheduler
@@ -15,6 +15,14 @@ def gang_key(spec: Pod, submission: int) -> str:
     return (
         f"{'external' if spec.external else 0 if spec.gang_min else submission}/{spec.namespace}/{spec.gang}"
     )
+
+
+def alike(pod: PodRecord) -> Hashable:
+    """Equal for the pods of one submission that are queued together."""
+    spec = pod.template.spec
+    if spec.gang:
+        return spec.namespace, spec.gang
+    return pod.template.shape, spec.priority, spec.max_runtime, spec.preemption_policy
 
 
 def members_needed(gang: Gang) -> int:
@@ -33,7 +41,7 @@ class Waiting:
         self._cluster, self._scheduler, self._preemption = cluster, scheduler, preemption
 
     def add(self, pods: Sequence[PodRecord]) -> None:
-        """Pods of one template that are pending or, if they are in a gang, placed."""
+        """Pods that are `alike`, and pending or, if they are in a gang, placed."""
         template = pods[0].template
         if not template.spec.gang:
             self._queue_singly(pods)
@@ -63,7 +71,9 @@ class Waiting:
                 if gang.ended:
                     self._cluster.store(f"pod-gang/{gang.key}", None)
 
-    def started(self, unit: Unit, pods: Sequence[PodRecord], gang: Gang) -> None:
+    def started(self, unit: Unit, pods: Sequence[PodRecord]) -> None:
+        """These members of a gang's unit have got their nodes."""
+        gang = pods[0].gang
         for pod in unit.pods:
             pod.unit = None
         for pod in pods:

@@ -54,7 +54,7 @@ def _hindrance(pods: Pods, pod: PodRecord) -> str:
 
 def _short_reason(pods: Pods, unit: Unit) -> str:
     group, scheduler = unit.group, pods.scheduler
-    if not group.has_hosts(pods.placer):
+    if not scheduler.nodes.could_hold(group):
         return unit.pods[0].template.spec.defect or "no node could hold it"
     for each in sorted(group.shortfalls, reverse=True):
         return (

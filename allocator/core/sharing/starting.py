@@ -1,0 +1,120 @@
+"""Starting what fits now: on open room, on the room of its own nomination, or as backfill."""
+
+from itertools import chain
+
+from apportion.allocator.core import Allocator
+from apportion.allocator.core.sharing.amounts import Amounts, fits, less, total
+from apportion.allocator.core.sharing.nodes import Nodes
+from apportion.allocator.core.sharing.nominations import Nomination, Nominations
+from apportion.allocator.core.sharing.planning import Planner
+from apportion.allocator.core.sharing.protocols import Host, Placer, Plan
+from apportion.allocator.core.sharing.queues import EquivalenceClass, Queue, Unit, eased
+from apportion.allocator.core.sharing.shares import Shares
+
+_NODES_TO_BACKFILL = 8
+"""For each member: how many nodes with kept room the placer is shown."""
+
+
+class Starter:
+    def __init__(
+        self,
+        allocator: Allocator,
+        placer: Placer,
+        host: Host,
+        nodes: Nodes,
+        nominations: Nominations,
+        shares: Shares,
+        planner: Planner,
+    ) -> None:
+        self._allocator, self._placer, self._host, self._nodes = allocator, placer, host, nodes
+        self._nominations, self._shares, self._planner = nominations, shares, planner
+
+    def is_plain(self, group: EquivalenceClass) -> bool:
+        """Whether nothing but the placer has a say in where its pods go."""
+        free = not (self._nodes.kept or self._planner.has_predicates)
+        return free and group.single and not self._shares.headroom(group.claimant)
+
+    def start_plain(self, queue: Queue, group: EquivalenceClass, units: list[Unit]) -> int:
+        """Start as many as fit of a run of plain pods, and put back the rest. Returns how many."""
+        group.shortfalls, group.problem, bindings = [], "", []
+        try:
+            for _ in units:
+                if not (binding := self._placer.place(group.shapes[0], self._allocator.now / 1e9)):
+                    break
+                bindings.append(binding)
+        finally:
+            for unit in units[len(bindings) :]:
+                group.put(unit)
+            if started := units[: len(bindings)]:
+                queue.remove(*started)
+                self._host.start([unit.pods[0] for unit in started], bindings)
+        return len(bindings)
+
+    def start(self, queue: Queue, unit: Unit, nomination: Nomination | None = None) -> bool:
+        group, view = unit.group, self._placer
+        end = None if unit.runtime is None else self._allocator.now + unit.runtime
+        if nomination is None:
+            group.shortfalls = self._shares.shortfalls(group.claimant, group.needs, end)
+            if group.shortfalls:
+                return False
+        group.problem = self._host.trespass(unit) if group.has_claims else ""
+        if group.problem:
+            return False
+        plan, borrowed = None, self._borrowable(unit, end, nomination) if self._nodes.kept else {}
+        if borrowed:
+            view = view.overlay()
+            for node, amounts in borrowed.items():
+                view.add_free(node, amounts)
+            plan = self._planner.plan(unit, view, list(borrowed))
+        plan = plan or self._planner.plan(unit, view)
+        if plan is None:
+            return False
+        if (nomination or group.wants is not group.needs) and self._over_quota(unit, plan, end, nomination):
+            return False
+        if not self._planner.approve(unit, plan, view):
+            return False
+        used = sorted(borrowed.keys() & {each.node for each in plan.assignments})
+        for node in used:
+            self._placer.add_free(node, borrowed[node])
+            self._nodes.touch(node)
+        if nomination:
+            self._nominations.remove(nomination)
+        elif used:
+            self._host.count("backfills")
+        queue.remove(unit)
+        pods = [unit.pods[each.member] for each in plan.assignments]
+        self._host.start(pods, self._placer.commit(plan, self._allocator.now / 1e9))
+        if self._nominations or nomination:
+            self._nodes.sync()
+        return True
+
+    def _over_quota(self, unit: Unit, plan: Plan, end: int | None, nomination: Nomination | None) -> bool:
+        size = total(each.shape.requests for each in plan.assignments)
+        shortfalls = self._shares.shortfalls(
+            unit.group.claimant, size, end, nomination.place if nomination else None
+        )
+        if nomination is None:
+            unit.group.shortfalls = shortfalls
+        else:
+            if eased(nomination.shortfalls, shortfalls):
+                nomination.lapses_at = self._allocator.now + nomination.waits
+            nomination.shortfalls = shortfalls
+        return bool(shortfalls)
+
+    def _borrowable(self, unit: Unit, end: int | None, nomination: Nomination | None) -> dict[str, Amounts]:
+        """Kept room that it may use: its own, and others' if it will be gone before they start."""
+        borrowed: dict[str, Amounts] = {}
+        kept, own = self._nodes.kept, nomination.room if nomination else {}
+        most = len(own) + _NODES_TO_BACKFILL * len(unit.pods)
+        for node in chain(own, kept if end is not None else ()):
+            if node not in kept or node in borrowed:
+                continue
+            if node not in own and self._nominations.on[node][0].outlasts(end):
+                continue
+            room = self._nodes.room_for(node, end, nomination.place if nomination and node in own else None)
+            more = less(room, less(self._nodes.free(node).plain, kept[node]))
+            if more and fits(unit.group.smallest, room):
+                borrowed[node] = more
+                if len(borrowed) >= most:
+                    break
+        return borrowed
