@@ -15,6 +15,7 @@ from apportion.proto.messages.pods import Pod, PodUpdates, WatchPods
 from support.pods import audit, submit
 
 ROLES = ["ops", "lab", "eng/ml", "eng/web"]
+GPUS = {"capabilities": ("GPU_RESOURCES",)}
 MORE = int(os.environ.get("APPORTION_SEEDS", "0"))
 
 
@@ -79,7 +80,7 @@ async def test_without_pods_to_place_the_offers_are_those_of_mesos(seed):
         async with paused_cluster(seed=seed, **settings) as cluster:
             await build(cluster, dice, 4, guarantees=True)
             await submit(cluster, *pods, role="lab")
-            frameworks = [await cluster.add_framework(role.replace("/", "-"), role) for role in ROLES]
+            frameworks = [await cluster.add_framework(role.replace("/", "-"), role, **GPUS) for role in ROLES]
             for _ in range(12):
                 await cluster.advance(1)
                 seen.append(
@@ -141,7 +142,7 @@ async def test_the_first_pod_or_gang_of_a_role_below_its_share_starts_in_time(se
             size = amounts(dice.choice([1, 2]), dice.choice([64, 1024]))
             if dice.random() < 0.3:
                 options = {"tasks": 10**6, "resources": size, "seconds": longest * 0.9, "per_offer": 1}
-                await cluster.simulate(BatchFramework(rival.replace("/", "-"), rival, **options))
+                await cluster.simulate(BatchFramework(rival.replace("/", "-"), rival, **options, **GPUS))
             else:
                 await submit(cluster, *stream(dice, rival, size, 220, longest, stated), role=rival)
         await cluster.advance(longest * dice.uniform(1, 1.5))
@@ -168,7 +169,7 @@ async def test_shares_settle_at_the_deserved_ones(seed):
             size = amounts(cpus, cpus * dice.choice([64, 512]))
             if index == 1 and seed % 2:
                 await cluster.simulate(
-                    BatchFramework("batch", role, tasks=10**6, resources=size, seconds=19.5)
+                    BatchFramework("batch", role, tasks=10**6, resources=size, seconds=19.5, **GPUS)
                 )
             else:
                 await submit(cluster, *stream(dice, role, size, 900 // cpus, longest), role=role)
