@@ -8,9 +8,9 @@ import trio
 
 from apportion.allocator.daemon.predicates.trying import NodeTrier, Predicate
 from apportion.allocator.daemon.settings import Settings
-from apportion.allocator.master.pods.placer import Placer
-from apportion.allocator.master.pods.predicates import Finding, Job
-from apportion.allocator.master.pods.service import PodOptions
+from apportion.allocator.master.placer import Placer
+from apportion.allocator.master.pod_service import PodOptions
+from apportion.allocator.master.predicates import Finding, Job
 from apportion.allocator.plugins import load, load_policy
 from apportion.proto.errors import Refusal, quote
 

@@ -4,6 +4,10 @@ from subprocess import run as run_process
 
 import pytest
 
+from apportion.agents import why_pod
+from apportion.allocator.testing import paused_cluster
+from apportion.proto.codec import to_json
+from support.pods import pod, submit
 from support.processes import background, daemon, run
 
 NODES = """
@@ -69,3 +73,14 @@ trio.run(main)
 print("loaded:", sorted({"numpy", "yaml"} & sys.modules.keys()))
 """
     assert "loaded: []" in run_process([sys.executable, "-c", script], capture_output=True, text=True).stdout
+
+
+async def test_a_recording_says_of_pods_what_the_daemon_said(tmp_path):
+    async with paused_cluster(record=tmp_path / "trace.jsonl") as cluster:
+        await cluster.add_agents(1)
+        await submit(cluster, pod("a", "cpus:3", max_runtime=50), pod("b", "cpus:4"), pod("c"), pod("d"))
+        await cluster.advance(2)
+        live = await why_pod(cluster.client, "d")
+    replayed = json.loads(run("why", "default/d", "--trace", tmp_path / "trace.jsonl", "--json").stdout)
+    assert replayed == json.loads(to_json(live))
+    assert replayed["nominations"][0]["nominee"] == "default/b"

@@ -38,10 +38,7 @@ class Starter:
         """Start as many as fit of a run of plain pods, and put back the rest. Returns how many."""
         group.shortfalls, group.problem, bindings = [], "", []
         try:
-            for _ in units:
-                if not (binding := self._placer.place(group.shapes[0], self._allocator.now / 1e9)):
-                    break
-                bindings.append(binding)
+            bindings = self._placer.place_many(group.shapes[0], len(units), self._allocator.now / 1e9)
         finally:
             for unit in units[len(bindings) :]:
                 group.put(unit)

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import trio
 
-from apportion.allocator.master.pods.predicates import Finding
+from apportion.allocator.master.predicates import Finding
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.messages.pods import Pod

@@ -1,3 +1,3 @@
-"""Moved to `service`."""
+"""Moved to `pod_service`."""
 
-from apportion.allocator.master.pods.service import PodOptions as PodOptions
+from apportion.allocator.master.pod_service import PodOptions as PodOptions

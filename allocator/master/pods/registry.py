@@ -43,6 +43,8 @@ class Registry:
         """By principal and role, then by state."""
         self.watchers: dict[Peer, tuple[str, frozenset[str]]] = {}
         """The role and the ids that each watches."""
+        self.changed = False
+        """Set at any change, for whoever cares to clear it."""
         self._by_serial: SortedDict[int, PodRecord] = SortedDict()
         self._ended: OrderedDict[PodRecord, None] = OrderedDict()
         self._cluster = cluster
@@ -71,6 +73,7 @@ class Registry:
             template.counts = self.counts.get(key) or self.counts.setdefault(key, dict.fromkeys(STATES, 0))
         self.by_id[pod.id] = self._by_serial[pod.serial] = pod
         template.pods += 1
+        self.changed = True
         template.counts[pod.state] += 1
         if pod.ended_at is not None:
             self._ended[pod] = None
@@ -86,7 +89,7 @@ class Registry:
         counts = pod.template.counts
         counts[pod.state] -= 1
         counts[state] += 1
-        pod.state = state
+        pod.state, self.changed = state, True
         self.save(pod)
         if self.watchers:
             self._tell(pod)
@@ -105,6 +108,7 @@ class Registry:
         template = pod.template
         del self.by_id[pod.id], self._by_serial[pod.serial]
         self._ended.pop(pod, None)
+        self.changed = True
         template.counts[pod.state] -= 1
         template.pods -= 1
         if not template.mirror:

@@ -10,10 +10,10 @@ from apportion.allocator.core.sharing.queues import Unit
 from apportion.allocator.core.sharing.scheduler import Scheduler
 from apportion.allocator.master import offers
 from apportion.allocator.master.cluster import Cluster
-from apportion.allocator.master.pods.placer import Placer
+from apportion.allocator.master.cluster_objects import Objects
+from apportion.allocator.master.placer import Placer
 from apportion.allocator.master.pods.records import PodRecord, Stop
 from apportion.allocator.master.pods.registry import Registry
-from apportion.allocator.master.pods.storage import Objects
 from apportion.allocator.master.pods.waiting import Waiting
 from apportion.allocator.master.records import Task
 from apportion.proto.durations import to_nanos

@@ -1,6 +1,6 @@
 """Why a pod waits: in a few words for lists, and in full for `why`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import islice
 
 from msgspec.structs import replace
@@ -68,6 +68,18 @@ def _short_reason(pods: Pods, unit: Unit) -> str:
     return (
         f"no room for its gang of {group.request.minimum}{kept}" if len(unit.pods) > 1 else f"no room{kept}"
     )
+
+
+def was_tried(pods: Pods, pod: PodRecord) -> bool:
+    if pod.unit is None:
+        return pod.gang not in pods.waiting.changed
+    return not (pod.unit.queued and pod.unit.group.awake)
+
+
+def kind_of(pod: PodRecord) -> Hashable:
+    """Equal for waiting pods that have the same explanation."""
+    unit = pod.unit
+    return unit.group if unit and unit.queued else unit or pod.gang, pod.template.shape, pod.message
 
 
 def resolve(registry: Registry, principal: Principal, name: str) -> Slices[PodRecord]:

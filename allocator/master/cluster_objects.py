@@ -6,7 +6,7 @@ from typing import Any
 
 from apportion.allocator.master.access import Principal
 from apportion.allocator.master.cluster import Cluster
-from apportion.allocator.master.pods.placer import Placer
+from apportion.allocator.master.placer import Placer
 from apportion.allocator.master.stored import Record, Stored
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
