@@ -193,7 +193,7 @@ async def _in_batches(
     kind: str, keys: Sequence[str], send: Callable[[Sequence[str]], Awaitable[None]]
 ) -> list[str]:
     """Returns the keys that the daemon refuses, which hold up no others."""
-    batches, refused = _batches(keys), []
+    batches, refused = _batches(keys), list[str]()
     for some in batches:
         try:
             await send(some)

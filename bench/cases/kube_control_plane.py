@@ -39,6 +39,7 @@ class ControlPlane:
         port, *etcd_ports = _free_ports(3)
         self.url = f"https://127.0.0.1:{port}"
         clients, peers = (f"http://127.0.0.1:{each}" for each in etcd_ports)
+        self.etcd_url = clients
         self._etcd_flags = [
             f"--data-dir={folder}/etcd",
             f"--listen-client-urls={clients}",

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 
 from apportion.bench import charts
 
-NOTE = "These are Apportion's own policies. Neither YuniKorn nor kube-scheduler was run."
 _MOST_POINTS = 1500
 
 

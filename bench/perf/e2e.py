@@ -8,14 +8,19 @@ from matplotlib.axes import Axes
 
 from apportion.bench import charts
 from apportion.bench.cases.meter import format_seconds
-from apportion.bench.perf.drawing import NOTE, draw_count_over_time
+from apportion.bench.perf.drawing import draw_count_over_time
 from apportion.bench.perf.lab import Lab
 from apportion.bench.perf.output import Output
 from apportion.bench.perf.schema import E2ECase
-from apportion.bench.perf.trials import MOMENTS, Trial, run_trials
+from apportion.bench.perf.trials import MEANINGS, MOMENTS, Moment, Trial, run_trials
 from apportion.bench.tables import Table
 
-_STAGES = (("submitted", "accepted"), ("accepted", "bound"), ("bound", "running"), ("submitted", "running"))
+_STAGES: tuple[tuple[Moment, Moment], ...] = (
+    ("submitted", "accepted"),
+    ("accepted", "bound"),
+    ("bound", "running"),
+    ("submitted", "running"),
+)
 _RANKS = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
 _SHADES = ("#bcd9ec", "#74b0d6", "#2f84bb", "#0b4a73")
 
@@ -29,12 +34,23 @@ async def run_case(lab: Lab, out: Output, case: E2ECase) -> None:
         [name, f"{len(seconds):,}", *map(format_seconds, [fmean(seconds), *_percentiles(seconds)])]
         for name, seconds in stages.items()
     ]
-    out.table("Time in each stage", Table(["Stage", "Pods", "mean", *_RANKS], rows))
+    meanings = {
+        f"{start} → {end}": f"From when {MEANINGS[start]} until {MEANINGS[end]}." for start, end in _STAGES
+    }
+    meanings["p50, p90, p99"] = "The time within which half, 90% and 99% of the pods got through the stage."
+    out.table("Time in each stage", Table(["Stage", "Pods", "mean", *_RANKS], rows, meanings))
     if per_node := Counter(record.node for record in trial.records if record.bound).values():
         out.say(f"{len(per_node):,} nodes got pods: from {min(per_node):,} to {max(per_node):,} each.")
 
     title = f"From submitted to running: {case.description or f'{trial.pods:,} pods'}"
-    note = f"{trial.scheduler.label}. {NOTE}"
+    if len(stages) == len(_STAGES):
+        *steps, whole = stages
+        median, _, slowest, _ = map(format_seconds, _percentiles(stages[whole]))
+        out.finding(
+            f"{title}. Under {trial.scheduler.label}, half of the pods ran within {median} and 99% within"
+            f" {slowest}; the longest stage was {max(steps, key=lambda name: fmean(stages[name]))}."
+        )
+    note = f"{trial.scheduler.label}. {lab.caveat}"
     with (
         out.chart() as path,
         charts.panels(path, title, 2, columns=2, note=note, height=4.2) as (left, right),

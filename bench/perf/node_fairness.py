@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from apportion.bench import charts
 from apportion.bench.cases.meter import format_seconds
-from apportion.bench.perf.drawing import NOTE
-from apportion.bench.perf.lab import Lab
+from apportion.bench.perf.lab import Lab, ReadyNode
 from apportion.bench.perf.output import Output
-from apportion.bench.perf.schema import MOST_PODS, NodeFairnessCase
+from apportion.bench.perf.schema import MOST_PODS, NodeFairnessCase, RequestConfig
 from apportion.bench.perf.spelling import resource_name
+from apportion.bench.perf.suite import Deployment
 from apportion.bench.perf.trials import Trial, run_trials
 from apportion.bench.tables import Table
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.kube.quantities import OUR_NAMES
-from apportion.proto.messages.queries import AgentView
+from apportion.proto.kube.writing import write_pod
 from apportion.proto.resources import Resources
 from apportion.proto.resources.amounts import grain
 
@@ -31,12 +31,12 @@ _SPREAD = {"min": 0, "p10": 10, "median": 50, "p90": 90, "max": 100}
 class _Timeline:
     """The nodes' allocated ÷ capacity, at even steps through a trial."""
 
-    def __init__(self, trial: Trial, nodes: list[AgentView], name: str) -> None:
+    def __init__(self, trial: Trial, nodes: list[ReadyNode], name: str) -> None:
         self.label = trial.scheduler.label
         self.times = np.linspace(0, trial.seconds, _SAMPLES)
         capacity = np.array([node.total.quantities()[name] for node in nodes], dtype=float)
         used = np.array([node.used.quantities().get(name, 0) for node in nodes], dtype=float)
-        places = {node.spec.id: place for place, node in enumerate(nodes)}
+        places = {node.name: place for place, node in enumerate(nodes)}
         arrivals: list[list[tuple[int, int]]] = [[] for _ in self.times]
         for record in trial.records:
             if record.bound and record.node in places:
@@ -56,7 +56,7 @@ class _Timeline:
 async def run_case(lab: Lab, out: Output, case: NodeFairnessCase) -> None:
     given = resource_name(case.resource_name)
     name = OUR_NAMES.get(given, given)
-    nodes = [node for node in (await lab.ready_nodes()).values() if name in node.total.plain]
+    nodes = [node for node in await lab.ready_nodes() if name in node.total.plain]
     if not nodes:
         raise Refusal(f"no ready node has any {quote(given)}")
     pods = case.num_pods_per_node * len(nodes)
@@ -64,17 +64,22 @@ async def run_case(lab: Lab, out: Output, case: NodeFairnessCase) -> None:
     out.say(
         f"{pods:,} pods of {size} each are to fill {case.allocate_percentage:g}% of {len(nodes):,} nodes."
     )
-    waves = [replace(lab.suite.template, resources=size, replicas=len(nodes))] * case.num_pods_per_node
+    waves = [_wave(lab, size, len(nodes))] * case.num_pods_per_node
     scenario = lab.suite.scenarios.node_fairness
     trials = await run_trials(lab, out, scenario, scenario.scheduler_names, waves)
 
     timelines = [_Timeline(trial, nodes, name) for trial in trials]
     _tabulate(out, timelines, nodes, given)
     about = case.description or f"{pods:,} pods to fill {case.allocate_percentage:g}% of the {given}"
+    ranges = (
+        f"{each.final.min():.0%} to {each.final.max():.0%} under {each.label}"
+        for each in sorted(timelines, key=lambda each: each.final.std())
+    )
+    out.finding(f"Node fairness: {about}. From the most even, the nodes ended at {'; '.join(ranges)}.")
     with (
         out.chart() as path,
         charts.panels(
-            path, f"Node fairness: {about}", 2 * len(trials), columns=2, note=NOTE, height=3
+            path, f"Node fairness: {about}", 2 * len(trials), columns=2, note=lab.caveat, height=3
         ) as grid,
     ):
         for timeline, left, right in zip(timelines, grid[::2], grid[1::2], strict=True):
@@ -84,7 +89,15 @@ async def run_case(lab: Lab, out: Output, case: NodeFairnessCase) -> None:
         charts.shared_legend(grid[1::2], title=f"{given} allocated", reverse=True)
 
 
-def _pod_size(case: NodeFairnessCase, nodes: list[AgentView], name: str, pods: int) -> Resources:
+def _wave(lab: Lab, size: Resources, pods: int) -> Deployment:
+    pod = replace(lab.suite.template, resources=size, replicas=pods)
+    amounts = write_pod(pod)["spec"]["containers"][0]["resources"]
+    return Deployment(
+        pod, RequestConfig(pods, request_resources=amounts["requests"], limit_resources=amounts["limits"])
+    )
+
+
+def _pod_size(case: NodeFairnessCase, nodes: list[ReadyNode], name: str, pods: int) -> Resources:
     if pods > MOST_PODS:
         raise Refusal(f"{pods:,} pods are more than the limit of {MOST_PODS:,}", "limit")
     free = sum((node.total - node.used).plain.get(name, 0) for node in nodes)
@@ -94,13 +107,24 @@ def _pod_size(case: NodeFairnessCase, nodes: list[AgentView], name: str, pods: i
     return Resources({name: units}, {})
 
 
-def _tabulate(out: Output, timelines: list[_Timeline], nodes: list[AgentView], resource: str) -> None:
+def _tabulate(out: Output, timelines: list[_Timeline], nodes: list[ReadyNode], resource: str) -> None:
+    tenths = {
+        f"{_BUCKETS[0]} and so on": f"How many nodes had that much of their {resource} allocated by then."
+    }
     for each in timelines:
         steps = zip(each.times[::_SAMPLES_PER_ROW], each.buckets[::_SAMPLES_PER_ROW], strict=True)
         rows = [[format_seconds(time), *map(str, counts)] for time, counts in steps]
-        out.table(f"Nodes by {resource} allocated ÷ capacity: {each.label}", Table(["Time", *_BUCKETS], rows))
+        out.table(
+            f"Nodes by {resource} allocated ÷ capacity: {each.label}",
+            Table(["Time", *_BUCKETS], rows, tenths),
+        )
     rows = [[each.label, *(f"{x:.1%}" for x in (*each.spreads[-1], each.final.std()))] for each in timelines]
-    out.table("Allocated ÷ capacity at the end", Table(["Scheduler", *_SPREAD, "std dev"], rows))
+    meanings = {
+        "min, median, max": "The emptiest node, the middle one and the fullest.",
+        "p10, p90": "A tenth of the nodes are emptier than the one, and a tenth fuller than the other.",
+        "std dev": "The standard deviation over the nodes. At 0%, all are equally full.",
+    }
+    out.table("Allocated ÷ capacity at the end", Table(["Scheduler", *_SPREAD, "std dev"], rows, meanings))
     out.csv(
         ["scheduler", "time_s", *_BUCKETS],
         (
@@ -113,7 +137,7 @@ def _tabulate(out: Output, timelines: list[_Timeline], nodes: list[AgentView], r
     out.csv(
         ["scheduler", "node", "allocated_fraction"],
         (
-            [each.label, node.spec.id, round(fraction, 6)]
+            [each.label, node.name, round(fraction, 6)]
             for each in timelines
             for node, fraction in zip(nodes, each.final.tolist(), strict=True)
         ),

@@ -11,7 +11,6 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from apportion.bench.html import Report
-from apportion.bench.perf.schedulers import DISCLAIMER
 from apportion.bench.tables import Table, write_csv
 from apportion.proto.errors import printable
 
@@ -19,20 +18,21 @@ _PLAIN_PROGRESS_SECONDS = 5.0
 
 
 class Output:
-    def __init__(self, root: Path, title: str, chart_format: str) -> None:
+    def __init__(self, root: Path, title: str, chart_format: str, caveat: str) -> None:
         self.folder = _new_folder(root)
         self.failures: list[str] = []
         self._report = Report(title)
         self._chart_format = chart_format
+        self._caveat = caveat
         self._case = ""
         self._start_log("perf")
-        self.say(DISCLAIMER)
+        self.say(caveat)
 
     def start_case(self, name: str, description: str) -> None:
         """`name` starts the names of the case's files."""
         self._case = name
         self._start_log(name)
-        self._log(DISCLAIMER)
+        self._log(self._caveat)
         heading = f"{name}: {description}" if description else name
         self._report.heading(heading)
         self._show(f"\n== {printable(heading)}")
@@ -41,8 +41,14 @@ class Output:
         self._report.paragraph(text)
         self._show(printable(text))
 
+    def finding(self, text: str) -> None:
+        """What the case shows, in a sentence. The report opens with these."""
+        self._report.finding(text)
+        self._show(printable(text))
+
     def fail(self, text: str) -> None:
         self.failures.append(self._case)
+        self._report.finding(f"{self._case} FAILED: {text}", alert=True)
         self._report.paragraph(f"FAILED: {text}", alert=True)
         self._show(f"FAILED: {printable(text)}")
 

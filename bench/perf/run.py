@@ -1,7 +1,8 @@
 """A whole suite, case by case."""
 
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 import trio
@@ -9,14 +10,12 @@ import trio
 from apportion.agents.concurrency import background
 from apportion.allocator.daemon.collector import collecting_rarely
 from apportion.bench.perf import e2e, node_fairness, role_fairness, throughput
-from apportion.bench.perf.lab import Lab, open_lab
+from apportion.bench.perf.lab import Lab
 from apportion.bench.perf.output import Output
-from apportion.bench.perf.suite import Suite
-from apportion.bench.perf.trials import warm_up
 from apportion.proto.errors import Refusal
 from apportion.proto.resources import Resources
 
-SCENARIOS: dict[str, Callable[[Lab, Output, Any], Awaitable[None]]] = {
+SCENARIOS: dict[str, Callable[[Any, Output, Any], Awaitable[None]]] = {
     "throughput": throughput.run_case,
     "e2e_perf": e2e.run_case,
     "node_fairness": node_fairness.run_case,
@@ -25,23 +24,20 @@ SCENARIOS: dict[str, Callable[[Lab, Output, Any], Awaitable[None]]] = {
 
 
 async def run_suite(
-    suite: Suite,
-    scenarios: Sequence[str],
-    master: str | None,
-    credentials: Mapping[str, Any],
-    chart_format: str,
+    opening: AbstractAsyncContextManager[Lab], scenarios: Sequence[str], chart_format: str
 ) -> list[str]:
     """Returns the cases that failed."""
     labs: list[Lab] = []
     with collecting_rarely(), trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         async with background() as nursery:
             nursery.start_soon(_stop_on_signal, signals, labs)
-            async with open_lab(suite, master, credentials) as lab:
+            async with opening as lab:
                 labs.append(lab)
-                out = Output(suite.output_root, f"Apportion perf: {suite.path.name}", chart_format)
+                out = Output(
+                    lab.suite.output_root, f"Apportion perf: {lab.suite.path.name}", chart_format, lab.caveat
+                )
                 try:
-                    await _introduce(lab, out, master)
-                    await warm_up(lab)
+                    await _introduce(lab, out)
                     await _run_cases(lab, out, scenarios)
                 finally:
                     print(f"\nReport: {out.finish()}")
@@ -57,13 +53,10 @@ async def _stop_on_signal(signals: AsyncIterator[int], labs: list[Lab]) -> None:
     raise SystemExit(128 + number)
 
 
-async def _introduce(lab: Lab, out: Output, master: str | None) -> None:
+async def _introduce(lab: Lab, out: Output) -> None:
     nodes = await lab.ready_nodes()
-    total = Resources.total(Resources(node.total.plain, {}) for node in nodes.values())
-    where = (
-        f"The daemon at {master}" if master else f"A daemon of its own, with {lab.suite.cluster.state} state,"
-    )
-    out.say(f"{where} has {len(nodes):,} ready nodes, with {total or 'nothing'} in all.")
+    total = Resources.total(Resources(node.total.plain, {}) for node in nodes)
+    out.say(f"{lab.place} has {len(nodes):,} ready nodes, with {total or 'nothing'} in all.")
     for note in lab.suite.notes:
         out.say(note)
 
@@ -76,7 +69,7 @@ async def _run_cases(lab: Lab, out: Output, scenarios: Sequence[str]) -> None:
                 await SCENARIOS[name](lab, out, case)
             except Refusal as refusal:
                 out.fail(str(refusal))
-            if lab.stopping or lab.client.why_closed:
+            if lab.stopping or lab.why_lost():
                 if not out.failures:
-                    out.fail(lab.client.why_closed or "interrupted.")
+                    out.fail(lab.why_lost() or "interrupted.")
                 return

@@ -19,8 +19,11 @@ _KUBERNETES_KEYS: dict[type, Collection[str]] = {
 _RESOURCE_FIELDS = ("requests", "limits", "overhead", "resources", "requestResources", "limitResources")
 
 
-def respell(plain: Any, expected: type, place: str, skipped: list[str]) -> Any:
-    """Spell keys as `expected` does. Labels keep their case. Keys that are left out go to `skipped`."""
+def respell(plain: Any, expected: type, place: str, skipped: list[str] | None) -> Any:
+    """Spell keys as `expected` does. Labels keep their case.
+
+    Keys that only Kubernetes reads are moved to `skipped`, or without that are kept.
+    """
     return _respell(plain, inspect.type_info(expected), place, skipped)
 
 
@@ -39,7 +42,7 @@ def fold(key: str) -> str:
     return key.strip().lower().replace("_", "").replace("-", "")
 
 
-def _respell(plain: Any, kind: inspect.Type, place: str, skipped: list[str]) -> Any:
+def _respell(plain: Any, kind: inspect.Type, place: str, skipped: list[str] | None) -> Any:
     if isinstance(kind, inspect.UnionType):
         return _respell(plain, kind.types[0], place, skipped)
     if isinstance(kind, inspect.LiteralType) and isinstance(plain, str):
@@ -54,7 +57,9 @@ def _respell(plain: Any, kind: inspect.Type, place: str, skipped: list[str]) -> 
     return plain
 
 
-def _respell_fields(plain: dict[str, Any], kind: inspect.StructType, place: str, skipped: list[str]) -> Any:
+def _respell_fields(
+    plain: dict[str, Any], kind: inspect.StructType, place: str, skipped: list[str] | None
+) -> Any:
     fields = {fold(field.encode_name): field for field in kind.fields}
     others = _KUBERNETES_KEYS.get(kind.cls, ())
     spelt: dict[str, Any] = {}
@@ -65,7 +70,10 @@ def _respell_fields(plain: dict[str, Any], kind: inspect.StructType, place: str,
             known = [each.encode_name for each in kind.fields] + sorted(others)
             raise Refusal(f"{where}: unknown key {quote(key)}; {closest(key, dict.fromkeys(known))}")
         if field is None or isinstance(field.type, inspect.AnyType) or field.name == "volumes":
-            skipped.append(f"{place}.{key}")
+            if skipped is None:
+                spelt[next(each for each in others if fold(each) == fold(key))] = value
+            else:
+                skipped.append(f"{place}.{key}")
             continue
         name = field.encode_name
         if name in spelt:

@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import yaml
 from msgspec.structs import replace
 
 from apportion.agents import identical_agents
 from apportion.bench.files import read_file
 from apportion.bench.perf import schema
-from apportion.bench.perf.spelling import resource_name, respell
+from apportion.bench.perf.spelling import fold, resource_name, respell
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.kube.documents import read_documents
 from apportion.proto.kube.new_pods import read_pod_spec
@@ -23,11 +24,19 @@ from apportion.proto.names import DEFAULT_ROLE, check_role, is_within
 
 MOST_BYTES = 2**20
 _PODS_PER_NODE = 110
+_IDLE = {"image": "busybox", "command": ["sleep", "86400"]}
+
+
+class Deployment(NamedTuple):
+    pod: Pod
+    """With `replicas`."""
+    config: schema.RequestConfig
 
 
 class Suite:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, *, live: bool = False) -> None:
+        """A `live` one is for a real API server."""
+        self.path, self._live = path, live
         self.notes: list[str] = []
         """What the file asks for that makes no difference here."""
         skipped: list[str] = []
@@ -44,7 +53,8 @@ class Suite:
                 self.template = self.pod({})
             self._check_cluster()
             self._check_cases()
-        if skipped:
+            self._common_as_typed = _member(_typed(text), "common") if live else {}
+        if skipped and not live:
             self.notes.insert(0, f"Skipped, as they only make sense on Kubernetes: {', '.join(skipped)}.")
 
     @property
@@ -53,24 +63,28 @@ class Suite:
 
     def pod(self, requests: dict[str, str], limits: dict[str, str] | None = None, priority: str = "") -> Pod:
         """The file's pod, with these amounts in its first container."""
-        first, *others = self._pod_spec.get("containers") or [{}]
-        if isinstance(first, dict):
-            own = convert(first.get("resources", {}), dict[str, dict[str, Any]], "containers[0].resources")
-            amounts = {"requests": requests, "limits": limits or {}}
-            first = first | {"resources": {part: own.get(part, {}) | amounts[part] for part in amounts}}
-        spec = self._pod_spec | {"containers": [first, *others]}
-        template = self.common.pod_template_spec
-        labels = template.object_meta.labels | template.metadata.labels
-        spec |= {"priorityClassName": priority} if priority else {}
-        pod, warnings = read_pod_spec(spec, "perf", self.common.namespace, labels)
-        self.notes += [f"{warning}." for warning in warnings if f"{warning}." not in self.notes]
+        spec = _sized(self._pod_spec, requests, limits or {}, priority)
+        pod, warnings = read_pod_spec(spec, "perf", self.common.namespace, self._labels())
+        if not self._live:
+            self.notes += [f"{warning}." for warning in warnings if f"{warning}." not in self.notes]
         return replace(pod, policy="", node_selector=pod.node_selector | self.node_selector)
 
-    def deployments(self, configs: Sequence[schema.RequestConfig]) -> list[Pod]:
+    def manifest(self, config: schema.RequestConfig) -> dict[str, Any]:
+        """The same pod for a real API server, with all that the file says of it."""
+        spec = respell(_member(self._common_as_typed, "podSpec"), PodSpec, "common.podSpec", None)
+        spec = _sized(spec, config.request_resources, config.limit_resources, config.priority_class)
+        first = spec["containers"][0]
+        spec["containers"][0] = {"name": "main", **({} if "image" in first else _IDLE), **first}
+        typed = _member(self._common_as_typed, "podTemplateSpec")
+        annotations = _member(_member(typed, "objectMeta") or _member(typed, "metadata"), "annotations")
+        labels = {"queue": self.common.queue} | self._labels()
+        return {"metadata": {"labels": labels, "annotations": annotations}, "spec": spec}
+
+    def deployments(self, configs: Sequence[schema.RequestConfig]) -> list[Deployment]:
         deployments = []
         for config in configs:
             pod = self.pod(config.request_resources, config.limit_resources, config.priority_class)
-            deployments += [replace(pod, replicas=config.num_pods)] * config.repeat
+            deployments += [Deployment(replace(pod, replicas=config.num_pods), config)] * config.repeat
         return deployments
 
     def nodes(self, prefix: str) -> list[AgentSpec]:
@@ -98,6 +112,10 @@ class Suite:
         for case in self.scenarios.e2e_perf.cases:
             yield from self.schedulers([case.scheduler_name])
         yield from (role.scheduler_name for case in self.scenarios.role_fairness.cases for role in case.roles)
+
+    def _labels(self) -> dict[str, str]:
+        template = self.common.pod_template_spec
+        return template.object_meta.labels | template.metadata.labels
 
     def _check_cluster(self) -> None:
         if sum(group.count for group in self.cluster.nodes) > schema.MOST_NODES:
@@ -135,6 +153,30 @@ def _document(text: str) -> Any:
     if len(documents) != 1:
         raise Refusal(f"it must hold one YAML document, not {len(documents)}")
     return documents[0]
+
+
+def _typed(text: str) -> Any:
+    """`_document` leaves numbers and booleans as text, which an API server would refuse."""
+    try:
+        return next(filter(None, yaml.safe_load_all(text)))
+    except yaml.YAMLError as error:
+        raise Refusal(" ".join(str(error).split())) from None
+
+
+def _member(plain: dict[str, Any], key: str) -> dict[str, Any]:
+    found = next((value for name, value in plain.items() if fold(str(name)) == fold(key)), None)
+    return found if isinstance(found, dict) else {}
+
+
+def _sized(
+    spec: dict[str, Any], requests: dict[str, str], limits: dict[str, str], priority: str
+) -> dict[str, Any]:
+    first, *others = spec.get("containers") or [{}]
+    if isinstance(first, dict):
+        own = convert(first.get("resources") or {}, dict[str, dict[str, Any]], "containers[0].resources")
+        amounts = {"requests": requests, "limits": limits}
+        first = first | {"resources": {part: own.get(part, {}) | amounts[part] for part in amounts}}
+    return spec | {"containers": [first, *others]} | ({"priorityClassName": priority} if priority else {})
 
 
 def _check_roles(case: schema.RoleFairnessCase, place: str) -> None:

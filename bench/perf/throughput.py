@@ -4,7 +4,7 @@ from bisect import bisect_left
 
 from apportion.bench import charts
 from apportion.bench.cases.meter import format_number, format_seconds
-from apportion.bench.perf.drawing import NOTE, draw_count_over_time
+from apportion.bench.perf.drawing import draw_count_over_time
 from apportion.bench.perf.lab import Lab
 from apportion.bench.perf.output import Output
 from apportion.bench.perf.schema import ThroughputCase
@@ -22,7 +22,7 @@ async def run_case(lab: Lab, out: Output, case: ThroughputCase) -> None:
     window = next((each for each in _WINDOWS if 2 * each <= shortest), _WINDOWS[-1])
     rows = []
     title = f"Throughput: {case.description or f'{trials[0].pods:,} pods'}"
-    note = f"The peak is the busiest {format_seconds(window)}. {NOTE}"
+    note = f"The peak is the busiest {format_seconds(window)}. {lab.caveat}"
     with out.chart() as path, charts.chart(path, title, x="seconds", y="pods started", note=note) as axes:
         for trial in trials:
             times = trial.times("running")
@@ -36,7 +36,16 @@ async def run_case(lab: Lab, out: Output, case: ThroughputCase) -> None:
         axes.set(xlim=(0, None), ylim=(0, None))
         charts.legend(axes, loc="lower left", bbox_to_anchor=(0, 1))
     headers = ["Scheduler", "Started", "Time", "Average/s", f"Peak/s, over {format_seconds(window)}"]
-    out.table("Pods started", Table(headers, rows))
+    meanings = {
+        "Time": "From sending the first pod until the last ran, or until the wait was given up.",
+        "Average/s": "Pods started, divided by that time.",
+        headers[-1]: "The rate in the busiest stretch of that length.",
+    }
+    out.table("Pods started", Table(headers, rows, meanings))
+    ranked = sorted(((rates(trial, window)[0], trial.scheduler.label) for trial in trials), reverse=True)
+    (best, leader), others = ranked[0], [f"{format_number(rate)} for {label}" for rate, label in ranked[1:]]
+    against = f", against {' and '.join(others)}" if others else ""
+    out.finding(f"{title}. {leader} started {format_number(best)} pods a second{against}.")
 
 
 def rates(trial: Trial, window: float) -> tuple[float, float]:

@@ -18,12 +18,19 @@ from apportion.bench.perf.output import Output
 from apportion.bench.perf.schedulers import Scheduler
 from apportion.bench.perf.schema import Scenario
 from apportion.bench.perf.submitters import POLL_SECONDS, PodRecord, Submitter
+from apportion.bench.perf.suite import Deployment
 from apportion.bench.tables import Table
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.pods import Pod
 
 Moment = Literal["submitted", "accepted", "bound", "running"]
 MOMENTS: tuple[Moment, ...] = ("submitted", "accepted", "bound", "running")
+MEANINGS: dict[Moment, str] = {
+    "submitted": "it was sent",
+    "accepted": "the cluster took it in",
+    "bound": "it had a node",
+    "running": "its node had started it",
+}
 _MOST_EXPLAINED = 10
 _deployment_numbers = count()
 
@@ -46,24 +53,23 @@ def named(lab: Lab, deployment: Pod) -> Pod:
     return replace(deployment, name=f"{lab.name}-{next(_deployment_numbers)}")
 
 
-async def warm_up(lab: Lab) -> None:
-    """A daemon prepares its placer at the first pod, which would count against the first scheduler."""
-    for scheduler in [each for each in lab.schedulers.values() if each.policy][:1]:
-        async with lab.submitter(scheduler, lab.suite.role) as submitter:
-            await submitter.submit([[named(lab, replace(lab.suite.template, replicas=1))]])
-
-
 async def run_trials(
-    lab: Lab, out: Output, scenario: Scenario, names: Sequence[str], deployments: Sequence[Pod]
+    lab: Lab, out: Output, scenario: Scenario, names: Sequence[str], deployments: Sequence[Deployment]
 ) -> list[Trial]:
     """Under each scheduler in turn. A failure is reported, and what happened until then is kept."""
     trials = []
     for scheduler in dict.fromkeys(lab.schedulers[name] for name in lab.suite.schedulers(names)):
-        trial = Trial(scheduler, sum(each.replicas or 0 for each in deployments), trio.current_time())
+        trial = Trial(scheduler, sum(each.pod.replicas or 0 for each in deployments), trio.current_time())
         trials.append(trial)
         try:
             async with lab.submitter(scheduler, lab.suite.role) as submitter:
-                await _play(lab, out, trial, submitter, [named(lab, each) for each in deployments])
+                await _play(
+                    lab,
+                    out,
+                    trial,
+                    submitter,
+                    [each._replace(pod=named(lab, each.pod)) for each in deployments],
+                )
                 with lab.at_most(scenario.clean_up_delay_ms / 1000):
                     await trio.sleep_forever()
         except Refusal as refusal:
@@ -81,16 +87,16 @@ async def run_trials(
     return trials
 
 
-async def _play(lab: Lab, out: Output, trial: Trial, submitter: Submitter, deployments: list[Pod]) -> None:
+async def _play(
+    lab: Lab, out: Output, trial: Trial, submitter: Submitter, deployments: list[Deployment]
+) -> None:
     label, patience = trial.scheduler.label, lab.suite.common.max_wait_seconds
     trial.began = trio.current_time()
     try:
         with out.progress(f"{label}, pods running", trial.pods) as show, lab.at_most(patience):
             async with background() as nursery:
-                nursery.start_soon(submitter.submit, [[deployment] for deployment in deployments])
-                while (
-                    submitter.running + submitter.stillborn < trial.pods and not submitter.client.why_closed
-                ):
+                nursery.start_soon(submitter.deploy, deployments)
+                while submitter.running + submitter.stillborn < trial.pods and not lab.why_lost():
                     show(submitter.running)
                     await trio.sleep(POLL_SECONDS)
         await submitter.refine_times()
@@ -116,7 +122,7 @@ async def _pending(trial: Trial, submitter: Submitter) -> Table:
     for record in trial.records:
         if record.running is None:
             state = record.ending or ("bound, but its node has not started it" if record.bound else "")
-            state = state or ("" if record.accepted else "not yet accepted by the daemon")
+            state = state or ("" if record.accepted else "not yet accepted")
             key = str(record.deployment.resources) or "nothing", state
             counts[key] += 1
             examples[key] = record
@@ -128,7 +134,11 @@ async def _pending(trial: Trial, submitter: Submitter) -> Table:
         rows.append([f"{others:,}", "other shapes", "", ""])
     if unsent := trial.pods - len(trial.records):
         rows.append([f"{unsent:,}", "", "", "not yet submitted"])
-    return Table(["Pods", "Asking for", "Example", "Why"], rows)
+    return Table(
+        ["Pods", "Asking for", "Example", "Why"],
+        rows,
+        {"Why": "What holds back the example, and so the pods that are like it."},
+    )
 
 
 def _last(trial: Trial, count: int) -> Table:
@@ -138,7 +148,11 @@ def _last(trial: Trial, count: int) -> Table:
         record = trial.records[place]
         times = (format_seconds(getattr(record, moment) - trial.began) for moment in MOMENTS)
         rows.append([record.id, record.node, *times])
-    return Table(["Pod", "Node", *map(str.title, MOMENTS)], rows)
+    return Table(
+        ["Pod", "Node", *map(str.title, MOMENTS)],
+        rows,
+        {moment.title(): f"When {MEANINGS[moment]}, from the start." for moment in MOMENTS},
+    )
 
 
 def _write_csv(out: Output, trials: list[Trial]) -> None:

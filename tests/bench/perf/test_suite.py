@@ -74,7 +74,9 @@ def test_any_spelling_means_the_same(read, text):
     suite = read(text)
     assert (suite.role, suite.common.max_wait_seconds) == ("eng/web", 30)
     assert list(suite.all_schedulers()) == ["yunikorn", "offers", "default-scheduler"]
-    pod, *others = suite.deployments(suite.scenarios.throughput.cases[0].request_configs)
+    pod, *others = (
+        each.pod for each in suite.deployments(suite.scenarios.throughput.cases[0].request_configs)
+    )
     assert (pod.replicas, others) == (7, [pod, pod])
     assert pod.resources == Resources.parse("cpus:0.25;mem:1024")
     assert (pod.command, pod.node_selector) == ("sleep 60", {"pool": "Perf"})
@@ -165,7 +167,7 @@ def test_a_damaged_file_is_read_or_refused(read):
 def test_the_large_example_has_its_sizes():
     suite = Suite(EXAMPLES / "perf-large.yaml")
     deployments = suite.deployments(suite.scenarios.throughput.cases[0].request_configs)
-    assert (len(suite.nodes("n")), sum(each.replicas for each in deployments)) == (5000, 50_000)
+    assert (len(suite.nodes("n")), sum(each.pod.replicas for each in deployments)) == (5000, 50_000)
 
 
 def test_the_manuals_suites_are_valid(read):
