@@ -1,6 +1,7 @@
 """The whole bridge: watches feed our copy of the cluster, that feeds the daemon, and decisions go back."""
 
 from collections.abc import Callable
+from functools import partial
 
 import structlog
 import trio
@@ -83,9 +84,9 @@ async def _follow(
     watches = {}
     for kind, on_change in cluster.listeners():
         watch = watches[kind] = Watch(api, kind, on_change, **(_UNFINISHED if kind == kinds.POD else {}))
+        watch.on_served = partial(cluster.hear_served, kind)
         nursery.start_soon(watch.run, complain)
         await watch.synced.wait()
-    cluster.has_pod_groups = lambda: any(watches[kind].served for kind in kinds.POD_GROUPS)
     return watches
 
 

@@ -93,7 +93,7 @@ class Cluster:
         self.priorities = Store(kinds.PRIORITY_CLASS, lambda plain: int(plain["value"]), bell)
         self.controllers = {kind.name: Store(kind, read_selector, bell) for kind in kinds.CONTROLLERS}
         self.groups = [Store(kind, read_pod_group, bell) for kind in kinds.POD_GROUPS]
-        self.has_pod_groups: Callable[[], bool] = lambda: False
+        self._group_kinds: set[Kind] = set()
         self.pods: dict[str, KubePod] = {}
         """All that are bound, and those that wait for us."""
         self.changed_pods: dict[str, KubePod] = {}
@@ -111,6 +111,13 @@ class Cluster:
         yield from ((each.kind, partial(self._hear_node, each)) for each in (self.volume_limits, self.nodes))
         yield kinds.POD, self._hear_pod
 
+    def hear_served(self, kind: Kind, served: bool) -> None:
+        """Where there are PodGroups, a gang that states no minimum waits for its own."""
+        self._group_kinds = self._group_kinds | {kind} if served else self._group_kinds - {kind}
+        for pod in self.pods.values():
+            if pod.spec.gang:
+                self.touch(pod)
+
     def is_current(self, pod: KubePod) -> bool:
         """False once it is gone, even if another has taken its name."""
         return self.pods.get(pod.id) is pod
@@ -118,8 +125,8 @@ class Cluster:
     def touch(self, pod: KubePod, again: bool = False) -> None:
         """`again` has it mirrored even if it has not changed, which takes back any decision about it."""
         if self.is_current(pod):
-            if again and pod.mirrored:
-                pod.mirrored = replace(pod.mirrored, revision=0)
+            if again:
+                pod.doubt_mirror()
             self.changed_pods[pod.id] = pod
             self.changes.ring()
 
@@ -138,7 +145,7 @@ class Cluster:
                 spec = replace(
                     spec, gang_min=group.min_member, gang_topology=group.topology or spec.gang_topology
                 )
-            elif spec.gang_min is None and self.has_pod_groups():
+            elif spec.gang_min is None and self._group_kinds:
                 spec = replace(spec, defect=spec.defect or f"waits for its PodGroup, {spec.gang}")
         return replace(spec, defect=pod.failure) if pod.failure else spec
 

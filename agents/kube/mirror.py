@@ -35,7 +35,6 @@ class Mirror:
         self._cluster, self._client, self._on_waiting = cluster, client, on_waiting
         self._registered: set[str] = set()
         self._revisions = count(1)
-        self._had_pod_groups = False
 
     async def run(self) -> None:
         while True:
@@ -118,17 +117,11 @@ class Mirror:
             for key in store.take_changed()
         }
         groups = {tuple(key.split("/")) for store in cluster.groups for key in store.take_changed()}
-        all_gangs, self._had_pod_groups = (
-            self._had_pod_groups != cluster.has_pod_groups(),
-            cluster.has_pod_groups(),
-        )
-        for pod in cluster.pods.values() if nodes or owners or groups or all_gangs else ():
+        for pod in cluster.pods.values() if nodes or owners or groups else ():
             if pod.host in nodes:
-                pod.mirrored = pod.mirrored and replace(pod.mirrored, revision=0)
+                pod.doubt_mirror()
                 yield pod
-            elif pod.controller in owners or (
-                pod.spec.gang and (all_gangs or (pod.spec.namespace, pod.spec.gang) in groups)
-            ):
+            elif pod.controller in owners or (pod.spec.namespace, pod.spec.gang) in groups:
                 yield pod
 
     async def _mirror_pods(self, pods: Sequence[KubePod]) -> None:

@@ -84,6 +84,10 @@ class KubePod:
         if ours:
             self._find_role(metadata.get("annotations", {}) | metadata.get("labels", {}), grants)
 
+    def doubt_mirror(self) -> None:
+        """No revision is 0, so it will be mirrored again, and no decision counts until then."""
+        self.mirrored = self.mirrored and replace(self.mirrored, revision=0)
+
     def give_up(self, problem: str) -> None:
         """Keep only its size, so that it takes up room if it is bound, and else says why it is not."""
         pod = self.spec

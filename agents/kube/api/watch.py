@@ -27,7 +27,9 @@ class Watch:
         """Set once everything has been listed and the first watch is open."""
         self.current = False
         """Whether a watch is open now. Never, for a custom resource that the cluster lacks."""
-        self.served = not kind.custom
+        self.on_served: Callable[[bool], None] = lambda served: None
+        """Hears when the cluster gains or loses a custom resource."""
+        self._served = not kind.custom
         self._api, self._on_change, self._selectors = api, on_change, selectors
         self._path = kind.path(f"{within}/")
         self._versions: dict[str, str] = {}
@@ -45,7 +47,8 @@ class Watch:
                 if status == 410 or "Too large resource version" in str(error):
                     self._resume_at = ""
                 elif status == 404 and self.kind.custom:
-                    self._resume_at, self.served = "", False
+                    self._resume_at, self._served = "", False
+                    self.on_served(False)
                     self._forget_all_but(set())
                 elif error.code != "unavailable" and not self.synced.is_set():
                     raise
@@ -58,10 +61,12 @@ class Watch:
                 await trio.sleep(next(delays))
 
     async def _follow(self) -> None:
-        while not self.served and not await self._is_served():
-            self.synced.set()
-            await trio.sleep(_DISCOVERY_SECONDS)
-        self.served = True
+        if not self._served:
+            while not await self._is_served():
+                self.synced.set()
+                await trio.sleep(_DISCOVERY_SECONDS)
+            self._served = True
+            self.on_served(True)
         if not self._resume_at:
             await self._list()
         await self._watch()

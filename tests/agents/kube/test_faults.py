@@ -77,6 +77,7 @@ def test_a_doubtful_binding_keeps_its_room_and_a_refused_one_gives_it_back(clust
         cluster.add_pod(f"{ns}/rival", "3")
         cluster.until_bound(f"{ns}/doubtful")
         cluster.until_told(f"{ns}/rival")
+        cluster.delete(kinds.POD, f"{ns}/rival")
 
         on_binding(proxy, "refused", *[403] * 100)
         cluster.add_pod(f"{ns}/refused")
@@ -104,9 +105,10 @@ def test_a_pod_or_node_may_go_while_it_is_being_bound(cluster, ns, bridge, proxy
         cluster.add_pod(f"{ns}/again", "4")
         cluster.until_told(f"{ns}/again", "nsufficient cpu")
 
-        on_binding(proxy, "homeless", remove_the_node, 503)
+        on_binding(proxy, "homeless", remove_the_node, *[503] * 100)
         cluster.add_pod(f"{ns}/homeless", "4")
         cluster.until_told(f"{ns}/homeless", "no nodes")
+        on_binding(proxy, "homeless")
         cluster.add_node("b", "10")
         assert bound(cluster.until(kinds.POD, ns, lambda pods: bound(pods).total() == 2)) == {"b": 2}
         assert books(served) == {"again": "b", "homeless": "b"}
@@ -120,7 +122,7 @@ def test_room_that_another_scheduler_takes_meanwhile_is_not_used_twice(cluster, 
         return 503
 
     with bridge(kubeconfig=proxy.kubeconfig):
-        on_binding(proxy, "ours", take_it, 503)
+        on_binding(proxy, "ours", take_it, *[503] * 100)
         cluster.add_pod(f"{ns}/ours", "3")
         cluster.until_told(f"{ns}/ours", "nsufficient cpu")
 

@@ -9,6 +9,7 @@ import trio
 from apportion.agents import connect
 from apportion.agents.kube.api import kinds
 from apportion.agents.kube.api.kinds import Kind
+from apportion.proto.messages.queries import GetOffers
 from support.kube import condition, node_of, pod_spec
 from support.processes import run
 
@@ -74,13 +75,9 @@ def test_other_schedulers_pods_take_up_room_and_are_left_alone(cluster, ns, brid
 
     async def offers(master):
         async with connect(master) as client:
-            framework = await client.subscribe("greedy")
+            await client.subscribe("greedy")
             await client.flush()
-            return (
-                (await client.summary()).gauges["agents"],
-                (await client.why(framework.id)).roles[0],
-                await client.agents(),
-            )
+            return await client.call(GetOffers())
 
     with bridge() as served:
         cluster.add_pod(f"{ns}/ours", "2")
@@ -88,8 +85,7 @@ def test_other_schedulers_pods_take_up_room_and_are_left_alone(cluster, ns, brid
         assert told["reason"] == "Unschedulable"
         assert told["message"] in run("why", f"{ns}/ours", "--master", served.wire).stdout
         assert cluster.until_event(f"{ns}/ours", "FailedScheduling")["message"] == told["message"]
-        _, _, (agent,) = trio.run(offers, served.wire)
-        assert (agent.used.amount("cpus"), bool(agent.offered)) == (3, False)
+        assert not trio.run(offers, served.wire)
         assert theirs == [cluster.get(kinds.POD, f"{ns}/{name}") for name in ("running", "waiting")]
 
         cluster.call("PATCH", f"{kinds.POD.path(f'{ns}/running')}/status", {"status": {"phase": "Succeeded"}})
@@ -206,6 +202,7 @@ def test_pods_that_cannot_be_placed_say_why_and_stop_nothing(cluster, ns, bridge
         cluster.until_bound(f"{ns}/plain")
         cluster.add_pod(f"{ns}/no-room", "2")
         cluster.until_told(f"{ns}/no-room", "nsufficient cpu")
+        cluster.delete(kinds.POD, f"{ns}/no-room")
         cluster.until_told(f"{ns}/device", "device claim")
         cluster.until_told(f"{ns}/vast", "cannot be read")
         assert "not a number of pods" in cluster.until_event(f"{ns}/garbled", "FailedScheduling")["message"]
