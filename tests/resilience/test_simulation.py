@@ -29,6 +29,8 @@ def test_the_storms_reach_what_they_are_meant_to():
         "PodUpdates",
         "refusals",
         "restores",
+        "nominated pods",
+        "evicted pods",
         "interruptions",
         "unreachable tasks",
         "RegisterAgain",

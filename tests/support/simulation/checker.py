@@ -10,7 +10,7 @@ from apportion.proto.messages import pods, queries
 from apportion.proto.messages.agents import PODS
 from apportion.proto.messages.frameworks import Offers, Update
 from support.simulation.counting import atoms, charges, held
-from support.simulation.pods import check_pods
+from support.simulation.pods import as_stored, check_pods
 
 _AUDITOR = Peer("auditor")
 
@@ -57,17 +57,18 @@ class Seen(NamedTuple):
             "weights": {role: weight for role, weight in self.weights.items() if weight != 1},
             "quotas": {quota.role: quota for quota in self.quotas},
             "maintenance": {"schedule": self.maintenance.schedule, "down": self.maintenance.down},
-            "pods": {pod.serial: pod for pod in self.pods},
+            "pods": {pod.serial: as_stored(pod) for pod in self.pods},
             "storage": asdict(self.storage),
         }
 
 
 class Checker:
-    def __init__(self, recovery_seconds):
+    def __init__(self, recovery_seconds, preemption):
         self.seen = None
         self.tally = Counter()
         """What happened, so that a run which exercises nothing is noticed."""
         self._recovery_seconds = recovery_seconds
+        self._preemption = preemption
         self._offer_ids = set()
         self._updates = {}
         self.endings = set()
@@ -103,7 +104,9 @@ class Checker:
             self._check_frameworks()
             self._check_holding_back()
             self._check_endings(master)
-            check_pods(self.seen)
+            check_pods(self.seen, before, self._preemption)
+            self.tally["nominated pods"] += sum(bool(pod.nominated) for pod in self.seen.pods)
+            self.tally["evicted pods"] += sum(pod.evictions for pod in self.seen.pods)
         return self.seen.durable()
 
     def sent(self, events):

@@ -3,12 +3,14 @@
 from collections import Counter
 from itertools import count
 
+from msgspec.structs import replace
+
 from apportion.proto.messages import pods
 from apportion.proto.messages.agents import PODS
 from apportion.proto.resources import Resources
 from support.simulation.players import ROLES, Player
 
-_SHAPES = ("cpus:0.5;mem:64", "cpus:1;mem:200", "cpus:0.2;gpus:0.4", "cpus:0.2;gpus:0.7", "gpus:1", "cpus:50")
+_SHAPES = ("cpus:0.5;mem:64", "cpus:1;mem:200", "cpus:0.2;gpus:0.4", "cpus:0.2;gpus:0.7", "gpus:1", "cpus:2", "cpus:4", "cpus:50")
 _STORAGE = pods.Storage(classes=(pods.StorageClass("local", provisions=True, default=True),))
 PLACED = ("bound", "running")
 
@@ -28,8 +30,8 @@ class Submitter(Player):
         if self.submitted and chance.random() < 0.35:
             self.say(pods.DeletePods((chance.choice(self.submitted[-8:]).id,)))
             return
-        if self.submitted and chance.random() < 0.15:
-            batch = [chance.choice(self.submitted)]  # A name is free again once its pod has ended.
+        if self.submitted and chance.random() < 0.3:
+            batch = [chance.choice(self.submitted[-8:])]  # A name is free again once its pod has ended.
         else:
             gang = chance.choice(("", "", "gang"))
             batch = [self._pod(gang) for _ in range(chance.randint(1, 3))]
@@ -47,12 +49,25 @@ class Submitter(Player):
             Resources.parse(chance.choice(_SHAPES)),
             priority=chance.randrange(2),
             gang=gang,
+            max_runtime=chance.choice((None, None, 5, 60)),
+            grace_period=chance.choice((0, 3)),
             host_ports=(pods.HostPort(port),) if port else (),
             claims=(name,) if chance.random() < 0.2 else (),
         )
 
 
-def check_pods(seen):
+def as_stored(pod):
+    """Nominations, and the reasons for waiting, are worked out anew after a restart."""
+    return replace(pod, message="", reason="", nominated=(), expected_start=None) if pod.state == "pending" else pod
+
+
+def check_pods(seen, before, preemption):
+    earlier, known = {pod.serial: pod for pod in before.pods}, {agent.spec.id for agent in seen.agents}
+    for pod in seen.pods:
+        assert not pod.nominated or (pod.state == "pending" and known >= set(pod.nominated)), pod
+        assert preemption or not pod.evictions, f"{pod} was evicted without preemption"
+        if (last := earlier.get(pod.serial)) and last.state in PLACED and pod.state == "pending":
+            assert pod.evictions, f"{pod} waits again, but was not evicted"
     placed = [pod for pod in seen.pods if pod.state in PLACED]
     booked = {(task.spec.task_id, task.agent_id) for task in seen.tasks if task.framework_id == PODS}
     assert booked == {(pod.id, pod.node) for pod in placed}, f"the pods {placed} have the tasks {booked}"

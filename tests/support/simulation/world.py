@@ -36,13 +36,14 @@ class World:
         self.seed = seed
         self.story = []
         self.chance = chance = random.Random(seed)
-        self.checker = Checker(TIMEOUTS["recovery"])
+        preemption = chance.random() < 0.6
+        self.checker = Checker(TIMEOUTS["recovery"], preemption)
         rules = Rules(seed=seed, sorter=chance.choice(("drf", "drf", "random")))
         timeouts = Timeouts(offer=chance.choice((None, 5.0)), **TIMEOUTS)
         self.server = Server(
             rules,
             timeouts,
-            PodOptions(Placer, preemption=chance.random() < 0.6),
+            PodOptions(Placer, preemption=preemption),
             self.checker,
             self.story,
             chance,
@@ -50,7 +51,8 @@ class World:
         self.agents = [Agent(name, chance, self.checker.endings) for name in AGENTS]
         self.frameworks = [Framework(f"player-{number}", chance) for number in range(3)]
         self.operator = Operator("operator", chance)
-        self.players = [*self.agents, *self.frameworks, Submitter("submitter", chance), self.operator]
+        self.submitter, self._pod_rate = Submitter("submitter", chance), chance.choice((0, 0, 3))
+        self.players = [*self.agents, *self.frameworks, self.submitter, self.operator]
 
     @contextmanager
     def retelling(self):
@@ -138,7 +140,7 @@ class World:
     def _act(self):
         self.operator.seen = self.checker.seen
         holders = [framework for framework in self.frameworks if framework.offers]
-        self.chance.choice([*self.players, *holders * 6]).act()
+        self.chance.choice([*self.players, *holders * 6, *[self.submitter] * self._pod_rate]).act()
 
     def _carry(self):
         for player in self.chance.sample(self.players, 3):
