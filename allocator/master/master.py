@@ -11,7 +11,7 @@ from apportion.allocator.master.cluster import Cluster, Timeouts
 from apportion.allocator.master.commands import agents, frameworks, tasks
 from apportion.allocator.master.effects import Effects
 from apportion.allocator.master.logs import LogRelay, TaskRun
-from apportion.allocator.master.pods.service import PodOptions, PodService
+from apportion.allocator.master.pod_service import PodOptions, PodService
 from apportion.allocator.master.routes import ROUTES, note_change
 from apportion.allocator.master.slices import Slices, finish
 from apportion.allocator.master.stored import RoleConfig, Stored, StoredClock, StoredEpoch, encode

@@ -10,7 +10,16 @@ from apportion.proto.messages.agents import PODS
 from apportion.proto.resources import Resources
 from support.simulation.players import ROLES, Player
 
-_SHAPES = ("cpus:0.5;mem:64", "cpus:1;mem:200", "cpus:0.2;gpus:0.4", "cpus:0.2;gpus:0.7", "gpus:1", "cpus:2", "cpus:4", "cpus:50")
+_SHAPES = (
+    "cpus:0.5;mem:64",
+    "cpus:1;mem:200",
+    "cpus:0.2;gpus:0.4",
+    "cpus:0.2;gpus:0.7",
+    "gpus:1",
+    "cpus:2",
+    "cpus:4",
+    "cpus:50",
+)
 _STORAGE = pods.Storage(classes=(pods.StorageClass("local", provisions=True, default=True),))
 PLACED = ("bound", "running")
 
@@ -58,7 +67,11 @@ class Submitter(Player):
 
 def as_stored(pod):
     """Nominations, and the reasons for waiting, are worked out anew after a restart."""
-    return replace(pod, message="", reason="", nominated=(), expected_start=None) if pod.state == "pending" else pod
+    return (
+        replace(pod, message="", reason="", nominated=(), expected_start=None)
+        if pod.state == "pending"
+        else pod
+    )
 
 
 def check_pods(seen, before, preemption):

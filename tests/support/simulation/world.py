@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from apportion.allocator.core import Rules
 from apportion.allocator.master.cluster import Timeouts
-from apportion.allocator.master.pods.service import PodOptions
+from apportion.allocator.master.pod_service import PodOptions
 from apportion.allocator.placement import Placer
 from apportion.proto.messages import faults, frameworks, operators, pods
 from apportion.proto.messages.agents import RegisterAgents
