@@ -65,7 +65,11 @@ async def run_daemon(settings: Settings) -> AsyncIterator[Daemon]:
             me = Addresses(wire.advertised if wire else None, http.advertised if http else None)
             store = await stack.enter_async_context(
                 open_store(
-                    settings.state, me, format_version=FORMAT_VERSION, lease_seconds=settings.lease_seconds
+                    settings.state,
+                    me,
+                    format_version=FORMAT_VERSION,
+                    lease_seconds=settings.lease_seconds,
+                    login=settings.etcd_login(),
                 )
             )
             entrance = Entrance(settings, store, credentials)
@@ -74,7 +78,7 @@ async def run_daemon(settings: Settings) -> AsyncIterator[Daemon]:
             nursery = await stack.enter_async_context(trio.open_nursery())
 
             nursery.start_soon(_lead, entrance, store, placing, leading)
-            if not settings.state.startswith("etcd"):
+            if not store.shared:
                 await leading.wait()
             _accept(nursery, entrance, wire, http, tls)
             log("info", "listening", wire=daemon.wire, http=daemon.http, tls=tls is not None)
@@ -131,8 +135,7 @@ async def _lead(entrance: Entrance, store: Store, placing: Placing, leading: tri
         try:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(actor.run, recording.flush if recording else lambda: None)
-                await store.deposed()
-                raise Refusal("this daemon is no longer the leader: its lease was lost", "unavailable")
+                raise Refusal(f"this daemon is no longer the leader: {await store.deposed()}", "unavailable")
         finally:
             for session in list(actor.sessions):
                 session.close("the daemon is stopping")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from apportion.allocator.core import Rules
-from apportion.allocator.daemon.storage import LEASE_SECONDS
+from apportion.allocator.daemon.storage import LEASE_SECONDS, EtcdLogin
 from apportion.allocator.master.cluster import Timeouts
 from apportion.proto import limits
 from apportion.proto.durations import check_seconds
@@ -20,6 +20,8 @@ from apportion.proto.resources import Resources
 _SHORTEST_SECONDS = 0.001
 _NEEDS = {
     "tls_key": ("tls_cert",),
+    "etcd_key": ("etcd_cert",),
+    "etcd_password_file": ("etcd_user",),
     "extender_ca": ("extender",),
     "context": ("kubeconfig",),
     "shadow": ("kubeconfig", "in_cluster"),
@@ -39,7 +41,17 @@ class Settings:
     state: str = "memory"
     """Where state is kept: an SQLite file, `memory`, or `etcd://HOST:PORT,...`."""
     lease_seconds: float = LEASE_SECONDS
-    """With etcd, how long a dead leader keeps its place."""
+    """With etcd, how long a dead leader keeps its place, in whole seconds."""
+    etcd_ca: Path | None = None
+    """Use TLS to etcd, trusting the authority in this PEM file. `etcds://` alone trusts the system's."""
+    etcd_cert: Path | None = None
+    """Use TLS to etcd, and show it this PEM certificate."""
+    etcd_key: Path | None = None
+    """That certificate's private key, unless it is in the same file."""
+    etcd_user: str | None = None
+    """Sign in to etcd as this user."""
+    etcd_password_file: Path | None = None
+    """A file that holds that user's password. Without one, it comes from APPORTION_ETCD_PASSWORD."""
 
     manual_clock: bool = False
     """Move time only on `advance`."""
@@ -175,6 +187,9 @@ class Settings:
             fair_sharing_excluded=frozenset(self.fair_sharing_excluded),
             min_allocatable=tuple(map(Resources.parse, self.min_allocatable)),
         )
+
+    def etcd_login(self) -> EtcdLogin:
+        return EtcdLogin(self.etcd_ca, self.etcd_cert, self.etcd_key, self.etcd_user, self.etcd_password_file)
 
     def timeouts(self) -> Timeouts:
         return Timeouts(self.offer_timeout, self.agent_timeout, self.recovery_timeout)

@@ -65,7 +65,7 @@ async def test_the_leader_is_killed_after_a_member_of_etcd(cluster):
 
             cluster.etcd.members[0].kill()
             await client.set_weights({"eng": 3})
-            await outlast_a_lease(cluster.etcd)
+            await trio.to_thread.run_sync(cluster.etcd.outlast, 3)
             await client.set_weights({"ops": 2})
             assert not framework.ended and len(framework.offers) == 4
 
@@ -82,14 +82,20 @@ async def test_the_leader_is_killed_after_a_member_of_etcd(cluster):
     assert sorted(answer["type"] for answer in answers) == ["error", "reply"]
 
 
-async def outlast_a_lease(etcd):
-    """etcd's own clock times the wait."""
-    member = etcd.living()[0]
-    lease = (await trio.to_thread.run_sync(lambda: member.call("lease/grant", TTL=5)))["ID"]
-    while (await trio.to_thread.run_sync(lambda: member.call("lease/timetolive", ID=lease))).get(
-        "TTL"
-    ) != "-1":
-        await trio.sleep(0.2)
+@pytest.mark.slow
+async def test_a_pause_of_etcds_own_leader_costs_nothing_nor_does_its_waking(cluster):
+    paused, other, _ = cluster.etcd.members
+    async with connect(cluster.leader.wire) as client:
+        await SimulatedAgents(identical_agents(5, "cpus:2;mem:256")).join(client)
+        framework = await client.subscribe("bystander")
+        await framework.wait_for_offers(5)
+        for number, change in enumerate((signal.SIGSTOP, signal.SIGCONT)):
+            paused.process.send_signal(change)
+            await client.set_weights({"ops": 2 + number})
+            await trio.to_thread.run_sync(cluster.etcd.outlast, 4, other)
+        assert await client.weights() == {"ops": 3}
+        assert not framework.ended and len(framework.offers) == 5
+    await assert_redirects(cluster.standbys[0], cluster.leader)
 
 
 async def test_a_leader_that_wakes_after_its_lease_offers_and_writes_nothing(cluster):

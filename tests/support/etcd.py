@@ -1,6 +1,7 @@
 """A real etcd cluster on loopback."""
 
 import base64
+import os
 import shutil
 import socket
 import subprocess
@@ -15,8 +16,10 @@ PATIENCE_SECONDS = 60
 
 
 class Member:
-    def __init__(self, address, command):
+    def __init__(self, address, command, tls=None):
         self.address = address
+        self.headers = {}
+        self._tls = tls
         self._command = command
         self.start()
 
@@ -28,9 +31,14 @@ class Member:
         self.process.wait()
 
     def call(self, path, **request):
-        url = f"http://{self.address}/v3/{path}"
-        reply = httpx.post(url, json=request, timeout=10, trust_env=False, verify=False)
+        url = f"http{'s' * bool(self._tls)}://{self.address}/v3/{path}"
+        options = {"timeout": 10, "trust_env": False, "verify": self._tls or False, "headers": self.headers}
+        reply = httpx.post(url, json=request, **options)
         return reply.raise_for_status().json()
+
+    def is_healthy(self):
+        url = f"http{'s' * bool(self._tls)}://{self.address}/health"
+        return httpx.get(url, trust_env=False, verify=self._tls or False).raise_for_status()
 
     def leads(self):
         status = self.call("maintenance/status")
@@ -58,13 +66,34 @@ class Etcd:
             for pair in found.get("kvs", [])
         }
 
-    def put(self, prefix, key, value):
-        self.living()[0].call(
-            "kv/put", key=_spell(f"/{prefix}/{key}"), value=base64.b64encode(value).decode()
-        )
+    def put(self, prefix, key, value, seconds=None):
+        call = self.living()[0].call
+        lease = call("lease/grant", TTL=seconds)["ID"] if seconds else "0"
+        call("kv/put", key=_spell(f"/{prefix}/{key}"), value=base64.b64encode(value).decode(), lease=lease)
+
+    def outlast(self, seconds, member=None):
+        """Wait until etcd's own clock has run for that long, which it does only while it has a leader."""
+        call = (member or self.living()[0]).call
+        lease = call("lease/grant", TTL=seconds)["ID"]
+        while call("lease/timetolive", ID=lease).get("TTL") != "-1":
+            time.sleep(0.1)
 
     def delete(self, prefix, key):
         self.living()[0].call("kv/deleterange", key=_spell(f"/{prefix}/{key}"))
+
+    def require_user(self, name, password, prefix):
+        """Turn authentication on, with a user who may use that prefix alone."""
+        call = self.members[0].call
+        for each in ("root", name):
+            call("auth/user/add", name=each, password=password)
+            call("auth/role/add", name=each)
+            call("auth/user/grant", user=each, role=each)
+        keys = {"key": _spell(f"/{prefix}/"), "range_end": _spell(f"/{prefix}0")}
+        call("auth/role/grant", name=name, perm={"permType": "READWRITE", **keys})
+        call("auth/enable")
+        self.members[0].headers = {
+            "Authorization": call("auth/authenticate", name="root", password=password)["token"]
+        }
 
     def answers(self):
         """Wait until every member serves reads. False if one has ended, as when its port was taken."""
@@ -72,21 +101,24 @@ class Etcd:
         while self.living() == self.members:
             assert time.monotonic() < give_up, "etcd did not start"
             with suppress(httpx.HTTPError):
-                return all(member.call("kv/range", key="AA==") for member in self.members)
+                return all(member.is_healthy() for member in self.members)
             time.sleep(0.05)  # etcd announces nothing that could be waited on.
         return False
 
 
 @contextmanager
-def etcd_cluster(size=1):
-    if shutil.which("etcd") is None:
-        pytest.skip("needs etcd")
+def etcd_cluster(size=1, *, build="system", tls=None, **options):
+    """The "kubernetes" build comes with the control plane. `tls` is for the tests' own calls."""
+    path = os.environ.get("APPORTION_KUBE_BIN", "") if build == "kubernetes" else None
+    if (program := shutil.which("etcd", path=path)) is None:
+        pytest.skip("needs etcd" if path is None else "needs etcd in APPORTION_KUBE_BIN")
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     for _ in range(3):
         with ExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             cluster = Etcd([])
-            for address, command in _commands(size, folder):
-                cluster.members.append(Member(address, command))
+            for address, command in _commands(size, folder, "https" if tls else "http"):
+                cluster.members.append(Member(address, [program, *command, *flags], tls))
                 stack.callback(cluster.members[-1].kill)
             if cluster.answers():
                 yield cluster
@@ -100,7 +132,7 @@ def free_addresses(count):
         return [f"127.0.0.1:{bound.getsockname()[1]}" for bound in sockets]
 
 
-def _commands(size, folder):
+def _commands(size, folder, scheme):
     addresses = free_addresses(2 * size)
     clients, peers = addresses[:size], addresses[size:]
     everyone = ",".join(f"m{number}=http://{peer}" for number, peer in enumerate(peers))
@@ -108,13 +140,13 @@ def _commands(size, folder):
         options = {
             "name": f"m{number}",
             "data-dir": f"{folder}/{number}",
-            "listen-client-urls": f"http://{client}",
-            "advertise-client-urls": f"http://{client}",
+            "listen-client-urls": f"{scheme}://{client}",
+            "advertise-client-urls": f"{scheme}://{client}",
             "listen-peer-urls": f"http://{peer}",
             "initial-advertise-peer-urls": f"http://{peer}",
             "initial-cluster": everyone,
         }
-        yield client, ["etcd", *(f"--{name}={value}" for name, value in options.items())]
+        yield client, [f"--{name}={value}" for name, value in options.items()]
 
 
 def _spell(key):

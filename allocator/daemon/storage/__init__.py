@@ -8,22 +8,27 @@ from apportion.allocator.daemon.storage.sqlite import open_sqlite
 from apportion.allocator.daemon.storage.store import (
     LEASE_SECONDS as LEASE_SECONDS,
     Addresses as Addresses,
+    EtcdLogin as EtcdLogin,
     Store as Store,
+    kind_of,
 )
-from apportion.proto.errors import Refusal
 
 
 def open_store(
-    state: str, me: Addresses, *, format_version: int, lease_seconds: float = LEASE_SECONDS
+    state: str,
+    me: Addresses,
+    *,
+    format_version: int,
+    lease_seconds: float = LEASE_SECONDS,
+    login: EtcdLogin | None = None,
 ) -> AbstractAsyncContextManager[Store]:
     """The store that `--state` names. One written in a format later than `format_version` is refused."""
-    if state in ("memory", ":memory:"):
-        return nullcontext(MemoryStore())
-    if state.lower().startswith("etcd://"):
-        from apportion.allocator.daemon.storage.etcd import open_etcd  # httpx is slow to import.
+    match kind_of(state):
+        case "memory":
+            return nullcontext(MemoryStore())
+        case "file":
+            return open_sqlite(Path(state), format_version)
+        case "etcd":
+            from apportion.allocator.daemon.storage.etcd import open_etcd  # httpx is slow to import.
 
-        return open_etcd(state, me, format_version, lease_seconds)
-    if not state or "://" in state or state.lower().startswith("etcd:"):
-        # Not quoted, because a URL may hold a password.
-        raise Refusal("the state must be 'memory', the path of a file, or etcd://HOST:PORT,HOST:PORT/PREFIX")
-    return open_sqlite(Path(state), format_version)
+            return open_etcd(state, login or EtcdLogin(), me, format_version, lease_seconds)

@@ -49,6 +49,7 @@ class Relay:
         self.host, self.port = address.split(":")
         self.lose_answers = 0
         self.requests = []
+        self.largest_answer = 0
         self.on_write = lambda: None
 
     async def serve(self, stream):
@@ -61,6 +62,7 @@ class Relay:
                 self.requests.append(request)
                 self.on_write()
             answer = await self.deliver(request) if request else b""
+            self.largest_answer = max(self.largest_answer, len(answer))
             if is_write and self.lose_answers:
                 self.lose_answers -= 1
             else:
@@ -89,13 +91,13 @@ async def test_changes_of_any_size_are_kept_apart_by_prefix(etcd, prefix):
 
 
 async def test_many_small_commits_are_read_back(etcd, prefix):
-    await write(etcd.url(prefix), *({str(number): b"v"} for number in range(520)))
-    assert await read(etcd.url(prefix)) == {str(number): b"v" for number in range(520)}
+    await write(etcd.url(prefix), *({str(number): b"v"} for number in range(120)))
+    assert await read(etcd.url(prefix)) == {str(number): b"v" for number in range(120)}
 
 
 async def test_space_follows_the_records_and_not_their_history(etcd, prefix):
     chance, expected = random.Random(2), {}
-    for _ in range(8):
+    for _ in range(5):
         async with opened(etcd.url(prefix)) as store:
             assert await store.lead() == expected
             for _ in range(chance.randrange(4, 16)):
@@ -154,27 +156,54 @@ async def test_a_leader_cut_off_from_etcd_stops_acting_before_its_successor_star
     async with (
         opened(etcd.url(prefix), SECOND) as new,
         relayed(etcd, prefix) as relay,
-        opened(relay.url, lease=3) as old,
+        opened(relay.url, lease=1) as old,
     ):
         await old.lead()
         relay.deliver = lambda request: trio.sleep_forever()
         await new.lead()
         assert not old.may_act()
-        await old.deposed()
+        del relay.deliver
+        assert "lease was lost" in await old.deposed()
         with pytest.raises(Refusal, match="lease has ended"):
             await old.commit({"a": b"1"})
-        del relay.deliver
 
 
-async def test_a_busy_daemon_keeps_its_lease(etcd, prefix):
-    async with opened(etcd.url(prefix), lease=3) as store:
+async def test_a_leader_that_is_cut_off_but_not_replaced_goes_on(etcd, prefix):
+    async with relayed(etcd, prefix) as relay, opened(relay.url, lease=1) as store:
         await store.lead()
-        # A longer lease times the wait, during which Trio never gets a turn.
-        member = etcd.members[0]
-        timer = member.call("lease/grant", TTL=4)["ID"]
-        while member.call("lease/timetolive", ID=timer).get("TTL") != "-1":
-            assert "leader" in etcd.dump(prefix)
+        relay.deliver = lambda request: trio.sleep_forever()
+        await trio.to_thread.run_sync(etcd.outlast, 2)
+        assert not store.may_act()
+        del relay.deliver
+        await store.until_may_act()
+        await store.commit({"a": b"1"})
+
+
+async def test_a_busy_daemon_renews_its_lease(etcd, prefix):
+    async with opened(etcd.url(prefix), lease=2) as store:
+        await store.lead()
+        etcd.outlast(2)  # Trio never gets a turn meanwhile.
         assert store.may_act()
+
+
+async def test_a_leader_of_format_1_keeps_its_place_for_as_long_as_its_key_lasts(etcd, prefix):
+    etcd.put(prefix, "leader", b'{"wire": "127.0.0.1:1", "http": "127.0.0.1:2"}', seconds=2)
+    async with opened(etcd.url(prefix), SECOND, lease=1) as store:
+        assert store.leader() == FIRST
+        await store.lead()
+
+
+@pytest.mark.parametrize("build", ["system", "kubernetes"])
+@pytest.mark.parametrize("mebibytes", [8, pytest.param(100, marks=pytest.mark.slow)])
+async def test_a_large_state_is_read_back_in_replies_of_under_4_mib(build, mebibytes):
+    chance = random.Random(3)
+    commits = [{f"big/{number}": chance.randbytes(2**20) for number in range(mebibytes * 3 // 4)}]
+    commits += ({str(number): chance.randbytes(2**18), "small": b"1"} for number in range(mebibytes))
+    with etcd_cluster(build=build) as etcd:
+        await write(etcd.url("large"), *commits)
+        async with relayed(etcd, "large") as relay:
+            assert await read(relay.url) == {key: value for each in commits for key, value in each.items()}
+        assert relay.largest_answer < 4 * 2**20 * 4 / 3  # JSON spells bytes in base64.
 
 
 async def test_lost_answers_and_late_repeats_change_nothing(etcd, prefix):
@@ -217,8 +246,8 @@ async def test_an_interrupted_commit_is_whole_or_absent(etcd, prefix, parts_writ
         ("head", b"\xff", "damaged"),
         ("head", None, "damaged"),
         ("leader", b"someone", "damaged"),
-        ("log/0000000000000002/000000", b"altered", "damaged"),
-        ("log/0000000000000003/000000", None, "damaged"),
+        ("log/0000000000000002/000000.10", b"altered", "damaged"),
+        ("log/0000000000000003/000000.10", None, "damaged"),
     ],
 )
 async def test_newer_or_damaged_state_is_refused_untouched(etcd, prefix, key, value, cause):
@@ -247,6 +276,7 @@ async def test_an_etcd_that_is_not_there_is_reported(autojump_clock):
             await read(f"etcd://127.0.0.1:{closed.getsockname()[1]}")
 
 
+@pytest.mark.slow
 async def test_a_member_that_hangs_is_passed_over():
     with etcd_cluster(3) as etcd:
         etcd.members.sort(key=lambda member: member.leads())

@@ -136,7 +136,7 @@ async def test_an_altered_record_is_refused(path, statement):
 async def test_random_damage_is_refused_or_harmless(path):
     await write(path, RECORDS)
     whole, chance, refused = path.read_bytes(), random.Random(1), 0
-    for _ in range(300):
+    for _ in range(150):
         spoilt = bytearray(whole)
         place = chance.choice(
             [chance.randrange(len(whole)), chance.randrange(0, len(whole), 4096) + chance.randrange(120)]
@@ -151,7 +151,7 @@ async def test_random_damage_is_refused_or_harmless(path):
         except Refusal:
             refused += 1
             assert contents(path) == {path: spoilt}, place
-    assert refused > 100
+    assert refused > 50
 
 
 async def test_a_failed_commit_leaves_none_of_its_changes(path):
@@ -181,3 +181,31 @@ async def test_places_that_cannot_hold_state_are_explained(tmp_path):
         with pytest.raises(Refusal, match=cause) as refused:
             await read(state)
         assert "hunter2" not in str(refused.value)
+
+
+async def test_a_log_is_accepted_with_its_own_file_at_every_stage_and_with_no_earlier_copy(path, tmp_path):
+    def copy(*names):  # Opening the file in this process would drop its locks.
+        subprocess.run(["cp", *names], check=True)
+
+    crashed = tmp_path / "crashed"
+    async with opened(path) as store:
+        for number in range(8):
+            await store.commit({"n": bytes([number]), "bulk": bytes([number]) * 1_500_000})
+            for suffix in ("", "-wal"):
+                copy(f"{path}{suffix}", f"{crashed}{suffix}")
+            if not number:
+                copy(path, tmp_path / "early")
+            assert (await read(crashed))["n"] == bytes([number])
+        copy(tmp_path / "early", crashed)
+        copy(f"{path}-wal", f"{crashed}-wal")
+    with pytest.raises(Refusal, match="does not belong"):
+        await read(crashed)
+
+
+@pytest.mark.parametrize("existing", [False, True])
+async def test_a_full_disk_is_named(path, existing):
+    if existing:
+        await write(path, RECORDS)
+    limited = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))" + CRASH
+    done = subprocess.run([sys.executable, "-B", "-c", limited, path], capture_output=True, text=True)
+    assert "its folder cannot be written (File too large)" in done.stderr

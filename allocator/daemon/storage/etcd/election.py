@@ -1,4 +1,9 @@
-"""Whoever creates the leader key leads, until the lease that the key hangs on ends."""
+"""Whoever wrote the leader key leads, until a standby sees that its lease has gone unrenewed for too long.
+
+The lease that etcd grants lasts a day, and serves only as a clock that the leader keeps setting back. etcd's
+own expiry is too coarse for a quick failover, and in older releases a member that wakes from a pause
+revokes every short lease.
+"""
 
 import math
 from contextlib import suppress
@@ -7,102 +12,148 @@ import msgspec
 import trio
 
 from apportion.allocator.daemon.logs import log
-from apportion.allocator.daemon.storage.etcd.gateway import NOT_FOUND, EtcdError, Gateway, Pair, Request
+from apportion.allocator.daemon.storage.etcd.errors import EtcdError, Unreachable
+from apportion.allocator.daemon.storage.etcd.gateway import Pair, Request
+from apportion.allocator.daemon.storage.etcd.keys import Keys
 from apportion.allocator.daemon.storage.etcd.lease import LEADER_KEY, Lease, now
 from apportion.allocator.daemon.storage.store import Addresses, damaged
 from apportion.proto.errors import Refusal
 
-_POLL_SECONDS = 0.2
-_RELEASE_SECONDS = 3.0
+_GRANTED_SECONDS = 86_400
+_POLL_SECONDS = 0.1
+_FRESH_SECONDS = 0.5
+_RELEASE_SECONDS = 2.0
+_MEMBER_CHECK_SECONDS = 1.0
 
 
 class _Claim(msgspec.Struct):
     wire: str | None
     http: str | None
+    seconds: int | None = None
+    """How long it may go without a renewal. None in format 1, which left that to etcd's expiry."""
 
 
 class Election:
-    def __init__(self, gateway: Gateway, me: Addresses, lease_seconds: float) -> None:
+    def __init__(self, keys: Keys, me: Addresses, lease_seconds: float) -> None:
         if not 1 <= lease_seconds <= 3600:
             raise Refusal(f"the lease must last from 1 to 3600 seconds, not {lease_seconds}")
         self.leader: Addresses | None = None
-        self._gateway = gateway
+        self._keys = keys
         self._me = me
-        self._lease_seconds = lease_seconds
+        self._seconds = math.ceil(lease_seconds)
         self._granted: int | None = None
         self._lease: Lease | None = None
 
-    async def look(self) -> bool:
-        """Learn who leads, and return whether the place is taken."""
-        claim = await self._gateway.read(LEADER_KEY)
-        self.leader = None if claim is None else self._claimant(claim)
-        return claim is not None
+    async def look(self) -> Pair | None:
+        """Learn who leads, and return the leader key."""
+        pair = await self._keys.read(LEADER_KEY)
+        claim = pair and self._claim(pair)
+        addresses = claim and Addresses(claim.wire, claim.http)
+        # This daemon's own address is that of an earlier life, and redirecting there would loop.
+        self.leader = None if addresses == self._me else addresses
+        return pair
 
     async def win(self) -> None:
-        while self._lease is None:
-            try:
-                if not await self.look():
-                    await self._stand()
-            except EtcdError as error:
-                if error.grpc_code not in (0, NOT_FOUND):  # Not found: the new lease has already run out.
-                    raise
-                self.leader = None
-                log("warning", "etcd unreachable", cause=str(error))
-            if self._lease is None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._check_members)
+            while not await self._try_to_win():
                 await trio.sleep(_POLL_SECONDS)
+            nursery.cancel_scope.cancel()
 
-    def leads(self) -> bool:
+    def holds(self) -> bool:
+        """Whether this daemon has won, and is not known to have lost since."""
         return self._lease is not None and self._lease.is_held()
 
-    async def lost(self) -> None:
-        while self._lease is None or self._lease.is_held():
-            await trio.sleep(_POLL_SECONDS / 2)
+    def may_act(self) -> bool:
+        return self._lease is not None and self._lease.is_trusted()
+
+    async def lost(self) -> str:
+        """Returns the cause."""
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._check_members)
+            while self._lease is None or self._lease.is_held():
+                await trio.sleep(_POLL_SECONDS)
+            nursery.cancel_scope.cancel()
+        return self._lease.end_cause
 
     def fence(self) -> Request:
         """A condition that is true in etcd only during this leader's term."""
         assert self._lease is not None
-        return self._gateway.created_at(LEADER_KEY, self._lease.term)
+        return self._keys.written_at(LEADER_KEY, self._lease.term)
 
-    def is_mine(self, claim: Pair | None) -> bool:
-        return claim is not None and self._lease is not None and claim.create_revision == self._lease.term
+    def is_mine(self, pair: Pair | None) -> bool:
+        return pair is not None and self._lease is not None and pair.mod_revision == self._lease.term
 
     def resign(self) -> None:
         if self._lease is not None:
-            self._lease.end()
+            self._lease.end("it resigned")
 
     async def aclose(self) -> None:
         self.resign()
         await self._release()
 
-    async def _stand(self) -> None:
-        gateway = self._gateway
+    async def _try_to_win(self) -> bool:
+        try:
+            asked_at = now()
+            pair = await self.look()
+            # A slow answer may come from a member that was paused meanwhile, and so missed the renewals.
+            if pair is None or (await self._has_lapsed(pair) and now() - asked_at < _FRESH_SECONDS):
+                await self._stand(pair)
+        except Unreachable as error:
+            self.leader = None
+            log("warning", "etcd unreachable", cause=str(error))
+        return self._lease is not None
+
+    async def _has_lapsed(self, pair: Pair) -> bool:
+        if (seconds := self._claim(pair).seconds) is None:
+            return False
+        lease = await self._keys.call("lease/timetolive", {"ID": str(pair.lease)})
+        return lease.seconds >= 0 and lease.granted_seconds - lease.seconds > seconds  # etcd rounds down.
+
+    async def _stand(self, lapsed: Pair | None) -> None:
+        keys = self._keys
         await self._release()
         asked_at = now()
-        grant = await gateway.call("lease/grant", {"TTL": math.ceil(self._lease_seconds)})
-        self._granted = grant.lease
-        mine = gateway.put(LEADER_KEY, msgspec.json.encode(_Claim(*self._me)), grant.lease)
-        read = gateway.get(LEADER_KEY)
-        request = {"compare": [gateway.created_at(LEADER_KEY, 0)], "success": [mine, read], "failure": [read]}
-        claim = (await gateway.call("kv/txn", request)).found(-1)
+        self._granted = (await keys.call("lease/grant", {"TTL": _GRANTED_SECONDS})).lease
+        mine = keys.put(LEADER_KEY, msgspec.json.encode(_Claim(*self._me, self._seconds)), self._granted)
+        unchanged, read = (
+            keys.written_at(LEADER_KEY, lapsed.mod_revision if lapsed else 0),
+            keys.get(LEADER_KEY),
+        )
+        pair = (
+            await keys.call("kv/txn", {"compare": [unchanged], "success": [mine, read], "failure": [read]})
+        ).found(-1)
         # The lease says who won, not `succeeded`: an earlier try of this very request may have got through.
-        won = claim is not None and claim.lease == grant.lease
-        if claim is not None and won and now() - asked_at < grant.seconds / 2:
-            self._lease = Lease(gateway.location, claim, grant.seconds, asked_at)
-        else:
+        if pair is None or pair.lease != self._granted:
             await self._release()
+            return
+        self._lease, self.leader = Lease(keys.access, pair, self._seconds, asked_at), None
+        if lapsed is not None:
+            await self._outwait(lapsed)
+
+    async def _outwait(self, old: Pair) -> None:
+        """The old leader may have renewed just before it was replaced, and then trusts its lease a while."""
+        with trio.move_on_after(self._claim(old).seconds or 0) as waiting:
+            with suppress(Unreachable):
+                if await self._has_lapsed(old):
+                    waiting.cancel()
+            await trio.sleep_forever()
 
     async def _release(self) -> None:
-        """Let a standby take over at once. Failing that, the lease runs out by itself."""
+        """Let a standby take over at once. Failing that, the lease lapses."""
         granted, self._granted = self._granted, None
         if granted is not None:
             with trio.move_on_after(_RELEASE_SECONDS, shield=True), suppress(EtcdError):
-                await self._gateway.call("lease/revoke", {"ID": str(granted)})
+                await self._keys.call("lease/revoke", {"ID": str(granted)})
 
-    def _claimant(self, claim: Pair) -> Addresses | None:
+    async def _check_members(self) -> None:
+        """A member that was down at the start may turn out to be a stranger."""
+        while True:
+            await trio.sleep(_MEMBER_CHECK_SECONDS)
+            await self._keys.check_members()
+
+    def _claim(self, pair: Pair) -> _Claim:
         try:
-            found = msgspec.json.decode(claim.value, type=_Claim)
+            return msgspec.json.decode(pair.value, type=_Claim)
         except (msgspec.DecodeError, UnicodeError):
-            raise damaged(self._gateway.location, f"the key {LEADER_KEY!r} is not Apportion's") from None
-        addresses = Addresses(found.wire, found.http)
-        # This daemon's own address is that of an earlier life, and redirecting there would loop.
-        return None if addresses == self._me else addresses
+            raise damaged(self._keys.location, f"the key {LEADER_KEY!r} is not Apportion's") from None

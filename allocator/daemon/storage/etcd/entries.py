@@ -2,14 +2,16 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
-from apportion.allocator.daemon.storage.etcd.gateway import Pair
 from apportion.allocator.daemon.storage.store import Changes
 
 PART_BYTES = 512 * 2**10
+_REPLY_BYTES = 3 * 2**20
+"""Some builds of etcd cannot pass a reply of more than 4 MiB through their gateway."""
+_KEY_BYTES = 2**10
 _CHECKSUM_BYTES = 4
 
 
@@ -22,16 +24,32 @@ def split(folder: str, number: int, changes: Changes) -> list[tuple[str, memoryv
     name = entry_key(folder, number)
     body = msgspec.msgpack.encode(dict(changes))
     whole = memoryview(_checksum(name, body) + body)
-    starts = range(0, len(whole), PART_BYTES)
-    return [(f"{name}/{part:06d}", whole[start : start + PART_BYTES]) for part, start in enumerate(starts)]
+    parts = (whole[start : start + PART_BYTES] for start in range(0, len(whole), PART_BYTES))
+    return [(f"{name}/{index:06d}.{len(part)}", part) for index, part in enumerate(parts)]
 
 
-def join(pairs: Iterable[Pair]) -> dict[str, bytes]:
-    """Whole entries by key."""
+def pages(keys: Iterable[str]) -> Iterator[list[str]]:
+    """Runs of keys whose values fit in one reply. A key ends in its size, but in format 1 it did not."""
+    page: list[str] = []
+    room = _REPLY_BYTES
+    for key in keys:
+        size = key.rpartition(".")[2]
+        cost = _KEY_BYTES + (int(size) if size.isdecimal() else PART_BYTES)
+        if page and cost > room:
+            yield page
+            page, room = [], _REPLY_BYTES
+        page.append(key)
+        room -= cost
+    if page:
+        yield page
+
+
+def join(values: Mapping[str, bytes]) -> dict[str, bytes]:
+    """From parts in order, to whole entries by key."""
     parts = defaultdict(list)
-    for pair in pairs:
-        parts[pair.key.decode(errors="replace").rpartition("/")[0]].append(pair.value)
-    return {name: b"".join(values) for name, values in parts.items()}
+    for key, value in values.items():
+        parts[key.rpartition("/")[0]].append(value)
+    return {name: b"".join(its) for name, its in parts.items()}
 
 
 def read(name: str, whole: bytes) -> Changes | None:

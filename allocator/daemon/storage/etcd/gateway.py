@@ -4,60 +4,42 @@ The gateway spells bytes in base64 and 64-bit integers as strings, and leaves ou
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from contextlib import suppress
+from typing import Any
 
 import httpx
 import msgspec
 import trio
 from msgspec import Struct
 
-from apportion.proto.addresses import join_address, split_address
-from apportion.proto.errors import Refusal, quote
+from apportion.allocator.daemon.storage.etcd import errors
+from apportion.allocator.daemon.storage.etcd.errors import EtcdError, MemberFailure, Unreachable
+from apportion.allocator.daemon.storage.etcd.location import Access
 
 _PATIENCE_SECONDS = 10.0
+_SIGN_IN_SECONDS = 3.0  # etcd checks a password slowly, on purpose.
 _PAUSE_SECONDS = 0.1
-_PAGE_KEYS = 512
-# gRPC's codes. After any but these, another member or another try may do better.
-NOT_FOUND = 5
-_INVALID, _DENIED, _EXHAUSTED, _OUT_OF_RANGE, _UNAUTHENTICATED = 3, 7, 8, 11, 16
-_FINAL = frozenset({NOT_FOUND, _INVALID, _DENIED, _EXHAUSTED, _OUT_OF_RANGE, _UNAUTHENTICATED})
+_STALE_TOKEN = ("invalid auth token", "revision of auth store is old")
 
 Request = dict[str, Any]
-
-
-class Location(NamedTuple):
-    members: tuple[str, ...]
-    prefix: str
-
-    @classmethod
-    def parse(cls, url: str) -> Self:
-        if "@" in url or "?" in url:
-            raise Refusal(
-                "an etcd URL takes no user, password or query: write etcd://HOST:PORT,HOST:PORT/PREFIX"
-            )
-        members, _, path = url[len("etcd://") :].replace(",etcd://", ",").partition("/")
-        if "," in path or not path.isprintable():
-            raise Refusal(
-                f"{quote(url)} is not etcd://HOST:PORT,HOST:PORT/PREFIX, with one prefix at the end"
-            )
-        addresses = tuple(join_address(*split_address(member)) for member in members.split(","))
-        return cls(addresses, f"/{path.strip('/') or 'apportion'}/")
-
-    def __str__(self) -> str:
-        return f"etcd://{','.join(self.members)}{self.prefix.rstrip('/')}"
 
 
 class Pair(Struct):
     key: bytes
     value: bytes = b""
-    create_revision: int = 0
+    mod_revision: int = 0
     lease: int = 0
+
+
+class Header(Struct):
+    cluster_id: int = 0
+    revision: int = 0
 
 
 class Reply(Struct):
     """The fields that matter here, of every kind of answer."""
 
-    header: dict[str, Any] | None = None
+    header: Header | None = None
     kvs: list[Pair] = []
     more: bool = False
     succeeded: bool = False
@@ -66,6 +48,8 @@ class Reply(Struct):
     result: "Reply | None" = None
     lease: int = msgspec.field(default=0, name="ID")
     seconds: int = msgspec.field(default=0, name="TTL")
+    granted_seconds: int = msgspec.field(default=0, name="grantedTTL")
+    token: str = ""
     code: int = 0
     message: str = ""
 
@@ -75,20 +59,16 @@ class Reply(Struct):
         return answer.kvs[0] if answer and answer.kvs else None
 
 
-class EtcdError(Refusal):
-    def __init__(self, message: str, grpc_code: int = 0) -> None:
-        super().__init__(message, "unavailable")
-        self.grpc_code = grpc_code
-
-
 class Gateway:
-    """Keys are relative to the prefix. A request may arrive twice or late, so each must be safe to repeat."""
+    """A request may arrive twice or late, so each must be safe to repeat."""
 
-    def __init__(self, location: Location, *, timeout: float = 1.0) -> None:
-        self.location = location
-        self._timeout = timeout
+    def __init__(self, access: Access, *, timeout: float = 1.0, longest_timeout: float = 60.0) -> None:
+        self.access = access
+        self.location = access.location
+        self._timeout, self._longest_timeout = timeout, longest_timeout
         self._member = 0
-        self._client = httpx.AsyncClient(trust_env=False)
+        # Without TLS nothing is verified, and loading the system's authorities would be time lost.
+        self._client = httpx.AsyncClient(trust_env=False, verify=access.tls or False)
 
     async def aclose(self) -> None:
         with trio.CancelScope(shield=True):
@@ -99,75 +79,83 @@ class Gateway:
         body = msgspec.json.encode(request)
         members = self.location.members
         give_up = trio.current_time() + _PATIENCE_SECONDS
-        timeout, failures, cause = self._timeout, 0, "this daemon's lease ran out"
-        while worthwhile() and (trio.current_time() < give_up or failures <= len(members)):
+        timeout, failures = self._timeout, 0
+        causes: dict[str, str] = {}
+        hopeful = set(members)
+        while hopeful and worthwhile() and (trio.current_time() < give_up or failures <= len(members)):
             member = members[self._member]
             try:
                 return await self._ask(member, path, body, timeout)
-            except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, ConnectionError) as error:
-                cause = f"{member}: {str(error) or type(error).__name__}"
-                if isinstance(error, httpx.TimeoutException):
-                    timeout *= 1.5  # Perhaps it is only slow.
+            except MemberFailure as failure:
+                causes[member] = str(failure)
+                if failure.lasting:
+                    hopeful.discard(member)
+                if failure.timed_out:
+                    timeout = min(1.5 * timeout, self._longest_timeout)  # Perhaps it is only slow.
             self._member = (self._member + 1) % len(members)
             failures += 1
             if failures % len(members) == 0:
                 await trio.sleep(_PAUSE_SECONDS)
-        raise EtcdError(f"no member of {self.location} answers ({cause})")
+        why = "; ".join(f"{member}: {cause}" for member, cause in causes.items())
+        raise Unreachable(f"no member of {self.location} answers ({why or 'this daemon no longer leads'})")
+
+    async def check_members(self) -> None:
+        """Hear from each member that has not yet answered, in case it belongs to another cluster."""
+
+        async def hear(member: str) -> None:
+            with suppress(MemberFailure):
+                await self._post(member, "maintenance/status", b"{}", self._timeout, self.access.token)
+
+        async with trio.open_nursery() as nursery:
+            for member in set(self.location.members) - self.access.cluster_ids.keys():
+                nursery.start_soon(hear, member)
+        self._check_one_cluster()
 
     async def _ask(self, member: str, path: str, body: bytes, timeout: float) -> Reply:
-        # Without this header, a member that is cut off from the others holds the request instead of failing.
-        headers = {"Grpc-Metadata-hasleader": "true"}
-        url = f"http://{member}/v3/{path}"
-        response = await self._client.post(url, content=body, headers=headers, timeout=timeout)
+        if self.access.user and self.access.token is None:
+            await self._sign_in(member)
+        response, reply = await self._post(member, path, body, timeout, self.access.token)
+        if reply.header is None and any(text in response.text for text in _STALE_TOKEN):
+            await self._sign_in(member)
+            response, reply = await self._post(member, path, body, timeout, self.access.token)
+        return self._checked(response, reply)
+
+    async def _sign_in(self, member: str) -> None:
+        body = msgspec.json.encode({"name": self.access.user, "password": self.access.password})
+        response, reply = await self._post(member, "auth/authenticate", body, _SIGN_IN_SECONDS, None)
+        open_to_all = "authentication is not enabled" in reply.message
+        self.access.token = "" if open_to_all else self._checked(response, reply).token
+
+    async def _post(
+        self, member: str, path: str, body: bytes, timeout: float, token: str | None
+    ) -> tuple[httpx.Response, Reply]:
+        # Without the first, a member that is cut off from the others holds the request instead of failing.
+        headers = {"Grpc-Metadata-hasleader": "true"} | ({"Authorization": token} if token else {})
+        url = f"http{'s' * bool(self.access.tls)}://{member}/v3/{path}"
         try:
+            response = await self._client.post(url, content=body, headers=headers, timeout=timeout)
             reply = msgspec.json.decode(response.content, type=Reply, strict=False)
         except msgspec.DecodeError:
-            raise ConnectionError(f"status {response.status_code}, and not in etcd's v3 JSON") from None
+            raise errors.from_stranger(response) from None
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, OSError) as error:
+            raise errors.from_transport(error, bool(self.access.tls)) from None
         reply = reply.result or reply  # A stream's answers are wrapped.
+        if reply.header and reply.header.cluster_id:
+            self.access.cluster_ids.setdefault(member, reply.header.cluster_id)
+            if self.access.cluster_ids[member] != reply.header.cluster_id:
+                raise EtcdError(f"{member} is now part of another etcd cluster: start the daemon again")
+        return response, reply
+
+    def _checked(self, response: httpx.Response, reply: Reply) -> Reply:
+        self._check_one_cluster()
         if response.is_success and reply.header is not None:
             return reply
-        if reply.code in _FINAL and "too many requests" not in reply.message:
-            raise EtcdError(f"{self.location} refused a request: {quote(reply.message)}", reply.code)
-        raise ConnectionError(quote(reply.message or response.text))
+        raise errors.from_reply(self.location, reply.code, reply.message or response.text)
 
-    async def read(self, key: str) -> Pair | None:
-        reply = await self.call("kv/range", self._span(key))
-        return reply.kvs[0] if reply.kvs else None
-
-    async def read_range(self, start: str, end: str) -> list[Pair]:
-        """In order, with keys relative to the prefix."""
-        request = self._span(start, end) | {"limit": _PAGE_KEYS}
-        skip = len(self.location.prefix.encode())
-        pairs: list[Pair] = []
-        while True:
-            reply = await self.call("kv/range", request)
-            pairs += (Pair(pair.key[skip:], pair.value) for pair in reply.kvs)
-            if not reply.more:
-                return pairs
-            request["key"] = reply.kvs[-1].key + b"\0"
-
-    # The parts of a transaction.
-
-    def get(self, key: str) -> Request:
-        return {"request_range": self._span(key)}
-
-    def put(self, key: str, value: bytes | memoryview, lease: int = 0) -> Request:
-        return {"request_put": self._span(key) | {"value": value, "lease": str(lease)}}
-
-    def delete(self, start: str, end: str) -> Request:
-        return {"request_delete_range": self._span(start, end)}
-
-    def created_at(self, key: str, revision: int) -> Request:
-        """Revision 0 means that the key is absent."""
-        return self._span(key) | {"target": "CREATE", "result": "EQUAL", "create_revision": str(revision)}
-
-    def holds(self, key: str, value: bytes | None) -> Request:
-        if value is None:
-            return self.created_at(key, 0)
-        return self._span(key) | {"target": "VALUE", "result": "EQUAL", "value": value}
-
-    def _span(self, start: str, end: str | None = None) -> Request:
-        span = {"key": (self.location.prefix + start).encode()}
-        if end is not None:
-            span["range_end"] = (self.location.prefix + end).encode()
-        return span
+    def _check_one_cluster(self) -> None:
+        ids = self.access.cluster_ids.copy()  # The lease's thread adds to it too.
+        if len(set(ids.values())) > 1:
+            listing = ", ".join(f"{member} is in {cluster:x}" for member, cluster in sorted(ids.items()))
+            raise EtcdError(
+                f"these are members of different etcd clusters, so two daemons could lead: {listing}"
+            )

@@ -2,11 +2,14 @@
 
 import threading
 import time
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
 import trio
 
-from apportion.allocator.daemon.storage.etcd.gateway import EtcdError, Gateway, Location, Pair
+from apportion.allocator.daemon.storage.etcd.errors import EtcdError
+from apportion.allocator.daemon.storage.etcd.gateway import Pair
+from apportion.allocator.daemon.storage.etcd.keys import Keys
+from apportion.allocator.daemon.storage.etcd.location import Access
 
 LEADER_KEY = "leader"
 _TRUSTED_PART = 0.9  # The rest covers drift between clocks, and the time from a check to its send.
@@ -20,50 +23,54 @@ def now() -> float:
 
 
 class Lease:
-    """Time is counted from before each request, so this side's end always comes before etcd's."""
+    """Held until it is known to be lost, but trusted only for `seconds` after a renewal was asked for.
 
-    def __init__(self, location: Location, claim: Pair, seconds: float, asked_at: float) -> None:
-        self.term = claim.create_revision
-        """The revision that created the leader key. No other leader ever has the same."""
+    In between, as while etcd elects a leader of its own, the daemon waits: the next renewal settles it.
+    """
+
+    def __init__(self, access: Access, claim: Pair, seconds: float, asked_at: float) -> None:
+        self.term = claim.mod_revision
+        """The revision that wrote the leader key. No other leader ever has the same."""
+        self.end_cause = ""
         self._id = claim.lease
         self._seconds = seconds
-        self._ends = asked_at + seconds * _TRUSTED_PART
+        self._trusted_until = asked_at + seconds * _TRUSTED_PART
         self._ended = threading.Event()
         self._daemon = trio.lowlevel.current_trio_token()
         self._daemon_seen = now()
-        gateway = Gateway(location, timeout=seconds / _RENEWALS_PER_LEASE)
-        threading.Thread(target=trio.run, args=(self._keep, gateway), name="lease", daemon=True).start()
+        keys = Keys(access, timeout=seconds / 4, longest_timeout=seconds / 2)
+        threading.Thread(target=trio.run, args=(self._keep, keys), name="lease", daemon=True).start()
 
     def is_held(self) -> bool:
-        if now() >= self._ends:
-            self.end()  # For good, even if a renewal is on its way back.
         return not self._ended.is_set()
 
-    def end(self) -> None:
+    def is_trusted(self) -> bool:
+        return now() < self._trusted_until and self.is_held()
+
+    def end(self, cause: str) -> None:
+        self.end_cause = self.end_cause or cause
         self._ended.set()
 
-    async def _keep(self, gateway: Gateway) -> None:
+    async def _keep(self, keys: Keys) -> None:
         try:
-            async with aclosing(gateway):
+            async with aclosing(keys):
                 while not self._ended.wait(self._seconds / _RENEWALS_PER_LEASE) and self._daemon_runs():
-                    with suppress(EtcdError):
-                        await self._renew(gateway)
+                    await self._renew(keys)
+        except EtcdError as error:
+            self.end(str(error))
         finally:
-            self.end()
+            self.end("it stopped renewing its lease")
 
-    async def _renew(self, gateway: Gateway) -> None:
+    async def _renew(self, keys: Keys) -> None:
         asked_at = now()
-        renewed = await gateway.call("lease/keepalive", {"ID": str(self._id)}, self.is_held)
-        # One member answers a renewal by itself. This needs a quorum, and also notices a deleted key.
-        still_mine = {
-            "compare": [gateway.created_at(LEADER_KEY, self.term)],
-            "success": [gateway.get(LEADER_KEY)],
-        }
-        confirmed = await gateway.call("kv/txn", still_mine, self.is_held)
-        if renewed.seconds > 0 and confirmed.succeeded and self.is_held():
-            self._ends = asked_at + self._seconds * _TRUSTED_PART
+        renewed = await keys.call("lease/keepalive", {"ID": str(self._id)}, self.is_held)
+        # One member answers a renewal by itself. This needs a quorum, and also notices a successor.
+        still_mine = {"compare": [keys.written_at(LEADER_KEY, self.term)], "success": [keys.get(LEADER_KEY)]}
+        confirmed = await keys.call("kv/txn", still_mine, self.is_held)
+        if renewed.seconds > 0 and confirmed.succeeded:
+            self._trusted_until = asked_at + self._seconds * _TRUSTED_PART
         else:
-            self.end()
+            self.end("its lease was lost")
 
     def _daemon_runs(self) -> bool:
         """A daemon that hangs must not keep its standbys waiting for ever."""

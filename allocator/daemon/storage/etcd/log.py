@@ -1,9 +1,9 @@
 """The records in etcd, as a snapshot and the commits since.
 
-    head                  the format, and the number of the last commit
-    base                  the number of the commit at which the snapshot was taken
-    log/NUMBER/PART       a commit
-    snapshot/NUMBER/PART  every record as of that commit
+    head                       the format, and the number of the last commit
+    base                       the number of the commit at which the snapshot was taken
+    log/NUMBER/PART.SIZE       a commit
+    snapshot/NUMBER/PART.SIZE  every record as of that commit
 
 An entry counts only once its marker, `head` or `base`, has moved to it, in the transaction that writes
 its last part. So a commit of any size is whole or absent, and a usual one is a single request.
@@ -14,11 +14,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
+import trio
 
 from apportion.allocator.daemon.storage.etcd import entries
 from apportion.allocator.daemon.storage.etcd.election import Election
 from apportion.allocator.daemon.storage.etcd.entries import entry_key
-from apportion.allocator.daemon.storage.etcd.gateway import EtcdError, Gateway, Request
+from apportion.allocator.daemon.storage.etcd.errors import EtcdError
+from apportion.allocator.daemon.storage.etcd.gateway import Request
+from apportion.allocator.daemon.storage.etcd.keys import Keys
 from apportion.allocator.daemon.storage.etcd.lease import LEADER_KEY
 from apportion.allocator.daemon.storage.store import Changes, check_format, damaged
 from apportion.proto.errors import Refusal
@@ -44,8 +47,8 @@ class _Marker:
 
 
 class Log:
-    def __init__(self, gateway: Gateway, election: Election, format_version: int) -> None:
-        self._gateway = gateway
+    def __init__(self, keys: Keys, election: Election, format_version: int) -> None:
+        self._keys = keys
         self._election = election
         self._format_version = format_version
         self._head, self._base = _Marker("head"), _Marker("base")
@@ -58,18 +61,40 @@ class Log:
         """Refuse a newer format before standing for election."""
         await self._read_marker("head")
 
-    async def load(self) -> dict[str, bytes]:
-        self._head, self._base = await self._read_marker("head"), await self._read_marker("base")
+    async def read(self) -> dict[str, bytes]:
+        """Every record as of one moment, whoever leads."""
+        revision = await self._keys.revision()
+        self._head, self._base = [await self._read_marker(key, revision) for key in ("head", "base")]
         base, head = self._base.commit, self._head.commit
         if base:
-            self._snapshot_bytes = await self._replay("snapshot", base, base)
-        self._log_bytes = await self._replay("log", base + 1, head)
+            self._snapshot_bytes = await self._replay("snapshot", base, base, revision)
+        self._log_bytes = await self._replay("log", base + 1, head, revision)
         # Only the next commit can have been begun. Anything later means that `head` was lost or set back.
-        if base > head or await self._gateway.read_range(entry_key("log", head + 2), entry_key("log", _END)):
-            raise damaged(self._gateway.location, "the key 'head' is missing or out of date")
-        unfinished = [self._delete("log", head + 1, _END), self._delete("snapshot", base + 1, _END)]
-        await self._write(self._head, unfinished)
+        if base > head or await self._list("log", head + 2, _END, revision):
+            raise damaged(self._keys.location, "the key 'head' is missing or out of date")
         return dict(self._records)
+
+    async def load(self) -> dict[str, bytes]:
+        """As `read`, for a new leader, which also clears away what its predecessor left unfinished."""
+        records = await self.read()
+        base, head = self._base.commit, self._head.commit
+        await self._write(
+            self._head, [self._delete("log", head + 1, _END), self._delete("snapshot", base + 1, _END)]
+        )
+        return records
+
+    async def replace(self, records: Changes) -> None:
+        """Put these in place of whatever is there, damaged or not, in one step. It ends this log's use."""
+        keys = self._keys
+        head = _Marker("head", stored=pair.value if (pair := await keys.read("head")) else None)
+        names = [key for folder in ("log", "snapshot") for key in await self._list(folder, 0, _END)]
+        number = 1 + max((int(text) for key in names if (text := key.split("/")[1]).isdecimal()), default=0)
+        for part in entries.split("snapshot", number, records):
+            await self._write(head, [keys.put(*part)])
+        base = keys.put("base", msgspec.json.encode(_Position(self._format_version, number)))
+        await self._write(
+            head, [base, self._delete("log", 0, _END), self._delete("snapshot", 0, number)], number
+        )
 
     async def append(self, changes: Changes) -> None:
         number = self._head.commit + 1
@@ -77,7 +102,7 @@ class Log:
         try:
             for count, part in enumerate(parts, 1):
                 move_to = number if count == len(parts) else None
-                await self._write(self._head, [self._gateway.put(*part)], move_to)
+                await self._write(self._head, [self._keys.put(*part)], move_to)
             self._apply(changes)
             self._log_bytes += _COMMIT_OVERHEAD_BYTES + sum(len(value) for _, value in parts)
             await self._continue_snapshot(most_parts=2 * len(parts))
@@ -89,12 +114,13 @@ class Log:
         """Once the log outgrows the snapshot, write a new one, spread over commits so none waits long."""
         if not self._snapshot_parts and self._log_bytes > max(self._snapshot_bytes, _SMALLEST_LOG_BYTES):
             self._snapshot_commit = self._head.commit
-            self._snapshot_parts.extend(entries.split("snapshot", self._head.commit, self._records))
+            parts = await trio.to_thread.run_sync(entries.split, "snapshot", self._head.commit, self._records)
+            self._snapshot_parts.extend(parts)
             self._snapshot_bytes = sum(len(value) for _, value in self._snapshot_parts)
             self._log_bytes = 0
         number = self._snapshot_commit
         for _ in range(min(most_parts, len(self._snapshot_parts))):
-            put = self._gateway.put(*self._snapshot_parts.popleft())
+            put = self._keys.put(*self._snapshot_parts.popleft())
             if self._snapshot_parts:
                 await self._write(self._base, [put])
             else:
@@ -105,20 +131,20 @@ class Log:
         self, marker: _Marker, operations: Sequence[Request], move_to: int | None = None
     ) -> None:
         """One transaction, which does nothing after this leader's term or once the marker has moved on."""
-        gateway, election = self._gateway, self._election
+        keys, election = self._keys, self._election
         stored = marker.stored
         if move_to is not None:
             stored = msgspec.json.encode(_Position(self._format_version, move_to))
-            operations = [*operations, gateway.put(marker.key, stored)]
+            operations = [*operations, keys.put(marker.key, stored)]
         request = {
-            "compare": [election.fence(), gateway.holds(marker.key, marker.stored)],
+            "compare": [election.fence(), keys.holds(marker.key, marker.stored)],
             "success": operations,
-            "failure": [gateway.get(LEADER_KEY), gateway.get(marker.key)],
+            "failure": [keys.get(LEADER_KEY), keys.get(marker.key)],
         }
         try:
-            reply = await gateway.call("kv/txn", request, election.leads)
+            reply = await keys.call("kv/txn", request, election.holds)
         except EtcdError as error:
-            raise self._unwritable(error if election.leads() else "this daemon's lease has ended") from None
+            raise self._unwritable(error if election.holds() else "this daemon's lease has ended") from None
         if not reply.succeeded:
             if not election.is_mine(reply.found(0)):
                 raise self._unwritable("this daemon no longer leads")
@@ -128,26 +154,32 @@ class Log:
         if move_to is not None:
             marker.commit, marker.stored = move_to, stored
 
-    async def _read_marker(self, key: str) -> _Marker:
-        pair = await self._gateway.read(key)
+    async def _read_marker(self, key: str, revision: int = 0) -> _Marker:
+        pair = await self._keys.read(key, revision)
         if pair is None:
             return _Marker(key)
-        place = self._gateway.location
+        place = self._keys.location
         try:
             check_format(place, msgspec.json.decode(pair.value, type=_Format).format, self._format_version)
             return _Marker(key, msgspec.json.decode(pair.value, type=_Position).commit, pair.value)
         except (msgspec.DecodeError, UnicodeError):
             raise damaged(place, f"the key {key!r} is not Apportion's") from None
 
-    async def _replay(self, folder: str, first: int, last: int) -> int:
+    async def _list(self, folder: str, start: int, end: int, revision: int = 0) -> list[str]:
+        return await self._keys.list_keys(entry_key(folder, start), entry_key(folder, end), revision)
+
+    async def _replay(self, folder: str, first: int, last: int, revision: int) -> int:
         """Apply these entries, and return how many bytes they count for."""
-        pairs = await self._gateway.read_range(entry_key(folder, first), entry_key(folder, last + 1))
-        found = entries.join(pairs)
+        values: dict[str, bytes] = {}
+        for page in entries.pages(await self._list(folder, first, last + 1, revision)):
+            values |= await self._keys.read_keys(page[0], page[-1], revision)
+        found = entries.join(values)
+        del values
         for number in range(first, last + 1):
             name = entry_key(folder, number)
             changes = entries.read(name, found.get(name, b""))
             if changes is None:
-                raise damaged(self._gateway.location, f"{name} is missing or does not match its checksum")
+                raise damaged(self._keys.location, f"{name} is missing or does not match its checksum")
             self._apply(changes)
         return sum(_COMMIT_OVERHEAD_BYTES + len(whole) for whole in found.values())
 
@@ -159,7 +191,7 @@ class Log:
                 self._records[key] = value
 
     def _delete(self, folder: str, start: int, end: int) -> Request:
-        return self._gateway.delete(entry_key(folder, start), entry_key(folder, end))
+        return self._keys.delete(entry_key(folder, start), entry_key(folder, end))
 
     def _unwritable(self, cause: object) -> Refusal:
-        return Refusal(f"the state in {self._gateway.location} cannot be written: {cause}", "unavailable")
+        return Refusal(f"the state in {self._keys.location} cannot be written: {cause}", "unavailable")
