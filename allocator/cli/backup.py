@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import trio
 from cyclopts import Group, Parameter
@@ -37,8 +37,10 @@ class StateOptions:
     def settings(self) -> Settings:
         flags = asdict(self)
         in_file = read_config(config) if (config := flags.pop("config")) else {}
-        options = {name: in_file.get(name) if value is None else value for name, value in flags.items()}
-        return Settings(**options | {"state": _STATE if options["state"] is None else options["state"]})
+        options: dict[str, Any] = {"state": _STATE} | {
+            name: in_file[name] for name in flags if name in in_file
+        }
+        return Settings(**options | {name: value for name, value in flags.items() if value is not None})
 
 
 _Where = Annotated[StateOptions | None, Parameter(name="*")]

@@ -102,7 +102,7 @@ def _over_time(axes: Axes, runs: Sequence[Run], series: str, title: str, label: 
 def _means(time: Floats, values: Floats, edges: Floats) -> Floats:
     """Thousands of steps would be a smear in which one policy hides the others."""
     areas = np.append(0, np.cumsum(values[:-1] * np.diff(time)))
-    return np.diff(np.interp(edges, time, areas)) / np.diff(edges)
+    return np.array(np.diff(np.interp(edges, time, areas)) / np.diff(edges))
 
 
 def _peaks(time: Floats, values: Floats, edges: Floats) -> Floats:

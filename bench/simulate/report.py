@@ -43,13 +43,8 @@ def write_report(
         report.table(table)
     report.write(page := folder / "report.html")
 
-    columns = (
-        "policy",
-        "seed",
-        f"{runs[0].resource}_asked" if runs[0].fill else "time",
-        *History._fields[1:],
-    )
-    write_csv(folder / "history.csv", columns, _history_rows(runs))
+    across = f"{runs[0].resource}_asked" if runs[0].fill else "time"
+    write_csv(folder / "history.csv", ("policy", "seed", across, *History._fields[1:]), _history_rows(runs))
     columns = ("policy", "seed", "pod", "node", "gpus", "arrival", "start", "end", *JobResult._fields[1:])
     write_csv(folder / "pods.csv", columns, _job_rows(runs))
     return page

@@ -18,8 +18,6 @@ from apportion.proto import limits
 from apportion.proto.messages.agents import PODS, RegisterAgents, Registration, ReportTasks, TaskReport
 from apportion.proto.messages.pods import Pod, PodUpdate, PodUpdates, SubmitPods, WatchPods, WhyPod
 
-_NANOS_PER_STEP = 10 ** (9 - TIME_DIGITS)
-
 
 def play_timed(nodes: Sequence[Node], jobs: Sequence[Job], settings: Settings) -> Outcome:
     """At each instant jobs end, then those that wait are tried, then those that arrive."""
@@ -137,4 +135,5 @@ class _Cluster:
 
 
 def _nanos(seconds: float) -> int:
-    return round(seconds * 10**TIME_DIGITS) * _NANOS_PER_STEP
+    """In whole microseconds, as the trace's times are, so that sums of them meet exactly."""
+    return round(seconds * 1e6) * 1000

@@ -60,7 +60,7 @@ def test_gpus_are_stranded_by_a_lack_of_cpu_but_not_by_their_model(play):
 def test_placements_are_valid_and_a_pod_that_fits_waits_only_behind_one_that_does_not(
     play, tmp_path, policy, seed
 ):
-    run = play(*random_trace(seed), policy)
+    run = play(*random_trace(seed, parts_of_several=True), policy)
     ledger = Ledger(tmp_path / "nodes.csv", tmp_path / "pods.csv")
     assert run.overall.waited
     waiting = set()

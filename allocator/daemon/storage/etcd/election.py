@@ -47,8 +47,8 @@ class Election:
     async def look(self) -> Pair | None:
         """Learn who leads, and return the leader key."""
         pair = await self._keys.read(LEADER_KEY)
-        claim = pair and self._claim(pair)
-        addresses = claim and Addresses(claim.wire, claim.http)
+        claim = self._claim(pair) if pair else None
+        addresses = Addresses(claim.wire, claim.http) if claim else None
         # This daemon's own address is that of an earlier life, and redirecting there would loop.
         self.leader = None if addresses == self._me else addresses
         return pair
