@@ -46,10 +46,6 @@ def read_nodes(text: str, source: str, mappings: Iterable[str] = ()) -> Inventor
     return Inventory(nodes, table.warnings())
 
 
-def read_inventory(text: str, source: str) -> list[AgentSpec]:
-    return read_nodes(text, source).nodes
-
-
 def _read_node(name: str, row: Row) -> AgentSpec:
     amounts = {
         "cpus": round(row.amount("cpus", CPU_UNITS)),

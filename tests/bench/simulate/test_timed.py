@@ -7,8 +7,11 @@ from apportion.agents.client.pods import list_pods, submit_pods
 from apportion.allocator.daemon import Settings
 from apportion.allocator.placement import POLICIES
 from apportion.allocator.testing import paused_cluster
+from apportion.bench.simulate.inputs import Inputs
 from apportion.bench.simulate.runs import timed_runs
-from apportion.bench.simulate.trace import pod_for
+from apportion.bench.simulate.trace import Job, Node, Request, pod_for
+from apportion.proto import Resources
+from apportion.proto.messages.agents import AgentSpec
 from support.gpu_traces import Ledger, random_trace, read_trace, write_trace
 
 
@@ -22,15 +25,61 @@ def play(tmp_path):
     return play
 
 
-def test_a_waiting_pod_blocks_no_one_and_then_runs_for_its_whole_length(play):
+def test_room_is_kept_for_a_waiting_pod_which_then_runs_for_its_whole_length(play):
     pods = ["a,1,1,1,1000,,0,10", "big,1,1,2,1000,,1,6", "small,1,1,1,1000,,2,4", "last,1,1,1,500,,11,"]
     run = play(["n,8,8,2,T4"], pods)
-    assert run.starts == {"a": 0, "small": 2, "big": 10, "last": 15}
-    assert list(map(run.wait, run.jobs)) == [0, 9, 0, 4]
-    assert run.history.time.tolist() == [0, 1, 2, 4, 10, 11, 15]
-    assert run.history.gpu.tolist() == [0.5, 0.5, 1, 0.5, 1, 1, 0.25]
-    assert run.history.unplaced_pods.tolist() == [0, 1, 1, 1, 0, 1, 0]
-    assert run.history.mean(run.history.gpu) == pytest.approx(11 / 15)
+    assert run.starts == {"a": 0, "big": 10, "small": 15, "last": 15}
+    assert list(map(run.wait, run.jobs)) == [0, 9, 13, 4]
+    assert run.history.time.tolist() == [0, 1, 2, 10, 11, 15, 17]
+    assert run.history.gpu.tolist() == [0.5, 0.5, 0.5, 1, 1, 0.75, 0.25]
+    assert run.history.unplaced_pods.tolist() == [0, 1, 2, 1, 2, 0, 0]
+    assert run.history.mean(run.history.gpu) == pytest.approx(11.5 / 17)
+
+
+def cpus(count):
+    return Request(1000 * count)
+
+
+def starts(nodes, jobs):
+    specs = [
+        Node.of(AgentSpec(f"n{index}", Resources.parse(f"cpus:{size}"))) for index, size in enumerate(nodes)
+    ]
+    (run,) = timed_runs(specs, jobs, [POLICIES["default"]], Settings())
+    return run.starts
+
+
+@pytest.mark.parametrize(("limit", "start"), [(90, 2), (200, 110)])
+def test_only_the_time_asked_for_lets_a_job_backfill(limit, start):
+    jobs = [
+        Job("a", cpus(1), 0, 100, 100),
+        Job("big", cpus(2), 1, 10, 10),
+        Job("brief", cpus(1), 2, 5, limit),
+    ]
+    assert starts([2], jobs) == {"a": 0, "big": 100, "brief": start}
+
+
+def test_a_job_is_ended_at_its_limit_and_a_higher_priority_goes_first():
+    jobs = [Job("a", cpus(1), 0, None, 30), Job("low", cpus(1), 1, 5), Job("high", cpus(1), 2, 5, priority=1)]
+    assert starts([1], jobs) == {"a": 0, "high": 30, "low": 35}
+
+
+def test_gangs_start_together():
+    jobs = [Job("early", cpus(1), 0, 5, gang="g"), Job("late", cpus(2), 3, 9, gang="g")]
+    jobs.append(Job("wide", cpus(2), 4, 1, replicas=2))
+    assert starts([2, 2], jobs) == {"early": 3, "late": 3, "wide": 12}
+
+
+def test_room_is_not_kept_for_ever_behind_a_job_that_never_ends():
+    jobs = [Job("service", cpus(1)), Job("big", cpus(2), 1, 5), Job("small", cpus(1), 2, 5)]
+    assert starts([2], jobs) == {"service": 0, "small": 61}
+
+
+@pytest.mark.slow
+def test_the_kth_log(shared):
+    trace = Inputs(swf=shared / "swf/KTH-SP2-1996.swf.gz").read(timed=True)
+    (run,) = timed_runs(trace.nodes, trace.jobs, [POLICIES["default"]], Settings())
+    assert len(run.starts) == 28_481 and run.history.cpu.max() == 1
+    assert run.overall.mean_bounded_slowdown <= 72 and run.overall.wait_seconds["max"] <= 400_000
 
 
 def test_the_run_ends_though_pods_wait_or_run_for_ever(play):
