@@ -18,6 +18,10 @@ from apportion.proto import limits
 from apportion.proto.messages.agents import PODS, RegisterAgents, Registration, ReportTasks, TaskReport
 from apportion.proto.messages.pods import Pod, PodUpdate, PodUpdates, SubmitPods, WatchPods, WhyPod
 
+_TICK = limits.SECONDS * 10**9
+"""The first periodic cycle. Those serve only frameworks, and a year of one a second would take hours."""
+_MOST_IDLE_STEPS = 500
+
 
 def play_timed(nodes: Sequence[Node], jobs: Sequence[Job], settings: Settings) -> Outcome:
     """At each instant jobs end, then those that wait are tried, then those that arrive."""
@@ -45,13 +49,12 @@ class _Cluster:
     """A master, with the trace's nodes as its agents. It hears of a job's true length only when that ends."""
 
     def __init__(self, nodes: Sequence[Node], settings: Settings, origin: float) -> None:
-        # Periodic cycles serve only frameworks, and a year of them would take hours.
         settings = replace_settings(settings, allocation_interval=limits.SECONDS)
         roles = RoleConfig(settings.weights, list(settings.quotas))
         self._master = Master(settings.rules(), settings.timeouts(), Placing(settings).options, config=roles)
         self._peer = Peer("simulate")
         self._origin = origin
-        self._now = self._serial = 0
+        self._now = self._serial = self._idle_steps = 0
         self._gangs: dict[str, str] = {}
         self._waiting: dict[str, Job] = {}
         """By pod id."""
@@ -65,9 +68,10 @@ class _Cluster:
         times = [
             time for time in (arrival, self._endings[0][0] if self._endings else None) if time is not None
         ]
+        self._idle_steps = 0 if times else self._idle_steps + 1
         deadline = self._master.next_deadline() if self._waiting else None
         # With nothing left to arrive or end, a nomination may still lapse and let a job in.
-        if deadline is not None and (times or deadline < _nanos(limits.SECONDS)):
+        if deadline is not None and (times or (self._idle_steps < _MOST_IDLE_STEPS and deadline < _TICK)):
             times.append(max(deadline, self._now))
         return min(times, default=None)
 
@@ -127,7 +131,7 @@ class _Cluster:
 
     def _start(self, update: PodUpdate) -> None:
         assert update.node is not None
-        job = self._waiting.pop(update.id)
+        job, self._idle_steps = self._waiting.pop(update.id), 0
         start = round(self._origin + self._now / 1e9, TIME_DIGITS)
         self.placed.append(Placed(job, update.node, update.gpus, start))
         if job.runtime is not None:
