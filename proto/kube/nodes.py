@@ -45,7 +45,7 @@ def read_node(plain: dict[str, Any]) -> AgentSpec:
     node = convert(plain, _Node, "")
     field = "status.allocatable" if node.status.allocatable else "status.capacity"
     quantities = dict(node.status.allocatable or node.status.capacity)
-    if not quantities:
+    if not (quantities or node.metadata.creation_timestamp):  # A real one has none until its kubelet reports.
         raise Refusal("status.allocatable: a node needs resources, such as `cpu: 4`")
     pods = quantities.pop("pods", None)
     # Real nodes list more than pods can ask for. Any other name is a slip, and is refused.
