@@ -84,6 +84,8 @@ class Subscription:
                 await self._write(event)
                 if isinstance(event, Unsubscribed):
                     return
+                if isinstance(event, Subscribed) and event is not events[-1]:
+                    await self.records.end_burst()  # As in Mesos, the first heartbeat precedes any offer.
             await self.records.end_burst()
             if self._lockstep:
                 for step in (event for event in events if isinstance(event, Step)):

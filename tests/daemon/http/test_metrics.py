@@ -207,3 +207,19 @@ def test_a_standby_answers_for_itself():
             }
             assert ours == {("apportion_leader",): 0}
             assert http.get("/metrics/snapshot").json()["master/elected"] == 0
+
+
+@pytest.mark.cluster(port=0, preemption=True)
+async def test_nominations_backfills_and_evictions_are_counted(cluster):
+    async def submit(role, name, cpus, **more):
+        await cluster.client.call(SubmitPods([Pod(name, Resources.parse(f"cpus:{cpus}"), **more)], role))
+
+    await cluster.add_agents(2, "cpus:4")
+    await submit("batch", "small", 1, replicas=8)
+    await cluster.advance(1)
+    await submit("research", "large", 4)
+    await cluster.advance(120)
+    values = await scrape(cluster)
+    assert (values["apportion_evictions_total",], values["apportion_backfills_total",]) == (4, 0)
+    assert values["apportion_nominations_total",] >= 1
+    assert values["apportion_role_deserved_share", "research"] == pytest.approx(0.5)

@@ -107,7 +107,7 @@ def _sharing_families(summary: Summary) -> Iterator[Metric]:
         ("evictions", "Pods that were evicted to make room."),
     ):
         yield _counter(name, meaning, summary.counters[name])
-    yield _gauge("nominations_standing", "Nominations now in force.", summary.gauges.get("nominations", 0))
+    yield _gauge("nominations_standing", "Nominations now in force.", summary.gauges["nominations"])
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

@@ -555,7 +555,7 @@ def test_the_shadow_modes_differences_are_listed_once_there_are_any(page, cluste
     expect(page.locator("#status")).to_have_text("Live")
     expect(page.locator("#shadow")).to_be_hidden()
     for name, node in (("agreed", "roomy"), ("disputed", "tiny")):
-        cluster.client.call(CompareChoice(pod(name, "cpus:2"), "eng", node))
+        cluster.client.call(CompareChoice(pod(name, "cpus:2", external=True), "eng", node))
     expect(page.locator("#shadow")).to_contain_text("1 of 2 choices differed")
     expect(rows(page, "shadow")).to_have_text([re.compile("default/disputed.*eng.*tiny.*roomy")])
 

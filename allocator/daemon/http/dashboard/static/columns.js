@@ -70,9 +70,10 @@ function marks({ nominated, evictions }) {
 }
 
 function reason({ state, reason, message, nominated }) {
-  const text = state === "pending" ? reason || message : message;
-  const room = nominated.map((id, index) => [index > 0 && ", ", agentLink(id)]);
-  return [text && name(text), room.length > 0 && h("div.muted", "room is kept on ", room)];
+  if (nominated.length)
+    return ["room is kept on ", nominated.map((id, index) => [index > 0 && ", ", agentLink(id)])];
+  const text = (state === "pending" && reason) || message;
+  return text && name(text);
 }
 
 function expectedStart({ state, expected_start: time }) {

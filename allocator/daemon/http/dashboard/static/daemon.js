@@ -60,7 +60,7 @@ export class Feed {
   #timer;
 
   /** Between loads it rests a second or, if that is longer, `restFactor` times what a load costs. */
-  constructor(panel, load, { restFactor = 20 } = {}) {
+  constructor(panel, load, { restFactor = 30 } = {}) {
     Object.assign(this, { panel, load, restFactor });
     Feed.all.push(this);
   }

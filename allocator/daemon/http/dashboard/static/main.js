@@ -39,7 +39,7 @@ function showAges() {
     const age = Math.max(...feeds.map((feed) => feed.age));
     for (const label of panel.querySelectorAll(".age")) {
       label.hidden = age <= FRESH_MS;
-      show(label, `${duration(Math.floor(age / 1000))} old`);
+      show(label, !label.hidden && `${duration(Math.floor(age / 1000))} old`);
     }
   }
 }

@@ -26,33 +26,29 @@ let gangs = null;
 
 const tab = () => chosenTab ?? (anyPods ? "pods" : "tasks");
 
-const feed = new Feed(
-  section,
-  async (signal) => {
-    const kind = showTab();
-    if (kind === "gangs") {
-      gangs = (await read("gangs", {}, signal)).map((gang) => ({
-        ...gang,
-        key: `${gang.namespace}/${gang.gang}`,
-      }));
-      return drawGangs();
-    }
-    const words = searchBox.value.trim();
-    const { rows, next } = await read(kind, { words, after: cursors.at(-1) }, signal);
-    nextCursor = next;
-    for (const row of rows) row.key = `${kind} ${row.serial ?? row.id}`;
-    show(
-      paged,
-      rows.length ? table(TABS[kind].columns, rows) : nothing(kind, words),
-      kind === "tasks" &&
-        ENDED.test(words) &&
-        h("p.muted", "Only the latest endings are kept, and no task that was refused."),
-      (next !== null || cursors.length > 1) &&
-        pager(`Page ${count(cursors.length)}`, cursors.length > 1, next !== null),
-    );
-  },
-  { restFactor: 30 },
-);
+const feed = new Feed(section, async (signal) => {
+  const kind = showTab();
+  if (kind === "gangs") {
+    gangs = (await read("gangs", {}, signal)).map((gang) => ({
+      ...gang,
+      key: `${gang.namespace}/${gang.gang}`,
+    }));
+    return drawGangs();
+  }
+  const words = searchBox.value.trim();
+  const { rows, next } = await read(kind, { words, after: cursors.at(-1) }, signal);
+  nextCursor = next;
+  for (const row of rows) row.key = `${kind} ${row.serial ?? row.id}`;
+  show(
+    paged,
+    rows.length ? table(TABS[kind].columns, rows) : nothing(kind, words),
+    kind === "tasks" &&
+      ENDED.test(words) &&
+      h("p.muted", "Only the latest endings are kept, and no task that was refused."),
+    (next !== null || cursors.length > 1) &&
+      pager(`Page ${count(cursors.length)}`, cursors.length > 1, next !== null),
+  );
+});
 
 for (const kind of Object.keys(TABS)) offerPanel(kind, section, (words) => open(kind, words));
 onClick(section, "tab", (kind) => open(kind, ""));
