@@ -1,7 +1,7 @@
 """Protobuf, by way of classes that the protobuf library makes from our schema."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -20,7 +20,7 @@ _LENGTH_DELIMITED = 2
 
 def decode(body: bytes, type: str) -> Json:
     """Missing fields are left to the translation, which names them alike in both encodings."""
-    message = message_class(type)()
+    message = message_class(type, shallow=True)()
     try:
         message.ParseFromString(body)
     except (DecodeError, UnicodeDecodeError):
@@ -62,7 +62,9 @@ def _reader(descriptor: FieldDescriptor) -> tuple[str, Callable[[Any], object]]:
             raise Refusal(f"a string in the field `{field.name}` is not UTF-8")
         return value
 
-    read: Callable[[Any], object] = _plain if field.type in MESSAGES else words.get if words else scalar
+    read: Callable[[Any], object] = words.get if words else scalar
+    if field.type in MESSAGES:
+        read = partial(decode, type=field.type) if field.label == "*" else _plain
 
     def several(values: Any) -> object:
         if len(values) > limits.LIST_ITEMS:
@@ -80,12 +82,13 @@ def _plain_map(field: Field, entries: Any) -> Json:
 
 
 @cache
-def message_class(name: str) -> type[Message]:
-    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(name))
+def message_class(name: str, shallow: bool = False) -> type[Message]:
+    """A `shallow` one leaves listed messages as bytes: parsing millions in one call stops every thread."""
+    return message_factory.GetMessageClass(_pool(shallow).FindMessageTypeByName(name))
 
 
 @cache
-def _pool() -> descriptor_pool.DescriptorPool:
+def _pool(shallow: bool) -> descriptor_pool.DescriptorPool:
     file = descriptor_pb2.FileDescriptorProto(name="mesos", syntax="proto2")
     for name, numbers in ENUMS.items():
         # Each in a message of its own, because the words of sibling enums would share one scope.
@@ -94,7 +97,9 @@ def _pool() -> descriptor_pool.DescriptorPool:
     for name, fields in MESSAGES.items():
         message = file.message_type.add(name=name)
         for field in fields:
-            message.field.append(_describe(field._replace(type=_add_entry(message, field) or field.type)))
+            unparsed = shallow and field.label == "*" and field.type in MESSAGES
+            type = "bytes" if unparsed else _add_entry(message, field) or field.type
+            message.field.append(_describe(field._replace(type=type)))
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return pool
