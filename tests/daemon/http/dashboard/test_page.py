@@ -1,6 +1,5 @@
 """The page in a real Chromium, against a real daemon."""
 
-import os
 import re
 import shutil
 import signal
@@ -23,7 +22,7 @@ from support.processes import background, daemon, run
 from support.workers import machines
 
 pytestmark = pytest.mark.slow
-expect.set_options(timeout=int(os.environ.get("T", 45_000)))
+expect.set_options(timeout=45_000)
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +40,6 @@ def page(browser):
     faults = []
     with browser.new_context(viewport={"width": 1400, "height": 1000}) as context:
         page = context.new_page()
-        page.set_default_timeout(int(os.environ.get("T", 45_000)))
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("console", lambda message: "Policy" in message.text and faults.append(message.text))
         yield page

@@ -71,7 +71,7 @@ function marks({ nominated, evictions }) {
 
 function reason({ state, reason, message, nominated }) {
   if (nominated.length)
-    return ["room is kept on ", nominated.map((id, index) => [index > 0 && ", ", agentLink(id)])];
+    return ["room is kept on ", agentLink(nominated[0]), nominated.length > 1 && " and others"];
   const text = (state === "pending" && reason) || message;
   return text && name(text);
 }

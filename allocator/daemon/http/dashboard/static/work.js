@@ -15,7 +15,15 @@ const TABS = {
   tasks: { columns: TASKS, example: "failed framework:web" },
   offers: { columns: OFFERS, example: "framework:web" },
 };
-const ENDED = /(^|\s)(finished|failed|killed|error|lost|dropped|gone|gone_by_operator)(\s|$)/i;
+/** Why a list may be shorter than the count that led to it, by the word that was searched for. */
+const CAVEATS = [
+  [
+    /\b(finished|failed|killed|error|lost|dropped|gone)/i,
+    "Only the latest endings are kept, and no task that was refused.",
+  ],
+  [/\bnominated\b/i, "A gang has one nomination for all its members. A framework's is under its “why?”."],
+  [/\bevicted\b/i, "A pod may have been evicted several times, or deleted since."],
+];
 
 const [section, searchBox, paged] = ["#work", "#work input", "#paged"].map(find);
 const gangListing = new Listing(find("#gangs"), searchBox, "Gang", drawGangs);
@@ -42,9 +50,7 @@ const feed = new Feed(section, async (signal) => {
   show(
     paged,
     rows.length ? table(TABS[kind].columns, rows) : nothing(kind, words),
-    kind === "tasks" &&
-      ENDED.test(words) &&
-      h("p.muted", "Only the latest endings are kept, and no task that was refused."),
+    CAVEATS.map(([pattern, caveat]) => pattern.test(words) && h("p.muted", caveat)),
     (next !== null || cursors.length > 1) &&
       pager(`Page ${count(cursors.length)}`, cursors.length > 1, next !== null),
   );
