@@ -1,6 +1,6 @@
 """The whole bridge: watches feed our copy of the cluster, that feeds the daemon, and decisions go back."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 import structlog
@@ -29,7 +29,7 @@ log = structlog.get_logger()
 
 
 async def run_bridge(
-    client: Client, access: Access, options: Options, check_leading: Callable[[], None]
+    client: Client, access: Access, options: Options, until_leading: Callable[[], Awaitable[None]]
 ) -> None:
     """Runs until it is cancelled. Bad credentials or a missing right at the start raise a `Refusal`."""
     complain = _Complaints()
@@ -42,7 +42,7 @@ async def run_bridge(
         async def ready() -> None:
             while not (watches[kinds.POD].current and watches[kinds.NODE].current):
                 await trio.sleep(_LOOK_SECONDS)
-            check_leading()
+            await until_leading()
 
         events = Events(api, options.scheduler_name)
         conditions = Conditions(api, client, cluster, events)

@@ -102,7 +102,7 @@ async def _serve(settings: Settings) -> None:
 
 async def _serve_kubernetes(settings: Settings) -> None:
     """The bridge is a client of the daemon, in the same process."""
-    from apportion.agents import Client, kube  # Loads httpx and YAML.
+    from apportion.agents import Client, kube  # Loads YAML and the readers of manifests.
 
     path = settings.kubeconfig
     access = kube.read_kubeconfig(path, settings.context) if path else kube.in_cluster()
@@ -113,4 +113,4 @@ async def _serve_kubernetes(settings: Settings) -> None:
         await daemon.leading.wait()
         session = daemon.entrance.open_trusted("kubernetes")
         async with Client.over(session) as client:
-            await kube.run_bridge(client, access, options, session.check_leading)
+            await kube.run_bridge(client, access, options, session.until_leading)

@@ -210,7 +210,8 @@ def _describe(out: Output, case: RoleFairnessCase, tenants: list[_Tenant]) -> No
     ):
         for index, tenant in enumerate(tenants):
             times, shares, fair_shares = zip(*tenant.samples, strict=True)
-            label = f"{tenant.config.name} ({tenant.scheduler}): longest wait {format_seconds(tenant.longest_wait())}"
+            wait = format_seconds(tenant.longest_wait())
+            label = f"{tenant.config.name} ({tenant.scheduler}): longest wait {wait}"
             axes.plot(times, shares, color=charts.colour(index), linewidth=1.4, label=label)
             axes.step(
                 times, fair_shares, color=charts.colour(index), linewidth=1.1, linestyle="--", where="post"

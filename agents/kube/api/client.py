@@ -1,23 +1,26 @@
 """Requests to an API server. They renew credentials that it turns down, and wait when it says to."""
 
+import math
 import random
 import ssl
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager, closing, suppress
 from importlib.metadata import version
 from itertools import count
+from urllib.parse import SplitResult, urlencode, urlsplit
 
-import httpx
+import h11
 import msgspec
 import trio
 
+from apportion.agents.kube.api.connection import FAILURES, Connection, Route
 from apportion.agents.kube.api.credentials import Credentials, fetch_credentials, tls_context
 from apportion.agents.kube.api.kinds import Object
 from apportion.agents.kube.api.kubeconfig import Access
 from apportion.proto.errors import Code, Refusal, quote
 
-CONNECTIONS = 32
-_TIMEOUT = httpx.Timeout(70, connect=10)  # The server gives up on a request after 60 s.
+_CONNECTIONS = 32
+_STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 _MOST_THROTTLED = 10
 _LONGEST_RETRY_AFTER = 60
 _RENEW_SECONDS = 1.0
@@ -41,92 +44,95 @@ def back_off(first: float = 0.25, most: float = 8.0) -> Iterator[float]:
 
 
 class Api:
-    """Tasks may share it. Each borrows a client of its own, as one httpx pool for all is half as fast."""
+    """Tasks may share it. Each request has a connection to itself."""
 
     def __init__(self, access: Access, credentials: Credentials) -> None:
-        self.url = access.server.server.rstrip("/")
-        self._access = access
-        self._credentials = credentials
+        server = access.server
+        self.url = server.server.rstrip("/")
+        proxy = _address(access, server.proxy_url, ("http",)) if server.proxy_url else None
+        self._route = Route(_address(access, self.url, ("https", "http")), proxy, server.tls_server_name)
+        self._access, self._credentials = access, credentials
         self._tls = tls_context(access, credentials.certificate)
+        self._headers = [("Host", self._route.server.netloc), *_fixed_headers(access)]
         self._renewing = trio.Lock()
-        self._renewed_at = -_RENEW_SECONDS
-        self._paused_until = 0.0
-        self._slots = trio.Semaphore(CONNECTIONS)
-        self._idle: list[tuple[ssl.SSLContext, httpx.AsyncHTTPTransport]] = []
-        self._headers = _fixed_headers(access)
-        self._extensions: dict[str, object] = {"timeout": _TIMEOUT.as_dict()}
-        if access.server.tls_server_name:
-            self._extensions["sni_hostname"] = access.server.tls_server_name
+        self._renewed_at = self._paused_until = -math.inf
+        self._slots = trio.Semaphore(_CONNECTIONS)
+        self._idle: list[Connection] = []
 
     async def request(self, method: str, path: str, body: Object | None = None, **query: object) -> Object:
         """A `PATCH` is a strategic merge."""
-        async with self._slots, self.stream(method, path, body, **query) as response:
-            data = await response.aread()
+        headers = [] if self._access.server.disable_compression or body else [("Accept-Encoding", "gzip")]
+        if body is not None:
+            headers.append(("Content-Type", _STRATEGIC_MERGE if method == "PATCH" else "application/json"))
+        content = b"" if body is None else msgspec.json.encode(body)
+        async with (
+            self._slots,
+            self._exchange(method, path, query, headers, content) as (connection, response),
+        ):
+            data = await connection.read(response)
         try:
             return msgspec.json.decode(data, type=dict)
         except ValueError:
             raise ApiError(f"{self.url} does not answer as a Kubernetes API server does", 400) from None
 
     @asynccontextmanager
-    async def stream(
-        self, method: str, path: str, body: Object | None = None, **query: object
-    ) -> AsyncIterator[httpx.Response]:
-        tls, transport = await self._borrow()
-        try:
-            url = httpx.URL(self.url + path, params=query) if query else httpx.URL(self.url + path)
-            response = await self._send(transport, method, url, body)
-            try:
-                yield response
-            finally:
-                await response.aclose()
-        except (httpx.RequestError, ssl.SSLError) as error:
-            raise self._unreachable(error) from None
-        finally:
-            self._idle.append((tls, transport))
+    async def stream(self, path: str, **query: object) -> AsyncIterator[AsyncGenerator[bytes, None]]:
+        """The body of a `GET`, as it comes."""
+        async with (
+            self._exchange("GET", path, query, [], b"") as (connection, _),
+            aclosing(connection.pieces()) as pieces,
+        ):
+            yield pieces
 
-    async def aclose(self) -> None:
-        with trio.CancelScope(shield=True):
-            while self._idle:
-                await self._idle.pop()[1].aclose()
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
 
-    async def _send(
-        self, transport: httpx.AsyncHTTPTransport, method: str, url: httpx.URL, body: Object | None
-    ) -> httpx.Response:
-        kind = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
-        content = None if body is None else msgspec.json.encode(body)
+    @asynccontextmanager
+    async def _exchange(
+        self, method: str, path: str, query: dict[str, object], headers: list[tuple[str, str]], content: bytes
+    ) -> AsyncIterator[tuple[Connection, h11.Response]]:
+        """Yields a response that is a success, with its body unread."""
+        target = self._route.server.path + path + (f"?{urlencode(query)}" if query else "")
         for _ in range(_MOST_THROTTLED):
-            if self._paused_until > trio.current_time():
-                await trio.sleep_until(self._paused_until)
-            token, headers = self._credentials.token, [*self._headers, ("Content-Type", kind)]
-            headers += [("Authorization", f"Bearer {token}")] if token else []
-            request = httpx.Request(
-                method, url, headers=headers, content=content, extensions=self._extensions
-            )
-            response = await transport.handle_async_request(request)
-            if response.is_success:
-                return response
-            await response.aread()
-            if response.status_code == 429:
-                wait = response.headers.get("Retry-After", "")
-                seconds = min(int(wait), _LONGEST_RETRY_AFTER) if wait.isdecimal() else 1
-                self._paused_until = trio.current_time() + seconds
-            elif response.status_code != 401 or (await self._renew()).token == token:
+            await self._prepare()
+            used, connection = self._credentials, None
+            bearer = [("Authorization", f"Bearer {used.token}")] if used.token else []
+            try:
+                connection = self._reusable() or await Connection.open(self._route, self._tls)
+                response = await connection.send(method, target, [*self._headers, *bearer, *headers], content)
+                if response.status_code < 300:
+                    yield connection, response
+                    return
+                error = self._refused(response.status_code, await connection.read(response))
+            except FAILURES as failure:
+                raise self._unreachable(failure) from None
+            finally:
+                if connection:
+                    self._put_back(connection)
+            if not await self._may_repeat(response, used):
                 break
-        raise self._refused(response)
+        raise error
 
-    async def _borrow(self) -> tuple[ssl.SSLContext, httpx.AsyncHTTPTransport]:
+    async def _prepare(self) -> None:
+        if self._paused_until > trio.current_time():
+            await trio.sleep_until(self._paused_until)
         if self._credentials.expires_at < trio.current_time():
             with suppress(Refusal):  # The old ones may still serve. If not, the 401 brings this up again.
                 await self._renew()
-        while self._idle:
-            tls, transport = self._idle.pop()
-            if tls is self._tls:
-                return tls, transport
-            await transport.aclose()
-        proxy = self._access.server.proxy_url or None
-        return self._tls, httpx.AsyncHTTPTransport(verify=self._tls, proxy=proxy)
 
-    async def _renew(self) -> Credentials:
+    async def _may_repeat(self, response: h11.Response, used: Credentials) -> bool:
+        if response.status_code == 429:
+            wait = dict(response.headers).get(b"retry-after", b"")
+            self._paused_until = trio.current_time() + (
+                min(int(wait[:9]), _LONGEST_RETRY_AFTER) if wait.isdigit() else 1
+            )
+            return True
+        if response.status_code == 401:
+            await self._renew()
+        return (self._credentials.token, self._credentials.certificate) != (used.token, used.certificate)
+
+    async def _renew(self) -> None:
         async with self._renewing:
             if trio.current_time() - self._renewed_at >= _RENEW_SECONDS:
                 try:
@@ -136,48 +142,61 @@ class Api:
                 if fresh.certificate != self._credentials.certificate:
                     self._tls = tls_context(self._access, fresh.certificate)
                 self._credentials = fresh
-        return self._credentials
 
-    def _refused(self, response: httpx.Response) -> ApiError:
-        if response.status_code == 401:
+    def _reusable(self) -> Connection | None:
+        while self._idle:
+            if (connection := self._idle.pop()).tls is self._tls and connection.is_reusable():
+                return connection
+            connection.close()
+        return None
+
+    def _put_back(self, connection: Connection) -> None:
+        if connection.is_between_requests():
+            self._idle.append(connection)
+        else:
+            connection.close()
+
+    def _refused(self, status: int, body: bytes) -> ApiError:
+        if status == 401:
             return ApiError(f"{self.url} does not accept the credentials of {self._access.source}", 401)
         try:
-            message = str(response.json()["message"])
+            return ApiError(str(msgspec.json.decode(body)["message"]), status)
         except (ValueError, LookupError, TypeError):
-            message = f"{self.url} answered {response.status_code}: {quote(response.text.strip())}"
-        return ApiError(message, response.status_code)
+            return ApiError(
+                f"{self.url} answered {status}: {quote(body.decode(errors='replace').strip())}", status
+            )
 
-    def _unreachable(self, error: BaseException) -> ApiError:
-        while inner := error.__cause__ or error.__context__:
-            if isinstance(inner, trio.Cancelled):
-                break
-            error = inner.exceptions[0] if isinstance(inner, ExceptionGroup) else inner
-        if isinstance(error, ssl.SSLCertVerificationError):
-            return ApiError(f"the certificate of {self.url} is not trusted: {error.verify_message}", 401)
-        return ApiError(f"{self.url} cannot be reached: {str(error) or 'it took too long'}")
+    def _unreachable(self, failure: BaseException) -> ApiError:
+        cause = failure.__cause__ or failure
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return ApiError(f"the certificate of {self.url} is not trusted: {cause.verify_message}", 401)
+        cause = cause.exceptions[0] if isinstance(cause, ExceptionGroup) else cause
+        why = (
+            "it took too long"
+            if isinstance(failure, trio.TooSlowError)
+            else getattr(cause, "strerror", "") or cause
+        )
+        return ApiError(f"{self.url} cannot be reached: {why}")
 
 
 @asynccontextmanager
 async def open_api(access: Access) -> AsyncIterator[Api]:
-    for address in filter(None, (access.server.server or "/", access.server.proxy_url)):
-        _check_address(access, address)
-    api = Api(access, await fetch_credentials(access))
-    try:
+    with closing(Api(access, await fetch_credentials(access))) as api:
         yield api
-    finally:
-        await api.aclose()
 
 
-def _check_address(access: Access, address: str) -> None:
-    with suppress(httpx.InvalidURL):
-        url = httpx.URL(address)
-        if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
-            return
-    raise Refusal(f"{access.source}: {quote(address)} is no address of the form https://HOST:PORT")
+def _address(access: Access, text: str, schemes: tuple[str, ...]) -> SplitResult:
+    with suppress(ValueError):
+        address = urlsplit(text)
+        plain = text.isascii() and text.isprintable() and " " not in text
+        if plain and address.scheme in schemes and address.hostname and address.port != 0:
+            return address
+    raise Refusal(
+        f"{access.source}: {quote(text.rpartition('@')[2])} is not of the form {schemes[0]}://HOST:PORT"
+    )
 
 
 def _fixed_headers(access: Access) -> list[tuple[str, str]]:
     headers = [("User-Agent", f"apportion/{version('apportion')}"), ("Accept", "application/json")]
-    headers += [] if access.server.disable_compression else [("Accept-Encoding", "gzip")]
     headers += [("Impersonate-User", access.user.acts_as)] if access.user.acts_as else []
     return headers + [("Impersonate-Group", group) for group in access.user.as_groups or ()]

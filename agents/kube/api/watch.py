@@ -92,13 +92,12 @@ class Watch:
 
     async def _watch(self) -> None:
         query = {"resourceVersion": self._resume_at, "timeoutSeconds": random.randint(*_WATCH_SECONDS)}
-        async with self._api.stream(
-            "GET", self._path, None, watch=True, allowWatchBookmarks=True, **query, **self._selectors
-        ) as response:
+        query |= {"watch": "true", "allowWatchBookmarks": "true", **self._selectors}
+        async with self._api.stream(self._path, **query) as pieces:
             self.current = True
             self.synced.set()
             unfinished = b""
-            async for data in response.aiter_bytes():
+            async for data in pieces:
                 *lines, unfinished = (unfinished + data).split(b"\n")
                 for line in filter(None, lines):
                     self._hear(line)
