@@ -25,3 +25,23 @@ async def nodes(client):
 
 async def audit(cluster):
     await cluster.client.call(Audit())
+    assert not [each.reason for each in await list_pods(cluster.client) if "failed" in each.reason]
+
+
+def job(name, cpus, seconds, **fields):
+    """It runs for as long as it says it may."""
+    return pod(name, f"cpus:{cpus}", command=f"sleep {seconds}", max_runtime=seconds, **fields)
+
+
+async def view(cluster, name):
+    (found,) = await list_pods(cluster.client, ids=[name])
+    return found
+
+
+async def starts(cluster):
+    pods = await list_pods(cluster.client)
+    return {each.id.removeprefix("default/"): each.bound_at for each in pods if each.bound_at is not None}
+
+
+async def counter(cluster, name):
+    return (await cluster.client.summary()).counters.get(name, 0)

@@ -106,7 +106,9 @@ def _trace(vessel: _Vessel, share_of: Callable[[Portion], float]) -> None:
     """Work out the curves of a subtree."""
     for child in vessel.children.values():
         _trace(child, share_of)
-    if vessel.children:
+    if len(vessel.children) == 1:
+        points = [(point.share / child.weight, point.held) for point in child.curve]
+    elif vessel.children:
         points = _sum_of_children(vessel)
     else:
         points = [(0.0, vessel.held), (1.0, vessel.demand)] if vessel.rising else [(0.0, vessel.held)]

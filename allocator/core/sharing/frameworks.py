@@ -48,11 +48,11 @@ class FrameworkNominator:
         self._reclaimer, self._nominator = reclaimer, nominator
         self._histories: dict[Claimant, _History] = {}
 
-    def review(self, pods_wait: bool) -> None:
+    def review(self, contested: bool) -> None:
         """Drop the nominations of those who no longer want them, and those that have lapsed."""
         now = self._allocator.now
         for claimant, history in list(self._histories.items()):
-            framework = self._shares.frameworks.get(claimant) if pods_wait else None
+            framework = self._shares.frameworks.get(claimant) if contested else None
             unwanted = not (framework and framework.wanting and framework.size == history.size)
             for nomination in list(self._nominations.of.get(claimant, ())):
                 if nomination.touched:
@@ -66,7 +66,7 @@ class FrameworkNominator:
                 if lapsed or unwanted:
                     self._nominator.withdraw(nomination)
                 nomination.review_at = max(nomination.lapses_at, (nomination.start or 0) + 1)
-            if pods_wait and (framework is None or framework.size != history.size):
+            if contested and (framework is None or framework.size != history.size):
                 del self._histories[claimant]
 
     def after_cycle(self) -> None:

@@ -94,6 +94,7 @@ class Nodes:
         for node, keys in nomination.in_way.items():
             if keys and len(left := keys & self._running(node)) < len(keys):
                 nomination.in_way[node], nomination.lapses_at = left, now + nomination.waits
+                nomination.waited = True
 
     def give_up(self, nomination: Nomination, nodes: Iterable[str]) -> None:
         """After a lapse, the next nomination waits twice as long and avoids these nodes."""

@@ -3,12 +3,12 @@
 from functools import partial
 
 from apportion.allocator.core import Allocator
-from apportion.allocator.core.sharing.amounts import add_into, fits
+from apportion.allocator.core.sharing.amounts import fits
 from apportion.allocator.core.sharing.backoff import SECOND, Backoff
 from apportion.allocator.core.sharing.nodes import Nodes
 from apportion.allocator.core.sharing.nominations import Nomination, Nominations, Place
 from apportion.allocator.core.sharing.planning import Planner
-from apportion.allocator.core.sharing.protocols import Host, Placer, Plan
+from apportion.allocator.core.sharing.protocols import Host, Placer
 from apportion.allocator.core.sharing.queues import EquivalenceClass, Queue, Unit
 from apportion.allocator.core.sharing.reclaiming import Reclaimer, Taker
 from apportion.allocator.core.sharing.shares import Shares
@@ -105,7 +105,9 @@ class Nominator:
         if yielding:
             self.withdraw(yielding)
         group.nominating.succeed()
-        return self._add(unit, place, found, bool(group.shortfalls))
+        return self._add(
+            unit, place, found.room, None if found.start == now and group.shortfalls else found.start
+        )
 
     def preempt(self, unit: Unit) -> Nomination | None:
         """Evict for a unit, if that is allowed and serves. It replaces any nomination that it had."""
@@ -124,7 +126,7 @@ class Nominator:
             return None
         group.preempting.succeed()
         gone_at = self._host.evict(found.plan, unit, group.claimant)
-        return self._add(unit, self._nominations.next_place(evicted=True), found._replace(start=gone_at))
+        return self._add(unit, self._nominations.next_place(evicted=True), found.room, gone_at)
 
     def withdraw(self, nomination: Nomination) -> None:
         """Its unit waits in its old place again."""
@@ -142,6 +144,10 @@ class Nominator:
             self._nodes.note_progress(nomination, now)
         if not nomination.evicted and self.preempt(unit):
             return
+        if touched and self._is_thwarted(nomination):
+            whole = {node: self._allocator.total_of(node).plain for node in nomination.room}
+            self._add(unit, nomination.place, whole, None)
+            return
         if nomination.start is None:
             if now >= nomination.lapses_at:
                 self._lapse(nomination, unit.group)
@@ -151,6 +157,17 @@ class Nominator:
             return
         if touched or now >= nomination.review_at:
             self._look_ahead(nomination)
+
+    def _is_thwarted(self, nomination: Nomination) -> bool:
+        """Whether all that it waited for has ended and left enough, but newcomers are in its way by other
+        means than their size: by a port, an anti-affinity or a part of a GPU. Then whole nodes are kept."""
+        if not nomination.waited or any(nomination.in_way.values()) or nomination.shortfalls:
+            return False
+        return not self._busy_nodes(nomination) and any(map(self._nodes.work, nomination.room))
+
+    def _busy_nodes(self, nomination: Nomination) -> list[str]:
+        room_for, place = self._nodes.room_for, nomination.place
+        return [node for node, room in nomination.room.items() if not fits(room, room_for(node, None, place))]
 
     def _is_owed(self, group: EquivalenceClass, first: bool) -> bool:
         claimant, shares = group.claimant, self._shares
@@ -186,6 +203,7 @@ class Nominator:
             self._forecast.visits += 10 * request.minimum
             if not self._placer.could_fit(request.shapes, request.minimum, request.topology):
                 return None
+        ask = None if self._planner.goes_by_size(unit) else partial(self._planner.plan, unit)
         hosts, breadth = self._planner.hosts(unit), breadth + 2 * request.minimum
         while True:
             nodes = dict.fromkeys((*also, *sample(hosts, breadth, unit.serial)))
@@ -194,16 +212,15 @@ class Nominator:
             )
             if request.minimum == 1 and not (also or group.shortfalls):  # Open room has just been tried.
                 openings = [each for each in openings if each.gone or each.node in self._nominations.on]
-            found = self._forecast.soonest(openings, request.minimum, partial(self._planner.plan, unit))
+            found = self._forecast.soonest(openings, request.minimum, ask, group.smallest)
             # If a single pod could use none of many openings, more of them are unlikely to help.
             if found or breadth >= len(hosts) or (request.minimum == 1 and len(openings) > _NODES_FOR_LATER):
                 return found
             breadth *= 8
 
-    def _add(self, unit: Unit, place: Place, found: Found, lacks_quota: bool = False) -> Nomination:
+    def _add(self, unit: Unit, place: Place, room: dict[str, Quantities], start: int | None) -> Nomination:
         now, group = self._allocator.now, unit.group
-        start = None if found.start == now and lacks_quota else found.start
-        nomination = Nomination(group.claimant, unit, place, group.patience, _room_in(found.plan), start)
+        nomination = Nomination(group.claimant, unit, place, group.patience, room, start)
         nomination.early_ends, unit.queued = self._early_ends, False
         if earlier := self._nominations.for_unit.get(unit):
             self._nominations.remove(earlier)
@@ -231,25 +248,16 @@ class Nominator:
         nomination.early_ends = self._early_ends
         if found is None:
             self.withdraw(nomination)
-        elif self._planner.approve(unit, found.plan, found.view):
-            self._add(unit, nomination.place, found, bool(nomination.shortfalls))
+        elif (found.start, found.room) != (nomination.start, nomination.room) and self._planner.approve(
+            unit, found.plan, found.view
+        ):
+            lacks_quota = found.start == self._allocator.now and nomination.shortfalls
+            self._add(unit, nomination.place, found.room, None if lacks_quota else found.start)
         else:
             self._look_ahead(nomination)
 
     def _lapse(self, nomination: Nomination, group: EquivalenceClass) -> None:
-        nodes, place = self._nodes, nomination.place
-        busy = [
-            node
-            for node, room in nomination.room.items()
-            if not fits(room, nodes.room_for(node, None, place))
-        ]
-        nodes.give_up(nomination, busy if busy or nomination.shortfalls else nomination.room)
+        busy = self._busy_nodes(nomination)
+        self._nodes.give_up(nomination, busy if busy or nomination.shortfalls else nomination.room)
         group.passed_over = False
         self.withdraw(nomination)
-
-
-def _room_in(plan: Plan) -> dict[str, Quantities]:
-    room: dict[str, Quantities] = {}
-    for assignment in plan.assignments:
-        add_into(room.setdefault(assignment.node, {}), assignment.shape.requests)
-    return room

@@ -32,6 +32,8 @@ class Nomination:
     size: Amounts = field(init=False)
     in_way: dict[str, frozenset[Hashable]] = field(default_factory=dict)
     """By node, the work that was there when it came and has not ended."""
+    waited: bool = False
+    """Whether any of that work has ended."""
     waits: int = 0
     """How long it waits for some of that work to end."""
     lapses_at: int = 0

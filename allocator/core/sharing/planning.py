@@ -20,6 +20,13 @@ class Planner:
             nodes = [node for node in nodes if node not in vetoed]
         return self._in_domain(unit, nodes) if unit.group.request.beside else nodes
 
+    def goes_by_size(self, unit: Unit) -> bool:
+        """Whether amounts alone decide whether a host holds it, so that counting will do."""
+        group = unit.group
+        shape = group.shapes[0]
+        others = "gpus" in shape.requests or shape.spec.host_ports or self._placer.depends_on_others(shape)
+        return group.single and not (others or self.has_predicates)
+
     def plan(self, unit: Unit, view: Placer, nodes: Sequence[str] | None = None) -> Plan | None:
         """On these `nodes` only, the earlier the better."""
         request, vetoes = unit.group.request, None

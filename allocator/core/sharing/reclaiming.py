@@ -10,7 +10,7 @@ from apportion.allocator.core.sharing.nominations import Nomination, Nominations
 from apportion.allocator.core.sharing.protocols import Binding, Claimant, Host, Placer, Plan
 from apportion.allocator.core.sharing.queues import Shortfall
 from apportion.allocator.core.sharing.shares import Shares
-from apportion.allocator.core.sharing.soonest import Forecast, Found, sample
+from apportion.allocator.core.sharing.soonest import Forecast, Found, room_in, sample
 from apportion.allocator.core.sharing.victims import VictimRules, guarantor
 from apportion.proto.messages.agents import PODS
 from apportion.proto.messages.offers import Offer
@@ -117,7 +117,7 @@ class Reclaimer:
                     open_nodes = [node for node in nodes if node not in self._nominations.on]
                     plan = self._plan(taker, view, open_nodes, rules)
                 if plan:
-                    return Found(plan, view, None) if plan.victims else None
+                    return Found(room_in(plan), None, plan, view) if plan.victims else None
         return None
 
     def _without_leavers(self, nodes: Sequence[str]) -> Placer:
@@ -158,8 +158,7 @@ class Reclaimer:
                 if spared := ask(without, lambda binding: False):
                     plan = spared
                     groups.remove(group)
-        plan.victims[:] = [victim for each in groups for victim in each]
-        return plan
+        return plan._replace(victims=[victim for each in groups for victim in each])
 
     def _lacking(self, taker: Taker, victims: Sequence[Binding]) -> list[Shortfall]:
         """What quota would still lack once these, and the pods that are stopping, had gone."""

@@ -109,7 +109,7 @@ class Scheduler:
                 return Cycle()
         self._offers_wait_until = None
         cycle = allocator.allocate()
-        if cycle is not None and cycle.whole and self.queues:
+        if cycle is not None and cycle.whole and (self.queues or self.nominations):
             self._frameworks.after_cycle()
             self._place(keep_for_frameworks=False)
         return cycle or (Cycle() if busy else None)
@@ -117,12 +117,13 @@ class Scheduler:
     def _place(self, keep_for_frameworks: bool) -> bool:
         """Pass over the queues until nothing more changes. Returns whether there was anything to do."""
         nodes, nominator, now = self.nodes, self._nominator, self._allocator.now
-        nodes.sync(books=bool(self.queues or self.nominations))
+        needed = self._contested() or bool(self.nominations)
+        nodes.sync(books=needed)
         wanted = (
             self.due or self._version != nodes.version or self._allocator.cycle_due or not keep_for_frameworks
         )
         self.due = False
-        if not (self.queues or self.nominations):
+        if not needed:
             wanted, self.deadline = False, None
         if not wanted:
             return False
@@ -144,14 +145,20 @@ class Scheduler:
     def _pass(self, keep_for_frameworks: bool) -> None:
         for role in [role for role, queue in self.queues.items() if not (queue.classes or queue.asking)]:
             del self.queues[role]
-        self._frameworks.review(pods_wait=bool(self.queues))
+        self._frameworks.review(contested=self._contested())
         self._wake()
         if self.nominations:
             self._serve_nominees()
             self._wake()
-        if keep_for_frameworks and self.queues:
+        if keep_for_frameworks and self._contested():
             self._frameworks.nominate()
         self._serve_queues()
+
+    def _contested(self) -> bool:
+        """Whether pods wait, or may have borrowed a guarantee that a framework wants."""
+        if self.queues or not (self.shares.lends and self._host.priorities):
+            return bool(self.queues)
+        return any(guarantees for guarantees, _ in self._allocator.guarantees_and_limits().values())
 
     def _tired(self) -> bool:
         return self._forecast.visits >= self._stop_at

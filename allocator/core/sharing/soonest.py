@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from apportion.allocator.core import Allocator
 from apportion.allocator.core.sharing.amounts import Amounts, add_into, copies
@@ -39,11 +39,19 @@ class Opening(NamedTuple):
 
 
 class Found(NamedTuple):
-    """A plan that holds in a view of the future."""
+    """Room that will be enough, with the placer's plan in a view of the future if it was asked."""
 
-    plan: Plan
-    view: Placer
+    room: dict[str, Quantities]
     start: int | None
+    plan: Plan = None
+    view: Any = None
+
+
+def room_in(plan: Plan) -> dict[str, Quantities]:
+    room: dict[str, Quantities] = {}
+    for assignment in plan.assignments:
+        add_into(room.setdefault(assignment.node, {}), assignment.shape.requests)
+    return room
 
 
 def sample(nodes: Sequence[str], size: int, seed: int) -> Sequence[str]:
@@ -84,9 +92,13 @@ class Forecast:
         return sorted(found, key=itemgetter(0))
 
     def soonest(
-        self, openings: list[Opening], members: int, plan: Callable[[Placer, list[str]], Plan | None]
+        self,
+        openings: list[Opening],
+        members: int,
+        plan: Callable[[Placer, list[str]], Plan | None] | None,
+        size: Amounts,
     ) -> Found | None:
-        """Take ever more openings until the placer finds a plan in them."""
+        """Take ever more openings until there is a `plan` in them. Without that, one of the `size` will do."""
         reached: dict[str, Opening] = {}
         shown: dict[str, int] = {}
         view, enough, room, stride = None, 0, 0, 1
@@ -100,14 +112,14 @@ class Forecast:
                 continue
             # Of the nodes that are free by a known start, those that come free last leave the most open now.
             order = list(reached.values())[:: -1 if members > 1 and opening.start is not None else 1]
+            if plan is None:
+                return _found({order[0].node: dict(size)}, reached)
             view = view or self._placer.overlay()
             for some in _fewest_then_all(order, members):
                 for each in some:
                     self._show(view, each, shown)
                 if found := plan(view, [each.node for each in some]):
-                    starts = [reached[assignment.node].start for assignment in found.assignments]
-                    known = [start for start in starts if start is not None]
-                    return Found(found, view, max(known) if len(known) == len(starts) else None)
+                    return _found(room_in(found), reached)._replace(plan=found, view=view)
             enough, stride = index + stride, stride * 2
         return None
 
@@ -159,6 +171,11 @@ class Forecast:
         shown[opening.node] = len(opening.gone)
         room = {name: units for name, units in opening.room.items() if units > 0}
         view.set_free(opening.node, Resources(room, free.others))
+
+
+def _found(room: dict[str, Quantities], reached: dict[str, Opening]) -> Found:
+    starts = [start for node in room if (start := reached[node].start) is not None]
+    return Found(room, max(starts) if len(starts) == len(room) else None)
 
 
 def _fewest_then_all(openings: list[Opening], members: int) -> Iterator[list[Opening]]:
