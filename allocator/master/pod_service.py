@@ -125,7 +125,7 @@ class PodService:
         deadline = scheduler.deadline
         if deadline != (self._timer.deadline if self._timer and self._timer.action else None):
             cluster.timers.cancel(self._timer)
-            self._timer = None if deadline is None else cluster.timers.set(deadline, scheduler.notice)
+            self._timer = None if deadline is None else cluster.timers.set(deadline, scheduler.ring)
         return cycle
 
     def answer(self, job: Any, result: Any) -> None:

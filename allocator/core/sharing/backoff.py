@@ -1,4 +1,4 @@
-"""How long to wait: before searching again, and for a node to drain."""
+"""How long to go on: with a pass, with searches that fail, and with waiting for a node to drain."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
@@ -9,6 +9,23 @@ SECOND = 10**9
 FIRST_PATIENCE = 60 * SECOND
 _FREE_FAILURES = 3
 _LONGEST_BACKOFF = 10 * SECOND
+
+
+class Effort:
+    """A count of the work done, in visits to a node or a pod. A pass stops at its limit, to go on later."""
+
+    PER_TRY = 25
+    _PER_STEP = 10_000
+
+    def __init__(self) -> None:
+        self.visits = self._limit = 0
+
+    @property
+    def spent(self) -> bool:
+        return self.visits >= self._limit
+
+    def renew(self) -> None:
+        self._limit = self.visits + self._PER_STEP
 
 
 @dataclass(slots=True)

@@ -121,7 +121,7 @@ class FrameworkNominator:
         most = max(16, len(self._nodes.names)) if size else 1
         if len(mine) >= most or not self._is_owed(claimant, size or {}):
             return
-        if not self._nominator.may_search(history.draining):
+        if not self._nominator.may_search(history.draining, self._nominator.changes):
             return
         hosts = sample(self._placer.hosts(self._shape(size or {})), _NODES_SEARCHED, self._nominator.changes)
         nodes = [node for node in hosts if self._would_offer(claimant, node, None)]
@@ -152,7 +152,7 @@ class FrameworkNominator:
         if not (self._shares.lends and quotas) or history.evicted_with == framework.used:
             return
         hosts = self._placer.hosts(self._shape(history.size or {}))
-        if not hosts or not self._nominator.may_search(history.preempting):
+        if not hosts or not self._nominator.may_search(history.preempting, self._nominator.events):
             return
         size = history.size or self._guess(claimant, hosts[0])
         while size and (rules := self._reclaimer.rules_for(claimant, size, None)):
@@ -160,7 +160,7 @@ class FrameworkNominator:
             ask = partial(_preempt, self._shape(size))
             found = self._reclaimer.find_victims(Taker(claimant, size, None, nodes, 1, 0, ask), rules)
             if found is None:
-                history.preempting.fail(self._nominator.changes, self._allocator.now)
+                history.preempting.fail(self._nominator.events, self._allocator.now)
                 return
             history.evicted_with = dict(framework.used)
             for each in [each for each in self._nominations.of.get(claimant, ()) if not each.evicted][-1:]:

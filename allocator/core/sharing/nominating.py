@@ -37,12 +37,18 @@ class Nominator:
     ) -> None:
         self.changes = 0
         """Goes up with whatever could give a search another result."""
+        self.events = 0
+        """The same, but not for lapses. So while no work arrives or ends, no more victims are looked for."""
         self.wake_at: int | None = None
         """When a search that was put off may be made."""
         self._allocator, self._placer, self._host, self._nodes = allocator, placer, host, nodes
         self._nominations, self._shares, self._forecast = nominations, shares, forecast
         self._reclaimer, self._planner = reclaimer, planner
         self._early_ends = self._visits_saved = 0
+
+    def note_changes(self, news: bool) -> None:
+        self.changes += news
+        self.events += news
 
     def note_early_end(self) -> None:
         self._early_ends += 1
@@ -52,8 +58,8 @@ class Nominator:
         if time is not None and (self.wake_at is None or time < self.wake_at):
             self.wake_at = time
 
-    def may_search(self, backoff: Backoff) -> bool:
-        if backoff.changes == self.changes:
+    def may_search(self, backoff: Backoff, changes: int) -> bool:
+        if backoff.changes == changes:
             return False
         if self._allocator.now < backoff.until:
             self.wake_by(backoff.until)
@@ -90,7 +96,7 @@ class Nominator:
             self.wake_by(self._reclaimer.rescind_under(shortfalls))
             if rescinded != self._reclaimer.rescinded:
                 return None
-        if owed and self.may_search(group.nominating):
+        if owed and self.may_search(group.nominating, self.changes):
             found = self._search(unit, place, _NODES_FOR_FIRST if first else _NODES_FOR_LATER)
             # Others may use quota that it cannot, until it has seen some come free in vain.
             if found and found.start == now and group.shortfalls and not (group.passed_over or yielding):
@@ -112,16 +118,17 @@ class Nominator:
     def preempt(self, unit: Unit) -> Nomination | None:
         """Evict for a unit, if that is allowed and serves. It replaces any nomination that it had."""
         group, request = unit.group, unit.group.request
-        if not request.preempts or not self.may_search(group.preempting):
+        if not request.preempts or not self.may_search(group.preempting, self.events):
             return None
         rules = self._reclaimer.rules_for(group.claimant, group.needs, request.priority)
         if not rules:
+            group.preempting.changes = self.events
             return None
         ask, nodes = partial(self._planner.preempt, unit), self._planner.hosts(unit)
         taker = Taker(group.claimant, group.needs, request.priority, nodes, request.minimum, unit.serial, ask)
         found = self._reclaimer.find_victims(taker, rules)
         if found is None:
-            group.preempting.fail(self.changes, self._allocator.now)
+            group.preempting.fail(self.events, self._allocator.now)
         if found is None or not self._planner.approve(unit, found.plan, found.view):
             return None
         group.preempting.succeed()
@@ -135,8 +142,13 @@ class Nominator:
             nomination.unit.group.put(nomination.unit)
         self.changes += 1
 
-    def review(self, nomination: Nomination) -> None:
-        """For one whose unit cannot start yet."""
+    def review(self, nomination: Nomination) -> bool:
+        """For one whose unit cannot start yet. Returns whether offers were rescinded for it."""
+        rescinded = self._reclaimer.rescinded
+        self._review(nomination)
+        return rescinded != self._reclaimer.rescinded
+
+    def _review(self, nomination: Nomination) -> None:
         unit, now = nomination.unit, self._allocator.now
         assert unit is not None
         touched, nomination.touched = nomination.touched, False
@@ -200,7 +212,7 @@ class Nominator:
         group, request = unit.group, unit.group.request
         self._nodes.sync()
         if request.minimum > 1 and not also and not any(map(self._placer.depends_on_others, group.shapes)):
-            self._forecast.visits += 10 * request.minimum
+            self._forecast.effort.visits += 10 * request.minimum
             if not self._placer.could_fit(request.shapes, request.minimum, request.topology):
                 return None
         ask = None if self._planner.goes_by_size(unit) else partial(self._planner.plan, unit)
@@ -241,10 +253,12 @@ class Nominator:
         return nomination.early_ends != self._early_ends and self._visits_saved > 0 and not nomination.evicted
 
     def _plan_again(self, nomination: Nomination, unit: Unit) -> None:
-        visits = self._forecast.visits
+        visits = self._forecast.effort.visits
         breadth = 0 if nomination.evicted else _NODES_FOR_FIRST
         found = self._search(unit, nomination.place, breadth, also=tuple(nomination.room))
-        self._visits_saved = max(-_MOST_VISITS_SAVED, self._visits_saved - self._forecast.visits + visits)
+        self._visits_saved = max(
+            -_MOST_VISITS_SAVED, self._visits_saved - self._forecast.effort.visits + visits
+        )
         nomination.early_ends = self._early_ends
         if found is None:
             self.withdraw(nomination)

@@ -40,6 +40,8 @@ class Nomination:
     review_at: int = 0
     touched: bool = True
     """Whether any of its nodes has changed since it was last looked at."""
+    elsewhere: bool = False
+    """Whether room has come elsewhere since then."""
     shortfalls: list[Shortfall] = field(default_factory=list)
     """Of quota, once its room is free."""
     early_ends: int = 0

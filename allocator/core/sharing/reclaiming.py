@@ -132,7 +132,7 @@ class Reclaimer:
                     free += work.resources
             promised = total(each.room[node] for each in on.get(node, ()) if each.evicted)
             view.set_free(node, free - Resources(promised, {}))
-        self._forecast.visits += 8 * len(nodes)
+        self._forecast.effort.visits += 8 * len(nodes)
         return view
 
     def _plan(self, taker: Taker, view: Placer, nodes: Sequence[str], rules: VictimRules) -> Plan | None:

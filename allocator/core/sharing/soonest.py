@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from apportion.allocator.core import Allocator
 from apportion.allocator.core.sharing.amounts import Amounts, add_into, copies
-from apportion.allocator.core.sharing.backoff import FIRST_PATIENCE, Patience
+from apportion.allocator.core.sharing.backoff import FIRST_PATIENCE, Effort, Patience
 from apportion.allocator.core.sharing.nodes import Nodes
 from apportion.allocator.core.sharing.nominations import Nominations, Place
 from apportion.allocator.core.sharing.protocols import Claimant, Placer, Plan, Work
@@ -66,10 +66,15 @@ class Forecast:
     """Reads the nodes' futures from the work on them and the nominations that are ahead."""
 
     def __init__(
-        self, allocator: Allocator, placer: Placer, nodes: Nodes, nominations: Nominations, shares: Shares
+        self,
+        allocator: Allocator,
+        placer: Placer,
+        nodes: Nodes,
+        nominations: Nominations,
+        shares: Shares,
+        effort: Effort,
     ) -> None:
-        self.visits = 0
-        """The nodes and work that it has looked at: a measure of its cost."""
+        self.effort = effort
         self._allocator, self._placer, self._nodes = allocator, placer, nodes
         self._nominations, self._shares = nominations, shares
         self.interval = to_nanos(allocator.rules.allocation_interval)
@@ -98,7 +103,7 @@ class Forecast:
         plan: Callable[[Placer, list[str]], Plan | None] | None,
         size: Amounts,
     ) -> Found | None:
-        """Take ever more openings until there is a `plan` in them. Without that, one of the `size` will do."""
+        """Take ever more openings until they hold a `plan` or, without that, one of the `size`."""
         reached: dict[str, Opening] = {}
         shown: dict[str, int] = {}
         view, enough, room, stride = None, 0, 0, 1
@@ -135,7 +140,7 @@ class Forecast:
                 add_into(room, ahead.room[node], -1)
                 end = (_NOMINATED, 0) if ahead.ends_at is None else (_KNOWN, max(now, ahead.ends_at))
                 leaving.append((end, ahead.room[node], None))
-        self.visits += 1 + len(leaving)
+        self.effort.visits += 1 + len(leaving)
         at_first, gone = dict(room), list[Work]()
         if fitting := copies(size, room, most):
             yield Opening((_KNOWN, now), node, fitting, at_first, [])
@@ -162,7 +167,7 @@ class Forecast:
         """Make a node of the overlay as it will be. `shown` counts the work that has left each already."""
         free = self._nodes.free(opening.node)
         for work in opening.gone[shown.get(opening.node, 0) :]:
-            self.visits += 4
+            self.effort.visits += 4
             if work.binding:
                 view.release(work.binding)
         for work in opening.gone:

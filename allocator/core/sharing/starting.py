@@ -4,6 +4,7 @@ from itertools import chain
 
 from apportion.allocator.core import Allocator
 from apportion.allocator.core.sharing.amounts import Amounts, fits, less, total
+from apportion.allocator.core.sharing.backoff import Effort
 from apportion.allocator.core.sharing.nodes import Nodes
 from apportion.allocator.core.sharing.nominations import Nomination, Nominations
 from apportion.allocator.core.sharing.planning import Planner
@@ -25,9 +26,10 @@ class Starter:
         nominations: Nominations,
         shares: Shares,
         planner: Planner,
+        effort: Effort,
     ) -> None:
         self._allocator, self._placer, self._host, self._nodes = allocator, placer, host, nodes
-        self._nominations, self._shares, self._planner = nominations, shares, planner
+        self._nominations, self._shares, self._planner, self._effort = nominations, shares, planner, effort
 
     def is_plain(self, group: EquivalenceClass) -> bool:
         """Whether nothing but the placer has a say in where its pods go."""
@@ -40,6 +42,7 @@ class Starter:
         try:
             bindings = self._placer.place_many(group.shapes[0], len(units), self._allocator.now / 1e9)
         finally:
+            self._effort.visits += Effort.PER_TRY * max(1, len(bindings))
             for unit in units[len(bindings) :]:
                 group.put(unit)
             if started := units[: len(bindings)]:
@@ -54,6 +57,7 @@ class Starter:
             group.shortfalls = self._shares.shortfalls(group.claimant, group.needs, end)
             if group.shortfalls:
                 return False
+        self._effort.visits += Effort.PER_TRY
         group.problem = self._host.trespass(unit) if group.has_claims else ""
         if group.problem:
             return False
@@ -79,6 +83,7 @@ class Starter:
         elif used:
             self._host.count("backfills")
         queue.remove(unit)
+        self._effort.visits += Effort.PER_TRY * (len(plan.assignments) - 1)
         pods = [unit.pods[each.member] for each in plan.assignments]
         self._host.start(pods, self._placer.commit(plan, self._allocator.now / 1e9))
         if self._nominations or nomination:
