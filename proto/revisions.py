@@ -18,7 +18,7 @@ from apportion.proto.messages.session import REVISION
 _E = TypeVar("_E", bound=Event)
 
 # New fields go last, so the last that revision 1 had says which are new.
-_LAST_FIELD: dict[type[Struct], str] = {
+LAST_FIELD: dict[type[Struct], str] = {
     agents.AgentSpec: "max_pods",
     agents.AgentTask: "state",
     agents.Registration: "returning",
@@ -33,8 +33,8 @@ _LAST_FIELD: dict[type[Struct], str] = {
     tasks.Executor: "command",
     tasks.TaskSpec: "defect",
 }
-_OLDER_STATES = {"gone_by_operator": "gone"}
-_OLDER_REASONS = {"dropped": "failed_over"}
+OLDER_VALUES = {("state", "gone_by_operator"): "gone", ("reason", "dropped"): "failed_over"}
+"""By field and value: the nearest that revision 1 had."""
 
 
 def translator(understands: int) -> Callable[[_E], _E] | None:
@@ -48,12 +48,11 @@ def _for_revision_1(value: Any) -> Any:
     if isinstance(value, Struct):
         changes = dict(_defaults_of_new_fields(type(value)))
         for name in value.__struct_fields__:
-            if name not in changes and isinstance(part := getattr(value, name), Struct | list | tuple | dict):
+            part = None if name in changes else getattr(value, name)
+            if isinstance(part, Struct | list | tuple | dict):
                 changes[name] = _for_revision_1(part)
-        if (state := getattr(value, "state", None)) in _OLDER_STATES:
-            changes["state"] = _OLDER_STATES[state]
-        if type(value) is frameworks.Unsubscribed:
-            changes["reason"] = _OLDER_REASONS.get(value.reason, value.reason)
+            elif isinstance(part, str) and (name, part) in OLDER_VALUES:
+                changes[name] = OLDER_VALUES[name, part]
         return replace(value, **changes) if changes else value
     if isinstance(value, dict):
         return {key: _for_revision_1(part) for key, part in value.items()} if value else value
@@ -63,7 +62,7 @@ def _for_revision_1(value: Any) -> Any:
 @cache
 def _defaults_of_new_fields(kind: type[Struct]) -> dict[str, object]:
     """A spec's defaults are not sent."""
-    if kind not in _LAST_FIELD:
+    if kind not in LAST_FIELD:
         return {}
-    new = fields(kind)[kind.__struct_fields__.index(_LAST_FIELD[kind]) + 1 :]
-    return {each.name: each.default_factory() if each.default is NODEFAULT else each.default for each in new}  # type: ignore[operator]
+    new = fields(kind)[kind.__struct_fields__.index(LAST_FIELD[kind]) + 1 :]
+    return {each.name: {} if each.default is NODEFAULT else each.default for each in new}  # Or an empty map.

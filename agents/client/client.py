@@ -1,7 +1,7 @@
 """The client: commands out, and replies and events back to whoever waits for them."""
 
-from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections import OrderedDict, deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import count
 from typing import Any, TypeVar
@@ -12,14 +12,15 @@ from apportion.agents.client.framework import BACKLOG, Framework
 from apportion.agents.client.operator import Operator
 from apportion.agents.client.socket_link import SocketLink
 from apportion.agents.concurrency import Bell, background
+from apportion.proto import limits
 from apportion.proto.codec import from_plain, result_type
 from apportion.proto.errors import Refusal
 from apportion.proto.link import Link
 from apportion.proto.messages.base import Command, Event, Result
 from apportion.proto.messages.clock import FollowClock, Step, StepDone
 from apportion.proto.messages.frameworks import (
-    Acknowledge,
     AcknowledgeOperation,
+    AcknowledgeUpdates,
     FrameworkEvent,
     FrameworkSpec,
     OperationUpdate,
@@ -69,7 +70,8 @@ class Client(Operator):
         self._calls: dict[int, _Call] = {}
         self._unconfirmed = False
         self._frameworks: dict[str, Framework] = {}
-        self._subscribing: dict[int, Framework] = {}
+        self._subscribing: OrderedDict[int, Framework] = OrderedDict()
+        self._unacknowledged: dict[str, list[tuple[str, bytes]]] = {}
         self._listeners: dict[type[Event], list[Callable[[Any], object]]] = {}
         self._react: React | None = None
         self._reader: trio.lowlevel.Task | None = None
@@ -130,6 +132,19 @@ class Client(Operator):
         finally:
             self._subscribing.pop(ref, None)
         return framework
+
+    async def subscribe_all(self, specs: Iterable[FrameworkSpec], *, confirm: bool = True) -> list[Framework]:
+        """Subscribe many frameworks, none waiting for another. If one is refused, the others stay."""
+        self._check_open()
+        frameworks = {next(self._refs): Framework(self, spec, True, confirm, BACKLOG) for spec in specs}
+        for ref, framework in frameworks.items():
+            self._subscribing[ref] = framework
+            await self._link.send(Subscribe(framework.spec), ref)
+        await self.flush()
+        for error in self.errors:
+            if error.ref in frameworks:
+                raise Refusal(error.message, error.code)
+        return list(frameworks.values())
 
     def listen(self, kind: type[_E], callback: Callable[[_E], object]) -> None:
         """Call `callback` with each event of this class or a subclass, as it arrives."""
@@ -195,45 +210,59 @@ class Client(Operator):
             self._close(f"{refusal}{parting}")
 
     async def _dispatch(self, events: list[Event]) -> None:
-        frameworks, listeners = self._frameworks, self._listeners
+        listeners = self._listeners
         for event in events:
             if isinstance(event, FrameworkEvent):
-                kind = type(event)
-                if kind is Subscribed:
-                    self._bind(event.framework_id)
-                elif framework := frameworks.get(event.framework_id):
-                    framework.hear(event)
-                    if kind is Unsubscribed:
-                        del frameworks[event.framework_id]
-                    elif type(event) is Update and event.uuid and framework.acknowledges:
-                        await self.send(Acknowledge(event.framework_id, event.task_id, event.uuid))
-                    elif type(event) is OperationUpdate and event.uuid and framework.acknowledges:
-                        await self.send(
-                            AcknowledgeOperation(event.framework_id, event.operation_id, event.uuid)
-                        )
+                if acknowledgement := self._pass_on(event):
+                    await self.send(acknowledgement)
             elif isinstance(event, Reply | Error):
+                await self._acknowledge_updates()
                 self._answer(event)
             elif isinstance(event, Step) and self._react:
+                await self._acknowledge_updates()
                 await self.send(StepDone(event.number, await self._react(event.now)))
             if listeners:
                 for callback in listeners.get(type(event), ()):
                     callback(event)
+        await self._acknowledge_updates()
+
+    def _pass_on(self, event: FrameworkEvent) -> AcknowledgeOperation | None:
+        if type(event) is Subscribed:
+            self._bind(event.framework_id)
+        elif framework := self._frameworks.get(event.framework_id):
+            framework.hear(event)
+            if type(event) is Update and event.uuid and framework.acknowledges:
+                self._unacknowledged.setdefault(framework.id, []).append((event.task_id, event.uuid))
+            elif type(event) is OperationUpdate and event.uuid and framework.acknowledges:
+                return AcknowledgeOperation(framework.id, event.operation_id, event.uuid)
+            elif type(event) is Unsubscribed:
+                del self._frameworks[framework.id]
+                self._unacknowledged.pop(framework.id, None)
+        return None
+
+    async def _acknowledge_updates(self) -> None:
+        """Those of a burst go together."""
+        while self._unacknowledged:
+            framework_id, updates = self._unacknowledged.popitem()
+            for start in range(0, len(updates), limits.PAGE_ITEMS):
+                await self.send(AcknowledgeUpdates(framework_id, updates[start : start + limits.PAGE_ITEMS]))
 
     def _bind(self, framework_id: str) -> None:
         """Events may come before the reply that names the framework, but subscriptions apply in order."""
         if replaced := self._frameworks.pop(framework_id, None):
             replaced.end("another subscription has taken over")
         if self._subscribing:
-            framework = self._subscribing.pop(next(iter(self._subscribing)))
+            framework = self._subscribing.popitem(last=False)[1]
             framework.id = framework_id
             self._frameworks[framework_id] = framework
 
     def _answer(self, answer: Reply | Error) -> None:
         if answer.ref is not None:
             self._subscribing.pop(answer.ref, None)
-            if call := self._calls.get(answer.ref):
-                call.answer = answer
-                call.answered.set()
+        if answer.ref in self._calls:
+            call = self._calls[answer.ref]
+            call.answer = answer
+            call.answered.set()
         elif isinstance(answer, Error):
             self.errors.append(answer)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from apportion.allocator.cli.options import Flag
 from apportion.allocator.cli.output import warn
-from apportion.allocator.core.trace.replay import Step, replay as replay_lines
+from apportion.allocator.core.replay.steps import Step, replay as replay_lines
 from apportion.proto.codec import to_json
 from apportion.proto.errors import Refusal, printable
 

@@ -9,8 +9,8 @@ from apportion.allocator.cli.connection import Connection, run
 from apportion.allocator.cli.output import JsonFlag, number, print_json
 from apportion.allocator.cli.replay import play
 from apportion.allocator.cli.why_pod import explain_pod, print_explanation
+from apportion.allocator.core.replay.player import Player
 from apportion.allocator.core.sharing.shares import deserved_shares
-from apportion.allocator.core.trace.player import Player
 from apportion.proto.errors import Refusal, printable, quote
 from apportion.proto.messages.pods import CountPods, GetPods
 from apportion.proto.messages.why import Explanation, Obstacle, RoleExplanation, RoleStanding, Why, WhyRole

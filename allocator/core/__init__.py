@@ -1,7 +1,8 @@
 """Who is offered what: the role tree, the fair order, quota, filters and the cycle.
 
 `roles` has the tree and its claimants, `sorter` their order, `quota` the ledger, `books` the rest of the
-state, `cycle` the deciding, and `trace` record and replay. `Allocator` is the one way in.
+state, `cycle` the deciding, and `trace` and `replay` the recordings. `Allocator` is the one way in, and
+`sharing` builds on it to divide the cluster between pods and frameworks.
 """
 
 from apportion.allocator.core.allocator import Allocator as Allocator

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from apportion.allocator.core.books.books import Use
 from apportion.allocator.core.books.filters import refusal_nanos
 from apportion.allocator.core.books.offers import Conversion
-from apportion.allocator.core.quota import policy
+from apportion.allocator.core.quota_checks import check_quotas
 from apportion.allocator.core.reading import Reading
 from apportion.allocator.core.roles.tree import RoleTree
 from apportion.allocator.core.rules import Cycle, Rules
@@ -161,7 +161,7 @@ class Allocator(Reading):
 
     def set_quotas(self, quotas: Sequence[Quota]) -> None:
         """Changes these roles' quota together, and leaves the others' alone."""
-        self._books.set_quotas(policy.check_quotas(self._books, quotas, force=True))
+        self._books.set_quotas(check_quotas(self._books, quotas, force=True))
         self._changed(ops.SetQuotas, quotas)
 
     # Offers and tasks

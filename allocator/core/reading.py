@@ -1,19 +1,22 @@
 """The half of the allocator that changes nothing, and so is never recorded."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import cast
 
-from apportion.allocator.core import rescinding, views, why
+from apportion.allocator.core import rescinding, views
 from apportion.allocator.core.audit import audit
 from apportion.allocator.core.books.books import Books
 from apportion.allocator.core.books.frameworks import check_framework
 from apportion.allocator.core.cycle.judge import judge
 from apportion.allocator.core.cycle.schedule import Schedule
 from apportion.allocator.core.demand import FrameworkDemands
-from apportion.allocator.core.quota import binding, policy
+from apportion.allocator.core.quota import binding
+from apportion.allocator.core.quota_checks import check_quotas
 from apportion.allocator.core.roles.claimant import Claimant
 from apportion.allocator.core.roles.tree import RoleTree
 from apportion.allocator.core.rules import FrameworkDemand, Headroom, Rules
 from apportion.allocator.core.sorter.sorter import Sorter
+from apportion.allocator.core.why import FindKeptRoom, explain
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.frameworks import FrameworkSpec
@@ -65,7 +68,7 @@ class Reading:
 
     def check_quotas(self, quotas: Sequence[Quota], force: bool) -> None:
         """Without `force`, also against the cluster's capacity and the roles' consumption."""
-        policy.check_quotas(self._books, quotas, force)
+        check_quotas(self._books, quotas, force)
 
     def offers_of(self, framework_id: str) -> Mapping[int, Offer]:
         """A live view."""
@@ -202,13 +205,23 @@ class Reading:
     def offer_count(self) -> int:
         return self._books.holdings.offer_count
 
-    def why(self, framework_id: str, kept_room: why.FindKeptRoom | None = None) -> Explanation:
+    def why(self, framework_id: str, kept_room: FindKeptRoom | None = None) -> Explanation:
         """`kept_room` says which nominations keep room on some agents."""
+        slices = self.why_in_slices(framework_id, kept_room)
+        while True:
+            try:
+                next(slices)
+            except StopIteration as stop:
+                return cast(Explanation, stop.value)
+
+    def why_in_slices(
+        self, framework_id: str, kept_room: FindKeptRoom | None
+    ) -> Generator[None, None, Explanation]:
         framework = self._framework(framework_id)
-        return why.explain(self._books, framework, self.now, self._schedule.paused, kept_room)
+        return explain(self._books, framework, self.now, self._schedule.paused, kept_room)
 
     def why_role(self, role: str, deserved: Mapping[str, float] | None = None) -> RoleStanding:
-        return views.standing(self._books, role, (deserved or {}).get(role, 0.0))
+        return views.standing(self._books, role, deserved or {})
 
     def audit(self) -> None:
         """Expensive. Raises AssertionError if the books do not add up."""

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping
+from functools import lru_cache
 
 from apportion.allocator.core.books.books import Books
 from apportion.allocator.core.books.frameworks import Framework
@@ -36,11 +37,11 @@ def framework_use(books: Books, framework: Framework) -> tuple[float, Amounts, A
 
 def roles(books: Books, after: str, limit: int | None, deserved: Mapping[str, float]) -> list[RoleView]:
     tree, reserved, absent = books.tree, books.reserved_by_subtree(), Role("", "", 1.0)
-    paths = sorted(_known_roles(books), key=_parts)
+    paths = _in_tree_order(frozenset(_known_roles(books).union(filter(None, deserved))))
     start = bisect_right(paths, _parts(after), key=_parts) if after else 0
     fair_shares = _fair_shares(books)
     views = []
-    for path in paths[start:][:limit]:
+    for path in paths[start : None if limit is None else start + limit]:
         role, (guarantees, limits) = tree.roles.get(path, absent), books.ledger.quotas.get(path, ({}, {}))
         claimants = books.claimants_under(path)
         consumed = dict(reserved.get(path, {}))
@@ -67,8 +68,8 @@ def roles(books: Books, after: str, limit: int | None, deserved: Mapping[str, fl
     return views
 
 
-def standing(books: Books, role: str, deserved: float) -> RoleStanding:
-    if role not in _known_roles(books):
+def standing(books: Books, role: str, deserved: Mapping[str, float]) -> RoleStanding:
+    if role not in deserved and role not in _known_roles(books):
         raise Refusal(f"unknown role {quote(role)}", "unknown")
     subscribed = [each for each in books.claimants_under(role) if each.subscribed and not each.is_queue]
     wanting = [each for each in subscribed if each.wanting]
@@ -76,7 +77,7 @@ def standing(books: Books, role: str, deserved: float) -> RoleStanding:
     share = books.tree.scale().share(books.tree.roles[role]) if role in books.tree.roles else 0.0
     suppressed = len({each.name for each in subscribed}) - len(ids)
     limits = limits_on(books.ledger, role, wanting)
-    return RoleStanding(role, share, deserved, limits, ids[:_MOST_NAMED], len(ids), suppressed)
+    return RoleStanding(role, share, deserved.get(role, 0.0), limits, ids[:_MOST_NAMED], len(ids), suppressed)
 
 
 def _known_roles(books: Books) -> set[str]:
@@ -86,6 +87,11 @@ def _known_roles(books: Books) -> set[str]:
         *books.ledger.accounts,
         *(each for role in mentioned for each in lineage(role)),
     }
+
+
+@lru_cache(maxsize=1)  # Each page of a listing asks for the same.
+def _in_tree_order(paths: frozenset[str]) -> list[str]:
+    return sorted(paths, key=_parts)
 
 
 def _fair_shares(books: Books) -> dict[str, float]:

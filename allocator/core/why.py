@@ -1,7 +1,7 @@
 """Why a framework is getting nothing: the judge's verdict on every agent, put into words."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Hashable
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -48,6 +48,7 @@ _WORDS = {
     "guarantee": "held back for the guarantee of {}",
 }
 _MOST_NAMED = 5
+_AGENTS_AT_ONCE = 5000
 
 
 class _Reason(NamedTuple):
@@ -59,30 +60,36 @@ class _Reason(NamedTuple):
 
 def explain(
     books: Books, framework: Framework, now: int, paused: bool, kept_room: FindKeptRoom | None
-) -> Explanation:
-    places, agents = _places(books), len(books.agents.by_id)
+) -> Generator[None, None, Explanation]:
+    """It yields now and then, and the books may change meanwhile."""
+    places, agents = _places(books), list(books.agents.by_id.values())
+    alike: dict[Hashable, tuple[list[Obstacle], list[KeptRoom]]] = {}
     roles = []
     for claimant in framework.subscribed(()):
-        inquiry = _Inquiry(books, claimant)
         if paused or not claimant.wanting:
             cause = "paused" if claimant.wanting else "suppressed" if framework.active else "inactive"
-            obstacles = [Obstacle(cause, agents, _WORDS[cause])]
-        else:
-            reasons = Counter(map(inquiry.reason, books.agents.by_id.values()))
-            obstacles = _summed(reasons, partial(_in_words, books, framework))
-        roles.append(
-            RoleExplanation(
-                claimant.role,
-                places.get(claimant),
-                len(places),
-                claimant.last_offer,
-                agents - sum(obstacle.agents for obstacle in obstacles),
-                obstacles,
-                limits_on(books.ledger, claimant.role, [claimant]),
-                kept_room(inquiry.withholding) if kept_room and inquiry.withholding else [],
-            )
-        )
-    return Explanation(framework.id, to_seconds(now), agents, roles)
+            key: Hashable = cause
+            alike[key] = [Obstacle(cause, len(agents), _WORDS[cause])], []
+        elif (key := _what_decides(books, claimant)) not in alike:
+            inquiry, reasons = _Inquiry(books, claimant), Counter[_Reason | None]()
+            for start in range(0, len(agents), _AGENTS_AT_ONCE):
+                reasons.update(map(inquiry.reason, agents[start : start + _AGENTS_AT_ONCE]))
+                yield
+            kept = kept_room(inquiry.withholding) if kept_room and inquiry.withholding else []
+            alike[key] = _summed(reasons, partial(_in_words, books, framework)), kept
+        obstacles, kept = alike[key]
+        available = len(agents) - sum(obstacle.agents for obstacle in obstacles)
+        standing = places.get(claimant), len(places), claimant.last_offer
+        limits = limits_on(books.ledger, claimant.role, [claimant])
+        roles.append(RoleExplanation(claimant.role, *standing, available, obstacles, limits, kept))
+    return Explanation(framework.id, to_seconds(now), len(agents), roles)
+
+
+def _what_decides(books: Books, claimant: Claimant) -> Hashable:
+    """The same for those of a framework's roles that meet the same obstacles."""
+    ledger = books.ledger
+    unique = claimant in books.filters.counts or ledger.has_reservation_for(claimant.role)
+    return claimant if unique or ledger.account_of(claimant.role).binding else claimant.demands
 
 
 def _places(books: Books) -> dict[Holder, int]:
@@ -95,10 +102,10 @@ def _places(books: Books) -> dict[Holder, int]:
 
 def _in_words(books: Books, asked_about: Framework, cause: str, subject: str) -> str:
     if cause == "offered":
-        holder = books.frameworks.get(subject)
+        holder = books.frameworks.by_id.get(subject)
         if holder is asked_about:
             subject = "this very framework"
-        elif holder.spec.name:
+        elif holder and holder.spec.name:
             subject = f"{holder.spec.name} ({subject})"
     return _WORDS[cause].format(subject)
 
@@ -159,8 +166,8 @@ class _Inquiry:
         return self._shortage(agent)
 
     def _filter(self, agent: Agent, offer: Resources) -> _Reason:
-        until = max(deadline for deadline, declined in self._filters[agent] if offer in declined)
-        return _Reason("filter", until=to_seconds(until))
+        ends = [deadline for deadline, declined in self._filters.get(agent, ()) if offer in declined]
+        return _Reason("filter", until=to_seconds(max(ends)) if ends else None)
 
     def _shortage(self, agent: Agent) -> _Reason:
         """Name whoever has the part that would make it enough."""

@@ -30,6 +30,7 @@ _NOT_HTTP = (
 
 _CHUNK_BYTES = 64 * 2**10
 _BYTES_PER_WEIGHT = 1024
+_MOST_READ_INLINE = 2**20
 _OFFERS_PER_FRAME = 1000
 _HEARTBEATS_PER_TIMEOUT = 5
 _LAST_LOOK_SECONDS = 0.1
@@ -184,7 +185,9 @@ async def _pass_on(session: Session, plain: dict[str, Any], size: int) -> None:
     ref = None
     try:
         ref = _take_ref(plain)
-        command = read_command(plain)
+        # A thread gives way to the other connections every few milliseconds.
+        large = size > _MOST_READ_INLINE
+        command = await trio.to_thread.run_sync(read_command, plain) if large else read_command(plain)
     except Refusal as refusal:
         await session.send(refusal, ref)
     else:

@@ -8,7 +8,7 @@ from functools import partial
 from apportion.allocator.core import Cycle
 from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.records import Agent, Framework
-from apportion.allocator.master.slices import Slices, chunks
+from apportion.allocator.master.slices import CHUNK, Slices, chunks
 from apportion.proto import limits
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.frameworks import (
@@ -21,7 +21,7 @@ from apportion.proto.messages.frameworks import (
 )
 from apportion.proto.messages.offers import InverseOffer, Offer
 
-_MOST_AT_ONCE = 10_000
+_MOST_AT_ONCE = 5_000
 
 
 def deliver(cluster: Cluster, cycle: Cycle) -> None:
@@ -80,11 +80,15 @@ def _decline_in_slices(
         yield
 
 
-def answer_inverse(cluster: Cluster, framework: Framework, command: AnswerInverseOffers) -> None:
+def answer_inverse(cluster: Cluster, framework: Framework, command: AnswerInverseOffers) -> Slices[None]:
     seconds = checked_refusal(command.refuse_seconds)
-    for offer_id in command.inverse_offer_ids:
-        if offer := cluster.allocator.inverse_offers_of(framework.id).get(offer_id):
+    for number, offer_id in enumerate(command.inverse_offer_ids, 1):
+        if not framework.removed and (
+            offer := cluster.allocator.inverse_offers_of(framework.id).get(offer_id)
+        ):
             cluster.allocator.answer_inverse(offer, command.accept, seconds)
+        if number % CHUNK == 0:
+            yield
 
 
 def rescind(cluster: Cluster, offers: Iterable[Offer]) -> None:

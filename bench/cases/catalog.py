@@ -64,6 +64,10 @@ def _worst(name: str, function: str) -> Family:
     return Family(name, function, _CLUSTER, (_SMALL, _MEDIUM))
 
 
+def _bystander(name: str, function: str) -> Family:
+    return Family(f"Bystander{name}", f"bystander_{function}", ("Percent",), ((10,), (100,)))
+
+
 def _placement(name: str, function: str, quick: Sequence[Sizes] = ()) -> Family:
     table = ((100, 1_000), (1_000, 1_000), (5_000, 1_000))
     return Family(name, f"placement:{function}", ("Nodes", "Pods"), table, quick, optional=("Pending",))
@@ -103,6 +107,7 @@ FAMILIES = (
     _worst("GpuAgents", "awkward_agents:gpu_agents"),
     Family("ReadState", "reading:read_state", _CLUSTER, ((10_000, 100), (50_000, 100))),
     Family("Wire", "wire:wire", _CLUSTER, ((1_000, 10), (10_000, 100))),
+    Family("Http", "http:http", _CLUSTER, ((1_000, 10), (10_000, 100))),
     Family("Worker", "worker:worker", ("Processes",), ((1_000,), (5_000,))),
     _placement("Scheduling", "scheduling", quick=((1_000, 1_000),)),
     _placement("SchedulingMixed", "mixed"),
@@ -111,6 +116,18 @@ FAMILIES = (
     _placement("SchedulingVolumes", "volumes"),
     _placement("SchedulingTaintedPools", "tainted_pools"),
     _placement("SchedulingUnschedulable", "unschedulable"),
+    Family("ShareSweep", "sharing:share_sweep", ("Nodes",), ((12,), (24,))),
+    Family("Preemption", "sharing:preemption", ("Nodes", "Pods"), ((1_000, 200), (5_000, 1_000))),
+    Family("WaitingGangs", "sharing:waiting_gangs", ("Nodes", "Gangs"), ((1_000, 1_000), (5_000, 1_000))),
+    _bystander("Agents", "offers:many_agents"),
+    _bystander("Timeouts", "offers:timeouts"),
+    _bystander("Tasks", "offers:many_tasks"),
+    _bystander("Roles", "offers:many_roles"),
+    _bystander("Fragments", "offers:fragments"),
+    _bystander("Clock", "offers:manual_clock"),
+    _bystander("Pods", "pods:many_pods"),
+    _bystander("PodsAndOffers", "pods:pods_and_offers"),
+    _bystander("External", "pods:external_cluster"),
     Family("TryNodes", "try_nodes:try_nodes", ("Nodes", "Failing"), ((700, 0), (700, 310))),
 )
 _BY_NAME = {family.name.lower(): family for family in FAMILIES}

@@ -47,14 +47,15 @@ class Rounds:
         self._register = register
         self._suppressing = 0
         self._offers_made: list[int] = []
-        self._arrived: list[Offers] = []
-        client.listen(Offers, self._arrived.append)
+        self._arrived: list[Offers] | None = None
+        """The offers of the cycle that is being timed."""
+        client.listen(Offers, lambda event: self._arrived is None or self._arrived.append(event))
 
     async def add_frameworks(self, specs: Sequence[FrameworkSpec]) -> None:
         with self._meter.timed("add_frameworks") as lap:
-            for spec in specs:
-                await self.subscribe(spec)
+            self.frameworks += await self.client.subscribe_all(specs, confirm=False)
             await self.client.settle()
+        self._suppressing += sum(bool(spec.suppressed_roles) for spec in specs)
         self._meter.say(f"Added {len(specs)} frameworks in {lap}")
 
     async def subscribe(self, spec: FrameworkSpec) -> Framework:
@@ -153,15 +154,14 @@ class Rounds:
         }
 
     async def _cycle(self, phase: str) -> tuple[Lap, int]:
-        before, arrived = self._outstanding(), self._arrived
-        arrived.clear()
+        before, self._arrived = self._outstanding(), []
         with self._meter.timed(phase) as lap:
             await self.client.advance(INTERVAL)
             await self.client.settle()
-            for event in arrived:
+            for event in self._arrived:
                 for offer in event.offers:
                     _ = offer.agent, offer.resources
-        arrived.clear()
+        self._arrived = None
         check_nothing_refused(self.client)
         return lap, self._outstanding() - before
 

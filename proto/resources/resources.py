@@ -140,11 +140,12 @@ class Resources:
         taken = other.plain
         plain = {name: left for name, units in self.plain.items() if (left := units - taken.get(name, 0)) > 0}
         others = self.others
-        if other.others:
+        if others and other.others:
             others = others.copy()
-            for kind, amount in other.others.items():
-                if kind not in others:
+            for kind in min(self.others, other.others, key=len):
+                if kind not in others or kind not in other.others:
                     continue
+                amount = other.others[kind]
                 left = others[kind] = others[kind] - amount
                 if not left or (kind.type == "SCALAR" and left < 0):
                     del others[kind]

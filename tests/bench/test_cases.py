@@ -33,6 +33,9 @@ def offers_by_round(text):
         ("SuppressOffers/60Agents/10Frameworks", [60, 60, 60, 60, 0]),
         ("DeclineOffers/60Agents/4Frameworks", [60] * 3 + [0] * 17),
         ("NestedRoles/60Agents/30Frameworks", [60] * 5),
+        ("RandomSorter/60Agents/30Frameworks", [60] * 5),
+        ("OneQuota/60Agents/100Frameworks", [60] * 5),
+        ("Churn/60Agents/10Frameworks", [60] * 5),
         ("LargeAndSmallQuota/60Agents/60Frameworks", [70]),
         ("LargeAndSmallQuota/300Agents/300Frameworks", [350]),
         ("ManySuppressed/20Agents/2Active/50Suppressed", [20] * 15),
@@ -53,6 +56,12 @@ async def test_allocator_cases_make_the_offers_expected(name, offers):
     assert offers_by_round(text) == offers
     assert figures["offers"] == offers[0]
     assert re.search("An idle cycle took .* to make 0 offers", text)
+
+
+async def test_production_launches_on_most_agents_in_every_round():
+    figures, text, _ = await play("Production/100Agents/40Frameworks")
+    assert figures["offers"] > 100  # Limits and reservations split some agents.
+    assert [int(count) > 50 for count in re.findall(r"Launched (\d+) tasks", text)] == [True] * 5
 
 
 async def test_rounds_without_offers_stay_out_of_the_median():

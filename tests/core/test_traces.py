@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from apportion.allocator.core import Allocator, Rules
-from apportion.allocator.core.trace.replay import replay
+from apportion.allocator.core.replay.steps import replay
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.agents import PODS
 from apportion.proto.messages.offers import AgentInfo, Window

@@ -5,6 +5,7 @@ from apportion.proto.resources.footprint cimport Footprint
 from apportion.proto.resources.resources cimport Resources
 
 cdef dict _remainders
+cdef Py_ssize_t _FEW_KINDS
 
 
 @cython.final
@@ -21,6 +22,7 @@ cdef class Agent:
     cdef object _latest
     cdef tuple _earlier
     cdef readonly bint has_gpus
+    cdef bint _odd, _overcommitted
     cdef Resources _idle
     cdef readonly Resources total
     cdef readonly dict uses
@@ -29,6 +31,7 @@ cdef class Agent:
 
     @cython.locals(footprint=Footprint)
     cpdef void set_total(self, Resources total)
+    cdef void convert(self, Resources consumed, Resources converted)
     cpdef tuple offers(self)
     cdef offer_since(self, object first_id, Claimant claimant)
     cdef void add_offer(self, object offer)
@@ -38,6 +41,8 @@ cdef class Agent:
     cdef void stop_using(self, Claimant claimant, Resources resources)
     cpdef void add_filter(self, Claimant claimant, Resources declined)
     cpdef bint is_filtered(self, Claimant claimant, Resources offer)
+    @cython.locals(claimant=Claimant, filters=dict)
+    cdef void mark_filtering(self, Resources free, long long round_number)
     cdef void _recount(self)
     @cython.locals(unheld=Resources)
     cdef void _subtract_offers(self)

@@ -7,6 +7,7 @@ from apportion.proto.messages.offers import AgentInfo, Offer
 from apportion.proto.resources import Kind
 from apportion.proto.resources.resources import NOTHING, Resources
 
+_FEW_KINDS = 16
 _REMEMBERED = 4096
 _remainders: dict[tuple[int, int], tuple[Resources, Resources, Resources]] = {}
 
@@ -15,8 +16,9 @@ class Agent:
     """What is free is brought up to date at each change."""
 
     __slots__ = (
-        "_copies", "_earlier", "_idle", "_latest", "_withheld", "active", "eligible", "filters",
-        "filters_from", "free", "has_gpus", "id", "info", "lot", "shared", "total", "unheld", "uses",
+        "_copies", "_earlier", "_idle", "_latest", "_odd", "_overcommitted", "_withheld", "active",
+        "eligible", "filters", "filters_from", "free", "has_gpus", "id", "info", "lot", "shared", "total",
+        "unheld", "uses",
     )  # fmt: skip
 
     def __init__(self, info: AgentInfo, active: bool) -> None:
@@ -31,7 +33,9 @@ class Agent:
         """Neither used nor offered. A shared volume always is."""
         self.free = NOTHING
         """What can be offered: that, without what is withheld and without odd bytes."""
-        self.has_gpus = False
+        self.has_gpus = self._overcommitted = False
+        self._odd = False
+        """Whether any amount here has had odd bytes."""
         self.shared: Resources | None = None
         self.uses: dict[Claimant, Resources] = {}
         self.filters: dict[Claimant, Resources | list[Resources]] | None = None
@@ -49,9 +53,21 @@ class Agent:
         self.total = total
         self.has_gpus = footprint.rest is not None and "gpus" in footprint.rest
         self.shared = total.where(_is_shared) if footprint.shared else None
+        self._odd |= not footprint.whole_thousandths
         self._recount()
 
+    def convert(self, consumed: Resources, converted: Resources) -> None:
+        """Reserve, unreserve, create or destroy, out of what is idle."""
+        total = self.total - consumed + converted
+        if self._overcommitted or consumed.footprint().shared or converted.footprint().shared:
+            self.set_total(total)
+        else:
+            self.total, self._idle = total, self._idle - consumed + converted
+            self._odd |= not converted.footprint().whole_thousandths
+            self._subtract_offers()
+
     def withhold(self, resources: Resources) -> None:
+        self._odd |= not resources.footprint().whole_thousandths
         self._withheld = resources if resources else NOTHING
         self._set_unheld(self.unheld)
 
@@ -97,15 +113,23 @@ class Agent:
         self.uses[claimant] = resources if before is None else before + resources
         if resources.footprint().shared:
             self._count_copies(claimant, resources, 1)
-        self._idle = _remainder(self._idle, resources)
+        self._odd |= not resources.footprint().whole_thousandths
+        self._overcommitted |= resources not in self._idle
+        alike = self._idle is self.total or not self._idle.others
+        self._idle = _remainder(self._idle, resources) if alike else self._idle - resources
         self._subtract_offers()
 
     def stop_using(self, claimant: Claimant, resources: Resources) -> None:
-        if resources.footprint().shared:
+        if shared := resources.footprint().shared:
             resources -= self._count_copies(claimant, resources, -1)
-        if left := self.uses.pop(claimant) - resources:
+        used = self.uses.pop(claimant)
+        if used is not resources and (left := used - resources):
             self.uses[claimant] = left
-        self._recount()
+        if self.uses and not (self._overcommitted or shared) and resources in used:
+            self._idle += resources
+            self._subtract_offers()
+        else:
+            self._recount()
 
     def uses_volume(self, volume: Resources) -> bool:
         kinds = [kind for kind in volume.others if kind.volume_id]
@@ -142,9 +166,20 @@ class Agent:
                 return True
         return False
 
+    def mark_filtering(self, free: Resources, round_number: int) -> None:
+        """Mark all who have declined all of this. One sweep is much quicker than looking each of them up."""
+        covering: object = free
+        filters = self.filters or {}
+        for claimant, declined in filters.items():
+            if declined is covering or (isinstance(declined, Resources) and free in declined):
+                claimant.done_in_round, covering = round_number, declined
+
     def _recount(self) -> None:
-        """From the total, because an overcommitted agent gets back less than a task used."""
-        self._idle = _remainder(self.total, self.used()) if self.uses else self.total
+        """From the total. An overcommitted agent, for one, gets back less than a task used."""
+        self._idle, self._overcommitted = self.total, False
+        for used in self.uses.values():
+            self._overcommitted |= used not in self._idle
+            self._idle -= used
         self._subtract_offers()
 
     def _subtract_offers(self) -> None:
@@ -156,7 +191,9 @@ class Agent:
     def _set_unheld(self, unheld: Resources) -> None:
         self.unheld = unheld = unheld if self.shared is None else unheld + self.shared
         free = unheld if self._withheld is NOTHING else unheld - self._withheld
-        self.free = free if free is NOTHING else free.rounded_down()
+        self.free = free = free.rounded_down() if self._odd else free
+        if len(free.others) <= _FEW_KINDS:
+            free.footprint()  # Cheapest now, while it is at hand. A large one waits until it is needed.
 
     def _count_copies(self, claimant: Claimant, resources: Resources, step: int) -> Resources:
         """Returns those of the shared volumes that it still uses."""

@@ -16,10 +16,12 @@ cdef class Contenders:
     cdef readonly Minimum minimum
     cdef dict _own_minimums, _at_limit
     cdef Agents _agents
+    cdef long long _rounds
 
     cpdef void subscribe(self, Claimant claimant, Demands demands)
     cpdef void unsubscribe(self, Claimant claimant)
     cpdef void set_wanting(self, Claimant claimant, bint wanting)
+    cdef long long new_round(self)
     cpdef void outdate(self, Holder holder)
     @cython.locals(minimum=Minimum)
     cpdef bint meets_any_minimum(self, Resources free)

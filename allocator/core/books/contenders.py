@@ -23,6 +23,7 @@ class Contenders:
         self._at_limit: dict[str, dict[Claimant, None]] = {}
         """By the role whose limit it is."""
         self._agents = agents
+        self._rounds = 0
 
     def subscribe(self, claimant: Claimant, demands: Demands) -> None:
         """Again, to change its demands. Either way it does not want offers yet."""
@@ -65,6 +66,11 @@ class Contenders:
         """Its share may have fallen, or its weight has changed."""
         self.sorter.outdate(holder)
         self.queue_sorter.outdate(holder)
+
+    def new_round(self) -> int:
+        """A number for one walk of the order."""
+        self._rounds += 1
+        return self._rounds
 
     def any_framework(self) -> bool:
         return bool(self.by_demands)

@@ -28,6 +28,8 @@ cdef class Holdings:
     cpdef void start_using(self, Claimant claimant, Agent agent, Resources resources, int count)
     cpdef void stop_using(self, Claimant claimant, Agent agent, Resources resources)
     cpdef void set_total(self, Agent agent, Resources total)
+    cpdef void convert(self, Agent agent, Resources consumed, Resources converted)
+    cdef void _count_free(self, Agent agent, Resources before)
     cdef void _count_total(self, Resources total, int sign)
     cdef void _lend(self, Claimant claimant, Agent agent, Resources resources)
     cdef void _count_use(self, Claimant claimant, Agent agent, Resources before, Resources resources, int sign, int count)

@@ -88,6 +88,16 @@ class Holdings:
         self._count_total(agent.total, -1)
         agent.set_total(total)
         self._count_total(total, 1)
+        self._count_free(agent, before)
+
+    def convert(self, agent: Agent, consumed: Resources, converted: Resources) -> None:
+        before = agent.unheld
+        self._count_total(consumed, -1)
+        agent.convert(consumed, converted)
+        self._count_total(converted, 1)
+        self._count_free(agent, before)
+
+    def _count_free(self, agent: Agent, before: Resources) -> None:
         self._ledger.count_free(before, agent.unheld)
         self._agents.note_change(agent)
         self._agents.reopen(agent)

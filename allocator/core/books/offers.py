@@ -61,7 +61,8 @@ class Offers:
         self._frameworks.tidy(claimant)
 
     def convert_free(self, agent: Agent, conversion: Conversion) -> None:
-        self._holdings.set_total(agent, _converted(agent, agent.unheld, [conversion])[1])
+        _converted(agent, agent.unheld, [conversion])
+        self._holdings.convert(agent, *conversion)
 
     def carve(self, framework: Framework, role: str, agent: Agent, conversion: Conversion) -> Offer:
         """Make one offer of exactly an amount, converted, out of a claimant's. Traces speak in amounts."""

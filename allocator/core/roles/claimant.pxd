@@ -12,6 +12,7 @@ cdef class Claimant(Holder):
     cdef public Demands demands
     cdef public bint subscribed, wanting, set_aside, declined_size
     cdef readonly bint is_queue
+    cdef public long long done_in_round
     cdef readonly long long offer_count
     cdef readonly str role
     cdef readonly list unfiled

@@ -15,8 +15,9 @@ class Claimant(Holder):
     """Its name is the framework's id, or `PODS`. Its tally is what it uses and what it is offered."""
 
     __slots__ = (
-        "_last_task", "_offers", "_restricted", "agent_ids", "declined_size", "demands", "is_queue",
-        "last_offer", "nominated", "offer_count", "role", "set_aside", "subscribed", "unfiled", "wanting",
+        "_last_task", "_offers", "_restricted", "agent_ids", "declined_size", "demands", "done_in_round",
+        "is_queue", "last_offer", "nominated", "offer_count", "role", "set_aside", "subscribed", "unfiled",
+        "wanting",
     )  # fmt: skip
 
     def __init__(self, framework_id: str, role: str, offers: dict[int, Offer]) -> None:
@@ -28,6 +29,8 @@ class Claimant(Holder):
         self.subscribed = self.wanting = False
         self.set_aside = False
         """Out of the order for now, because quota lets it have nothing."""
+        self.done_in_round = 0
+        """The last round in which there was no point in asking it any more."""
         self.agent_ids: dict[str, None] = {}
         """Where it uses something."""
         self.offer_count = 0

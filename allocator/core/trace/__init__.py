@@ -1,1 +1,1 @@
-"""The allocator's inputs as lines of JSON: recording them, and playing them again."""
+"""The lines of a trace, and writing them as an allocator runs."""

@@ -15,7 +15,7 @@ from apportion.proto.messages.pods import PodExplanation
 from apportion.proto.resources import Resources
 
 VERSION = 3
-"""In version 1 each op settles by itself. From 2 on, cycles are lines of their own. See also `legacy.py`."""
+"""In version 1 each op settles by itself. From 2 on, cycles are lines. See also `replay/legacy.py`."""
 
 
 class Offered(Spec, frozen=True):

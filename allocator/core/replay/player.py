@@ -7,9 +7,9 @@ from typing import TypeVar
 import msgspec
 
 from apportion.allocator.core.allocator import Allocator
+from apportion.allocator.core.replay.legacy import QueuesInCycle, SeededLottery
 from apportion.allocator.core.rules import Cycle, Rules
 from apportion.allocator.core.trace import ops
-from apportion.allocator.core.trace.legacy import QueuesInCycle, SeededLottery
 from apportion.proto.durations import check_seconds, to_nanos
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.offers import AgentInfo, Offer
@@ -171,6 +171,8 @@ class Player(Allocator):
                 self.withhold(name, op.resources)
             case ops.ConvertFree():
                 self.convert(name, op.consumed, op.converted)
+                if self.version <= 2:  # It counted the whole agent again, which the old lottery could tell.
+                    self._books.holdings.set_total(self._agent(name), self.total_of(name))
 
     def _play_holding(self, op: ops.OnHolding) -> None:
         match op:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from apportion.allocator.core.replay.player import Player
 from apportion.allocator.core.trace import ops
-from apportion.allocator.core.trace.player import Player
 from apportion.proto.codec import leaf_classes
 from apportion.proto.errors import Refusal
 from apportion.proto.resources import NOTHING, Resources
