@@ -47,8 +47,8 @@ def role_pairs(role: str) -> list[tuple[str, str]]:
 
 def _read_term(word: str, states: Collection[str]) -> Term:
     lower = word.lower()
-    if lower in states:
-        return Term(STATE, lower, (f"\n\t{lower}\n",))
+    if (state := lower.removeprefix("state:")) in states:
+        return Term(STATE, state, (f"\n\t{state}\n",))
     if pair := _PAIR.fullmatch(word):
         key, value = pair[1].lower(), pair[2]
         end = "\n" if value else ""  # A key alone finds whatever has it.

@@ -14,7 +14,7 @@ from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.agents import PODS
 from apportion.proto.messages.offers import Offer
 from apportion.proto.messages.pods import GetPods, PodState, PodView
-from apportion.proto.messages.queries import GetOffers, GetTasks, Query, TaskView
+from apportion.proto.messages.queries import GetAgents, GetOffers, GetTasks, Query, TaskView
 from apportion.proto.messages.tasks import UNDERWAY, TaskState
 from apportion.proto.resources import Resources
 from apportion.proto.resources.amounts import to_values
@@ -33,7 +33,7 @@ async def pods(session: Session, words: str = "", after: str = "") -> object:
     terms = read_terms(words, (*_POD_STATES, *_POD_MARKS))
     exact = {term.key: term.value for term in terms if term.value not in _POD_MARKS}
     state: Any = exact.get(STATE)
-    query = GetPods(_number(after), state=state, node=exact.get("agent", ""))
+    query = GetPods(_number(after), state=state, node=await _named_agent(session, terms) or "")
     found, more = await _first(session, query, ("serial",), terms, _pod_text)
     return {"rows": list(map(_pod_row, found)), "next": str(found[-1].serial) if more else None}
 
@@ -57,13 +57,13 @@ async def gangs(session: Session) -> object:
 async def tasks(session: Session, words: str = "", after: str = "") -> object:
     """Those underway, unless the search names another state."""
     terms = read_terms(words, get_args(TaskState))
-    exact = {term.key: term.value or None for term in terms}
+    exact = {term.key: term.value for term in terms}
     state = exact.get(STATE) or "running"
     query = GetTasks(
         _number(after),
         unreachable=state == "unreachable",
         ended=state != "unreachable" and state not in UNDERWAY,
-        agent_id=exact.get("agent"),
+        agent_id=await _named_agent(session, terms),
     )
     names = await _names_if_needed(session, terms)
 
@@ -153,12 +153,19 @@ async def _first(
     return found[:_ROWS], len(found) > _ROWS
 
 
+async def _named_agent(session: Session, terms: list[Term]) -> str | None:
+    """If the search gives an agent's very id, only that agent's work needs reading."""
+    ids = tuple(term.value for term in terms if term.key == "agent")
+    known = await session.call(GetAgents(ids=ids)) if ids else []
+    return known[0].spec.id if known else None
+
+
 async def _names_if_needed(session: Session, terms: list[Term]) -> dict[str, str]:
     return await framework_names(session) if any(term.key in ("", "framework") for term in terms) else {}
 
 
 def _narrowed(
-    query: Query[list[_View]], exact: Mapping[str, str | None], names: Mapping[str, str]
+    query: Query[list[_View]], exact: Mapping[str, str], names: Mapping[str, str]
 ) -> Query[list[_View]]:
     """To one framework's, if the search gives its id."""
     return replace(query, framework_id=exact["framework"]) if exact.get("framework") in names else query

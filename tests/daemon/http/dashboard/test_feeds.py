@@ -4,6 +4,7 @@ import httpx
 import pytest
 
 from apportion.proto.messages.agents import AgentSpec, Taint
+from apportion.proto.messages.pods import Pod, SubmitPods
 from apportion.proto.resources import Resources
 
 pytestmark = pytest.mark.cluster(port=0)
@@ -89,3 +90,25 @@ async def test_a_bad_question_is_refused_with_its_cause(http, query, cause):
     response = await http.get(f"/dashboard/{query}")
     assert response.is_client_error
     assert cause in response.text
+
+
+@pytest.mark.parametrize(
+    ("words", "count"),
+    [
+        ("", 200),
+        ("state:pending", 100),
+        ("running agent:a", 100),
+        ("AGENT:A", 100),
+        ("role:en", 0),
+        ("p-19", 11),
+    ],
+)
+async def test_the_pages_of_a_search_hold_each_match_once(cluster, http, words, count):
+    await cluster.register([AgentSpec("a", Resources.parse("cpus:100"))])
+    await cluster.client.call(SubmitPods([Pod("p", Resources.parse("cpus:1"), replicas=200)], "eng/web"))
+    await cluster.advance(1)
+    ids, after = [], ""
+    while after is not None:
+        page = (await http.get("/dashboard/pods", params={"words": words, "after": after})).json()
+        ids, after = ids + [row["id"] for row in page["rows"]], page["next"]
+    assert len(ids) == len(set(ids)) == count

@@ -20,7 +20,8 @@ export function matching(items, text, describe, allStates = []) {
     const { states = [], facts } = describe(item);
     const lines = `\n${facts.join("\n")}\n`.toLowerCase();
     return words.every((word) => {
-      if (allStates.includes(word)) return states.includes(word);
+      const state = word.replace(/^state:/, "");
+      if (allStates.includes(state)) return states.includes(state);
       const [, key, value] = /^([^:=]+)[:=](.*)$/.exec(word) ?? [];
       const end = value ? "\n" : "";
       return (key ? [`\n${key}:${value}${end}`, `\n${word}${end}`] : [word]).some((it) => lines.includes(it));
