@@ -26,10 +26,13 @@ class Plugin:
     """
     elementwise: ClassVar[bool] = False
     """Whether `rows` may also be a slice or one row, which is faster. Arithmetic on columns allows it."""
+    by_amounts: ClassVar[bool] = False
+    """Whether it is elementwise and reads only `nodes.loads`, so that nodes which are alike share answers."""
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__
+        cls.by_amounts = vars(cls).get("by_amounts", False)  # A subclass may read more.
 
     def __init__(self, state: State) -> None:
         self.state = state

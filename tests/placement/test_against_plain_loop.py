@@ -245,3 +245,24 @@ def test_the_search_picks_what_a_plain_loop_picks(seed, monkeypatch):
         twins.put_node()
     twins.walk(150)
     assert twins.placed
+
+
+@pytest.mark.parametrize("policy", ["default", "pack", "fair"])
+def test_runs_of_alike_nodes_are_ranked_as_if_each_were_judged(policy):
+    dice, placer, plain = Dice(policy), Placer(policy), PlainSearch()
+    for index in range(1600):
+        spec = AgentSpec(
+            f"n{index}", Resources.parse(f"cpus:{4 + index // 700};mem:4096"), cordoned=index == 9
+        )
+        placer.add_node(spec)
+        plain.put(spec, True)
+    for index in dice.choices(range(1600), k=200):
+        pod = Pod(
+            "old", Resources.parse(dice.choice(["", "cpus:0.1", "mem:200", "cpus:3", "cpus:1;mem:3000"]))
+        )
+        placer.bind(placer.shape(pod), f"n{index}")
+        plain.nodes[f"n{index}"].pods.append([pod, (), False])
+    pod = Pod("new", Resources.parse("cpus:2;mem:1500"))
+    fitting = [node for node in plain.nodes.values() if not node.spec.cordoned and plain.has_room(pod, node)]
+    fitting.sort(key=lambda node: -plain.by_load(pod, node, policy))
+    assert placer.ranked(placer.shape(pod)) == [node.spec.id for node in fitting]

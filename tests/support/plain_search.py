@@ -221,10 +221,16 @@ class PlainSearch:
             plan[claim.name] = min(found)[1] if found else None
         return plan
 
-    def score(self, pod, node, policy, fitting):
+    def by_load(self, pod, node, policy):
         (cpus, more_cpus), (mem, more_mem) = (self.load(pod, node, *each) for each in ASSUMED.items())
         if policy == "fair":
             return (cpus + mem) * -50.0 + 100.0
+        return ((cpus + more_cpus) + (mem + more_mem)) * 50.0 if policy == "pack" else self.fit(pod, node)
+
+    def score(self, pod, node, policy, fitting):
+        total = self.by_load(pod, node, policy)
+        if policy == "fair":
+            return total
 
         def scaled(measure):
             return measure(node) * 100 // max(1, *map(measure, fitting))
@@ -232,7 +238,6 @@ class PlainSearch:
         def soft_taints(each):
             return sum(t.effect == "PreferNoSchedule" and not tolerated(pod, t) for t in each.spec.taints)
 
-        total = ((cpus + more_cpus) + (mem + more_mem)) * 50.0 if policy == "pack" else self.fit(pod, node)
         total += 3 * (100 - scaled(soft_taints))
         total += 2 * scaled(
             lambda each: sum(term.weight for term in pod.node_affinity if in_term(term, each))

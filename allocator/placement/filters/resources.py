@@ -9,7 +9,7 @@ from apportion.allocator.placement.state.columns import Rows
 
 class Room(Filter):
     name = "resources"
-    elementwise = True
+    elementwise = by_amounts = True
 
     def key(self, pod: Shape) -> Hashable:
         return tuple(pod.requests.items())

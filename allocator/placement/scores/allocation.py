@@ -14,7 +14,7 @@ class LeastAllocated(Score):
     """kube-scheduler's NodeResourcesFit: the mean of the whole percentages that would be left."""
 
     name = "least_allocated"
-    elementwise = True
+    elementwise = by_amounts = True
 
     def key(self, pod: Shape) -> Hashable:
         return pod.arriving
@@ -29,7 +29,7 @@ class LeastAllocated(Score):
         mem /= load.mem_size
         left = _natural(cpus)
         left += _natural(mem)
-        left /= load.sizes
+        left *= load.mean_weight
         return _floor(left)
 
 
@@ -37,7 +37,7 @@ class Balanced(Score):
     """kube-scheduler's NodeResourcesBalancedAllocation. It counts true requests, and skips pods without."""
 
     name = "balanced"
-    elementwise = True
+    elementwise = by_amounts = True
 
     def key(self, pod: Shape) -> Hashable | None:
         wanted = pod.requests.get("cpus"), pod.requests.get("mem")
@@ -60,7 +60,7 @@ class Balanced(Score):
 
 class MostAllocated(Score):
     name = "most_allocated"
-    elementwise = True
+    elementwise = by_amounts = True
 
     def key(self, pod: Shape) -> Hashable:
         return pod.cpus, pod.mem
@@ -79,7 +79,7 @@ class Emptiest(Score):
     """By the load before the pod comes."""
 
     name = "emptiest"
-    elementwise = True
+    elementwise = by_amounts = True
 
     def key(self, pod: Shape) -> Hashable:
         return ()
@@ -100,6 +100,5 @@ def _natural(points: Any) -> Any:
     """Rounded down, but not below zero."""
     if type(points) is float:
         return points // 1.0 if points > 0 else 0.0
-    if len(points) and points[points.argmin()] < 0:  # That is rare, and looking is quicker than mending.
-        points[points < 0] = 0
+    np.maximum(points, np.zeros(len(points)), out=points)  # Three times as fast as with a plain 0.
     return np.floor(points, points)

@@ -13,7 +13,7 @@ class LeastSpare(Score):
     """Free CPU and free GPU count equally, each as a share of the most that any node has."""
 
     name = "least_spare"
-    elementwise = True
+    elementwise = by_amounts = True
 
     def __init__(self, state: State) -> None:
         super().__init__(state)

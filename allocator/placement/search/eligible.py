@@ -15,7 +15,7 @@ _NO_SCORES: Floats = np.zeros(0)
 class EligibleNodes:
     def __init__(self, nodes: Nodes, budget: CacheBudget, pod: Shape, plugins: Plugins) -> None:
         self._nodes, self._budget, self._pod = nodes, budget, pod
-        self._filters, self._scores, _ = plugins
+        self._filters, self._scores = plugins.filters, plugins.scores
         self.counted = False
         self.forget()
 

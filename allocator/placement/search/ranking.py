@@ -11,19 +11,20 @@ from apportion.allocator.placement.state.nodes import Nodes
 
 UNFIT = -np.inf
 _MOST_SINGLY = 4
+_WORTH_GROUPING = 1500
 
 
 class Ranking:
     """Only the nodes that have changed are judged again."""
 
     __slots__ = (
-        "_elementwise", "_nodes", "_pod", "_position", "_scores", "_totals", "_version", "counted",
-        "eligible", "filters", "reused",
+        "_by_amounts", "_elementwise", "_nodes", "_pod", "_position", "_scores", "_totals", "_version",
+        "counted", "eligible", "filters", "reused",
     )  # fmt: skip
 
     def __init__(self, nodes: Nodes, pod: Shape, eligible: EligibleNodes, plugins: Plugins) -> None:
         self._nodes, self._pod = nodes, pod
-        self.filters, self._scores, self._elementwise = plugins
+        self.filters, self._scores, self._elementwise, self._by_amounts = plugins
         self.eligible = eligible
         self.counted = False
         self.reused = False
@@ -45,7 +46,7 @@ class Ranking:
             for row in changed:
                 self._judge_one(row)
         elif changed is None or len(changed) > len(eligible.rows) // 2:
-            self._totals = self._judge(eligible.span if self._elementwise else eligible.rows, eligible.scores)
+            self._totals = self._judge_all()
         elif changed:
             self._judge_some(changed)
         totals = self._totals
@@ -56,6 +57,19 @@ class Ranking:
         elif totals is not None and not self.counted:
             budget.spend(self, len(totals))
         return totals
+
+    def _judge_all(self) -> Floats | None:
+        """Nodes of a pool register together and fill in order, so runs of them are often alike."""
+        eligible, count = self.eligible, len(self.eligible.rows)
+        if self._by_amounts and count >= _WORTH_GROUPING:
+            fingerprints, starts = self._nodes.loads(eligible.span).fingerprint, np.empty(count + 1, np.bool_)
+            np.not_equal(fingerprints[1:], fingerprints[:-1], starts[1:-1])
+            starts[0] = starts[-1] = True
+            if np.count_nonzero(starts) < count // 3:
+                edges = starts.nonzero()[0]
+                totals = self._judge(eligible.rows[edges[:-1]], np.zeros(len(edges) - 1))
+                return None if totals is None else totals.repeat(edges[1:] - edges[:-1]) + eligible.scores
+        return self._judge(eligible.span if self._elementwise else eligible.rows, eligible.scores)
 
     def _judge_some(self, changed: list[int]) -> None:
         places = self.eligible.places[changed]

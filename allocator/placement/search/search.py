@@ -21,7 +21,8 @@ class Search:
     """A `bias` is a column that is added to the scores. Where it is `UNFIT`, the node is not considered."""
 
     __slots__ = (
-        "_budget", "_filters", "_objectors", "_pod", "_scores", "_state", "_version", "ranking", "stage",
+        "_budget", "_elementwise", "_filters", "_objectors", "_pod", "_scores", "_state", "_version",
+        "ranking", "stage",
     )  # fmt: skip
 
     def __init__(self, state: State, budget: CacheBudget, pod: Shape, ranking: Ranking, stage: Stage) -> None:
@@ -30,6 +31,7 @@ class Search:
         self._filters: Sequence[Filter] = ()
         self._objectors: Sequence[Filter] = ()
         self._scores: Weighted = ()
+        self._elementwise = False
         self._version = -1
 
     def best(self, bias: Floats | None = None) -> Node | None:
@@ -75,7 +77,8 @@ class Search:
         state = self._state
         version = state.nodes.version + state.pods.version + state.objects.version
         if self._version != version:
-            self._filters, self._scores, _ = self.stage.applying(self.stage.keys(self._pod))
+            self._filters, self._scores, _, _ = self.stage.applying(self.stage.keys(self._pod))
+            self._elementwise = False not in [each.elementwise for each in self._filters]
             self._objectors = self._filters and [each for each in self._filters if each.may_object(self._pod)]
             self._version = version
             if self._filters:
@@ -95,7 +98,7 @@ class Search:
         if bias is not None:
             totals = totals + bias[eligible.span]
         if filters:
-            rows = eligible.span if all(each.elementwise for each in filters) else eligible.rows
+            rows = eligible.span if self._elementwise else eligible.rows
             totals = np.where(passing(filters, self._pod, rows, len(totals)), totals, UNFIT)
         return totals
 

@@ -19,6 +19,7 @@ class Plugins(NamedTuple):
     filters: Sequence[Filter]
     scores: Weighted
     elementwise: bool
+    by_amounts: bool
 
 
 class Stage:
@@ -37,8 +38,9 @@ class Stage:
         if applies not in self._subsets:
             filters = list(compress(self.filters, applies))
             scores = list(compress(self._scores, applies[len(self.filters) :]))
-            elementwise = all(plugin.elementwise for plugin in compress(self._plugins, applies))
-            self._subsets[applies] = Plugins(filters, scores, elementwise)
+            plugins = list(compress(self._plugins, applies))
+            elementwise, by_amounts = all(p.elementwise for p in plugins), all(p.by_amounts for p in plugins)
+            self._subsets[applies] = Plugins(filters, scores, elementwise, by_amounts)
         return self._subsets[applies]
 
 

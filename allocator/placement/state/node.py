@@ -20,8 +20,8 @@ _NO_PORTS = Ranges()
 class Node:
     __slots__ = (
         "assumed_cpus", "assumed_mem", "bindings", "both_sizes", "capacity", "cpu_left", "cpu_load",
-        "cpu_size", "cpu_used", "free", "gpu_room", "held", "layer", "mem_left", "mem_load", "mem_size",
-        "mem_used", "name", "offerable_ports", "pod_room", "ports", "row", "sizes", "spec", "taken_ports",
+        "cpu_size", "cpu_used", "free", "gpu_room", "held", "layer", "mean_weight", "mem_left", "mem_load",
+        "mem_size", "mem_used", "name", "offerable_ports", "pod_room", "ports", "row", "spec", "taken_ports",
     )  # fmt: skip
 
     def __init__(self, row: int, spec: AgentSpec, layer: object) -> None:
@@ -54,7 +54,7 @@ class Node:
         # Infinity stands for none, so that a request adds nothing to the load.
         self.cpu_size, self.mem_size = float(capacity.get("cpus", inf)), float(capacity.get("mem", inf))
         self.both_sizes = float("cpus" in capacity and "mem" in capacity)
-        self.sizes = 1 + self.both_sizes
+        self.mean_weight = 1 / (1 + self.both_sizes)
 
     def copy(self, layer: object) -> "Node":
         twin = self.emptied(layer)
@@ -67,7 +67,8 @@ class Node:
         twin = Node(self.row, self.spec, layer)
         twin.capacity, twin.free = self.capacity, self.capacity.copy()
         twin.cpu_size, twin.mem_size = self.cpu_size, self.mem_size
-        twin.sizes, twin.both_sizes, twin.offerable_ports = self.sizes, self.both_sizes, self.offerable_ports
+        twin.mean_weight, twin.both_sizes = self.mean_weight, self.both_sizes
+        twin.offerable_ports = self.offerable_ports
         return twin
 
     def measure(self) -> None:
@@ -82,6 +83,12 @@ class Node:
         if "gpus" in self.free:
             devices = self.devices()
             self.gpu_room = min(self.free["gpus"], devices.count(DEVICE) * DEVICE or max(devices, default=0))
+
+    @property
+    def fingerprint(self) -> int:
+        """Equal for nodes whose sizes and loads are all equal."""
+        sizes = self.cpu_size, self.mem_size, self.cpu_left, self.mem_left, self.pod_room, self.gpu_room
+        return hash((sizes, *self.free.items()))
 
     def free_of(self, name: str) -> int:
         units = self.free.get(name, 0)

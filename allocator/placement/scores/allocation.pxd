@@ -1,0 +1,2 @@
+cdef object _floor(object points)
+cdef object _natural(object points)
