@@ -50,7 +50,7 @@ class SpreadPlugin(Plugin):
 
     def _counted(self, pod: Pod, spread: Spread) -> Mask:
         nodes = self.nodes
-        counted = nodes.present.copy()
+        counted: Mask = nodes.present.copy()
         for other in pod.spread:
             if other.required == spread.required:
                 counted &= nodes.labels.codes(other.topology_key).column != 0

@@ -8,7 +8,7 @@ from apportion.allocator.placement.state.nodes cimport Nodes
 @cython.final
 cdef class State:
     cdef readonly Nodes nodes
-    cdef readonly object pods, volumes, objects
+    cdef public object pods, volumes, objects
 
     @cython.locals(nodes=Nodes, node=Node)
     cpdef void occupy(self, Binding binding, object traits)
