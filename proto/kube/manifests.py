@@ -65,7 +65,7 @@ class Manifests:
         self, policies: Collection[str], gang: bool, nodes: Iterable[AgentSpec] = ()
     ) -> None:
         """With `gang`, all of the pods become one. DaemonSets get a pod on each of `nodes`."""
-        self.pods = [*daemon_pods(self.daemon_sets, nodes), *map(_past_taints, self.pods)]
+        self.pods = [*daemon_pods(self.daemon_sets, nodes), *map(past_taints, self.pods)]
         made = {(pod.namespace, pod.controller) for pod in self.pods}
         for each in self.daemon_sets:
             if (each.namespace, each.controller) not in made:
@@ -87,6 +87,6 @@ def keep_policies(pods: list[Pod], known: Collection[str], warnings: list[str]) 
     return [replace(pod, policy="") if pod.policy and pod.policy not in known else pod for pod in pods]
 
 
-def _past_taints(pod: Pod) -> Pod:
+def past_taints(pod: Pod) -> Pod:
     """A pod that names its node passes no scheduler, so only a `NoExecute` taint keeps it off."""
     return replace(pod, tolerations=(*pod.tolerations, Toleration(effect="NoSchedule"))) if pod.node else pod

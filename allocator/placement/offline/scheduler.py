@@ -11,7 +11,8 @@ from apportion.allocator.placement.bindings import Assignment, Binding, Plan
 from apportion.allocator.placement.offline.snapshot import Track, untracked
 from apportion.allocator.placement.placer import Placer
 from apportion.allocator.placement.shapes import Shape
-from apportion.proto.messages.pod_specs import Pod, Toleration
+from apportion.proto.kube.manifests import past_taints
+from apportion.proto.messages.pod_specs import Pod
 from apportion.proto.messages.pods import PodExplanation
 
 Turn = Sequence[Pod]
@@ -79,8 +80,14 @@ class Scheduler:
         return sorted(turns.values(), key=lambda turn: (not turn[0].node, -max(pod.priority for pod in turn)))
 
     def place(self, pods: Sequence[Pod], track: Track = untracked) -> None:
-        for turn in track(self.turns(pods), "Placing"):
-            self._take(turn)
+        """Those that other pods kept out get another turn, for as long as that places any."""
+        while pods:
+            for turn in track(self.turns(pods), "Placing"):
+                self._take(turn)
+            left = [pod for pod in pods if self.outcomes[pod.id].node is None]
+            if len(left) == len(pods) or self.options.each:
+                return
+            pods = [pod for turn in self.turns(left) if self._depends_on_others(turn) for pod in turn]
 
     def request(self, turn: Turn) -> Request:
         """A gang that has begun is tied to its domain."""
@@ -142,6 +149,9 @@ class Scheduler:
         for pod in rest:  # The members above a gang's minimum follow as ordinary pods.
             self._take_together([pod])
 
+    def _depends_on_others(self, turn: Turn) -> bool:
+        return any(map(self.placer.depends_on_others, self.request(turn).shapes))
+
     def _take_together(self, turn: Turn) -> Turn:
         """Returns those that are left: the turn itself if it was refused."""
         request = self.request(turn)
@@ -170,22 +180,11 @@ class Scheduler:
         )
 
     def _put_on_its_node(self, pod: Pod) -> None:
-        """No scheduler sees it. Its kubelet has a few checks of its own."""
-        tolerations = (*pod.tolerations, Toleration(effect="NoSchedule"))
-        checked = self.placer.shape(
-            replace(pod, tolerations=tolerations, affinity=(), anti_affinity=(), spread=(), claims=())
-        )
-        if not self.placer.fits(checked, pod.node):
-            reasons = [
-                each
-                for each in self.placer.explain(checked, listed=0).rejections
-                if pod.node in each.examples
-            ]
-            if not (reasons and reasons[0].cause == "pod_affinity"):
-                text = reasons[0].text if reasons else "a taint or its selector"
-                self.warnings.append(f"pod {pod.id} names {pod.node}, whose kubelet would refuse it: {text}")
-        shape = self.placer.shape(replace(pod, tolerations=tolerations))
-        self.commit([pod], Plan([Assignment(0, shape, pod.node)]))
+        """No scheduler sees it."""
+        pod = past_taints(pod)
+        if reason := _kubelets_objection(self.placer, pod):
+            self.warnings.append(f"pod {pod.id} names {pod.node}, whose kubelet would refuse it: {reason}")
+        self.commit([pod], Plan([Assignment(0, self.placer.shape(pod), pod.node)]))
 
     def _members(self, pod: Pod) -> list[Binding]:
         """Those of its gang that have a node."""
@@ -210,12 +209,8 @@ class Scheduler:
             members = size + len(self._members(first))
             note = f"its gang has {members} of the {first.gang_min} members that it needs"
         elif request.minimum > 1 or request.topology:
-            whole = f"its gang of {size} does not fit as a whole"
-            note = (
-                whole
-                if request.minimum == size
-                else f"{request.minimum} of its gang of {size} must fit, and do not"
-            )
+            part = "as a whole" if request.minimum == size else f"with its minimum of {first.gang_min}"
+            note = f"its gang of {size} does not fit {part}"
             note += f" within one {request.topology}" * bool(request.topology)
         else:
             return ""
@@ -227,6 +222,17 @@ class Scheduler:
         # With `each`, the placer below the overlay has the same answer, and has it cached.
         rows = (self.placer if self.options.each else placer).feasible(shape)
         return np.packbits(np.bincount(rows).astype(np.bool_)).tobytes()
+
+
+def _kubelets_objection(placer: Placer, pod: Pod) -> str:
+    """A kubelet checks resources, ports, selectors and taints, but nothing that concerns other pods."""
+    shape = placer.shape(replace(pod, affinity=(), anti_affinity=(), spread=(), claims=()))
+    if placer.fits(shape, pod.node):
+        return ""
+    for each in placer.explain(shape, listed=0).rejections:
+        if pod.node in each.examples:
+            return "" if each.cause == "pod_affinity" else each.text
+    return "a taint or its selector"
 
 
 def _victims_by_member(plan: Plan) -> dict[int, list[str]]:

@@ -104,6 +104,13 @@ def test_pending_pods_go_oldest_first_and_can_be_explained(place):
         place(CLUSTER, (), "--why", "api")
 
 
+def test_a_pod_follows_one_that_moves_after_it(place):
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "db"}}}
+    near = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    cluster = [node("a"), node("b"), running("api", "a", affinity=near), running("db", "a", 1, {"app": "db"})]
+    assert place(cluster, (), "--without", "a", "--json").nodes == {"api": "b", "db": "b"}
+
+
 def test_check_fails_only_if_a_pod_has_no_node(place):
     place(CLUSTER, (), "--without", "b", "--check")
     with pytest.raises(Refusal, match="default/cache has no node"):

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from apportion.proto.errors import Refusal
-from apportion.proto.kube.json_text import JsonReader, NotJson
+from apportion.proto.kube.documents.json_text import JsonReader, NotJson
 
 Text = str | Iterable[str]
 """Whole, or in chunks of a megabyte or more."""
@@ -29,6 +29,6 @@ def read_documents(text: Text) -> Iterable[Any]:
 
 
 def _read_yaml(chunks: Iterator[str]) -> list[Any]:
-    from apportion.proto.kube.yaml_text import read_yaml  # PyYAML is slow to import.
+    from apportion.proto.kube.documents.yaml_text import read_yaml  # PyYAML is slow to import.
 
     return read_yaml(chunks)

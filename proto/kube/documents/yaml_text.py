@@ -10,7 +10,7 @@ import yaml
 
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
-from apportion.proto.kube.json_text import MOST_CHARACTERS, TOO_DEEP
+from apportion.proto.kube.documents.json_text import MOST_CHARACTERS, TOO_DEEP
 from apportion.proto.kube.mending import Spelt
 
 MOST_ALIASED_VALUES = 2_000_000
