@@ -13,6 +13,8 @@ from support.simulation.counting import atoms, charges, held
 from support.simulation.pods import as_stored, check_pods
 
 _AUDITOR = Peer("auditor")
+_STEPS_PER_AUDIT = 7
+"""It is the dearest check, and books that are wrong stay wrong."""
 
 
 class Seen(NamedTuple):
@@ -88,8 +90,10 @@ class Checker:
 
     def stepped(self, master, effects, refused, quiet):
         """Audit the books, and return what a restart must now bring back, if no work is half done."""
-        if not quiet:
+        self.tally["steps"] += 1
+        if self.tally["steps"] % _STEPS_PER_AUDIT == 0:
             master.apply(_AUDITOR, queries.Audit())
+        if not quiet:
             self._note_returns(master.apply(_AUDITOR, queries.GetAgents()))
             self.tally["interruptions"] += 1
             return None
@@ -99,7 +103,6 @@ class Checker:
             assert not effects.writes and not any(effects.events.values()), "a refused command had effects"
             self.tally["refusals"] += 1
         else:
-            master.apply(_AUDITOR, queries.Audit())
             self._check_agents(before)
             self._check_frameworks()
             self._check_holding_back()
@@ -121,7 +124,8 @@ class Checker:
 
     def _check_agents(self, before):
         earlier_offers = {offer.id for agent in before.agents for offer in agent.offers}
-        for agent in self.seen.agents:
+        unchanged = before.agents if before.tasks == self.seen.tasks else ()
+        for agent in (each for each in self.seen.agents if each not in unchanged):
             name = agent.spec.id
             tasks = [(task.framework_id, task.spec) for task in self.seen.tasks if task.agent_id == name]
             assert agent.tasks == len(tasks), f"{name} miscounts its tasks"
