@@ -1,8 +1,8 @@
 """Applies commands to the master, a slice at a time, so that no client holds up the rest."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Hashable
+from time import perf_counter, thread_time
 from types import GeneratorType
 from typing import Any
 
@@ -26,17 +26,17 @@ _LEAST_SHARE_SECONDS = 0.001
 class Budget:
     """Some processor time, so that a busy machine does not change the order in which things are done."""
 
-    __slots__ = ("_cpu_ends", "_look_at")
+    __slots__ = ("_cpu_ends", "look_at")
 
     def __init__(self, seconds: float = SLICE_SECONDS) -> None:
-        self._cpu_ends = time.thread_time() + seconds
-        self._look_at = time.perf_counter() + seconds
+        self._cpu_ends = thread_time() + seconds
+        self.look_at = perf_counter() + seconds
 
     def spent(self) -> bool:
-        if time.perf_counter() < self._look_at:  # The cheaper of the two clocks.
+        if perf_counter() < self.look_at:  # The cheaper of the two clocks.
             return False
-        if self._cpu_ends and (left := self._cpu_ends - time.thread_time()) > 0:
-            self._look_at = time.perf_counter() + left
+        if self._cpu_ends and (left := self._cpu_ends - thread_time()) > 0:
+            self.look_at = perf_counter() + left
             return False
         self._cpu_ends = 0.0
         return True
@@ -137,10 +137,10 @@ class Runner:
             self.master.tell(session, Reply(reply_to, outcome))
 
     def allocate(self, waited: float) -> bool:
-        started = time.perf_counter()
+        started = perf_counter()
         ran = self.master.allocate()
         if ran:
-            self._stats.cycle_seconds.add(time.perf_counter() - started)
+            self._stats.cycle_seconds.add(perf_counter() - started)
             self._stats.cycle_wait_seconds.add(waited)
         return ran
 
@@ -164,7 +164,7 @@ class Runner:
 def _continue(work: Slices[None], budget: Budget) -> Action | None:
     """Returns what is left of it."""
     for _ in work:
-        if budget.spent():
+        if perf_counter() >= budget.look_at and budget.spent():
             return lambda: work
     return None
 

@@ -107,7 +107,7 @@ class Master:
         """What falls due waits for `work` and `allocate`."""
         cluster = self._cluster
         if now > cluster.now:
-            cluster.allocator.set_time(now)
+            cluster.set_time(now)
             if cluster.manual_clock:
                 cluster.store("clock", StoredClock(now))
 

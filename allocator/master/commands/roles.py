@@ -22,6 +22,7 @@ def set_weights(cluster: Cluster, peer: Peer, command: SetWeights) -> Slices[Non
         allocator.set_weight(role, weight)
         cluster.store(f"weight/{role}", StoredWeight(weight))
         yield
+    cluster.pods.quota_changed()
     if matters:
         yield from _rescind(cluster, {each: list(allocator.offers_of(each)) for each in cluster.frameworks})
 

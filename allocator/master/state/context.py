@@ -13,7 +13,7 @@ from apportion.allocator.master.access import Peer
 from apportion.allocator.master.effects import Effects
 from apportion.allocator.master.records import Agent, Task
 from apportion.allocator.master.slices import Slices
-from apportion.proto.durations import to_nanos
+from apportion.proto.durations import to_nanos, to_seconds
 from apportion.proto.messages.agents import AgentTask
 from apportion.proto.messages.base import Event
 from apportion.proto.messages.changes import Change
@@ -57,7 +57,9 @@ class Context:
         self.durable = durable
         """False where nothing is stored, so that records need not be built."""
         self.manual_clock = manual_clock
-        self.started_at = allocator.now
+        self.now = self.started_at = allocator.now
+        self.seconds = to_seconds(self.now)
+        """`now`, as messages give it."""
         self.effects = Effects()
         self.timers = Timers()
         self.counters: Counter[str] = Counter()
@@ -65,12 +67,12 @@ class Context:
         self.watchers: dict[Peer, None] = {}
         self._deferred: deque[Slices[None]] = deque()
 
-    @property
-    def now(self) -> int:
-        return self.allocator.now
+    def set_time(self, now: int) -> None:
+        self.allocator.set_time(now)
+        self.now, self.seconds = now, to_seconds(now)
 
     def after(self, seconds: float, action: Callable[[], None]) -> Timer:
-        return self.timers.set(self.allocator.now + to_nanos(seconds), action)
+        return self.timers.set(self.now + to_nanos(seconds), action)
 
     def defer(self, work: Slices[None]) -> None:
         """Long work that no client waits for. Each piece is finished before the next is begun."""

@@ -1,6 +1,6 @@
 """The registry of tasks. A task's resources are freed when it ends; its id, when that is acknowledged."""
 
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 
 from sortedcontainers import SortedDict
@@ -36,7 +36,7 @@ class Tasks:
         """Only partition-aware frameworks have these. Both mappings are by serial."""
         self.ended: deque[TaskView] = deque(maxlen=limits.ENDED_TASKS)
         self.of_pods: dict[str, Task] = {}
-        self.states: Counter[str] = Counter()
+        self.states: defaultdict[str, int] = defaultdict(int)
         """How many are underway or unreachable now, and how many have ended, in each state."""
         self.executors: dict[tuple[str, str, str], RunningExecutor] = {}
         """By agent id, framework id and executor id."""
@@ -173,7 +173,8 @@ class Tasks:
         if agent.tasks.get((task.framework_id, task_id)) is not task:
             return
         del agent.tasks[task.framework_id, task_id]
-        self._updates.stop_resending(task)
+        if task.resend is not None:
+            self._updates.stop_resending(task)
         task.group = None
         if framework is None:
             del self.of_pods[task_id]

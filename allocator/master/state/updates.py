@@ -6,7 +6,7 @@ from functools import partial
 from apportion.allocator.master.records import Agent, Framework, Task
 from apportion.allocator.master.state.context import Context
 from apportion.proto import limits
-from apportion.proto.durations import to_seconds
+from apportion.proto.durations import SECOND, to_seconds
 from apportion.proto.messages.frameworks import OperationUpdate, Update
 from apportion.proto.messages.tasks import TaskState
 
@@ -38,7 +38,7 @@ class Updates:
             state = "lost"
         since = agent.unreachable_at if agent and state == "unreachable" else None
         update = Update(
-            framework.id, task_id, state, to_seconds(self._context.now), agent.id if agent else agent_id,
+            framework.id, task_id, state, self._context.seconds, agent.id if agent else agent_id,
             reason=reason, message=message, address=agent.spec.address if agent else "",
             unreachable_at=None if since is None else to_seconds(since),
         )  # fmt: skip
@@ -48,7 +48,7 @@ class Updates:
         """Pass on the task's present state. It is sent after the earlier ones, and until acknowledged."""
         context, executor, agent = self._context, task.spec.executor, task.agent
         update = Update(
-            framework.id, task.spec.task_id, task.state, to_seconds(task.changed_at), agent.id,
+            framework.id, task.spec.task_id, task.state, context.seconds, agent.id,
             context.new_uuid(), task.reason, task.message, executor.id if executor else None,
             task.exit_code, task.signal, agent.spec.address,
         )  # fmt: skip
@@ -61,17 +61,20 @@ class Updates:
         if task.resend is not None:
             self.stop_resending(task)
         if task.unacknowledged and framework.peer is not None and not (self._held and self._is_held(task)):
-            task.last_sent = task.unacknowledged[0]
-            self._context.send(framework.peer, task.last_sent)
-            task.resend = self._context.after(wait, partial(self._send_again, framework, task, wait))
+            context, task.last_sent = self._context, task.unacknowledged[0]
+            context.send(framework.peer, task.last_sent)
+            again = partial(self._send_again, framework, task, wait)
+            task.resend = context.timers.set(context.now + wait * SECOND, again)
 
     def acknowledge(self, framework: Framework, task: Task, uuid: bytes) -> bool:
         """Returns whether the framework has now heard all that there will be to hear."""
         if not task.unacknowledged or task.unacknowledged[0].uuid != uuid:
             return False
         update, task.unacknowledged = task.unacknowledged[0], task.unacknowledged[1:]
-        if task.unacknowledged or task.underway:
+        self.stop_resending(task)
+        if task.unacknowledged:
             self.send_first(framework, task)
+        if task.unacknowledged or task.underway:
             return False
         self.recent_endings.append(update)
         return True

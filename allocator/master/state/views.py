@@ -6,14 +6,14 @@ from msgspec.structs import replace
 
 from apportion.allocator.core import Allocator
 from apportion.allocator.master.records import Agent, Framework, Task
-from apportion.proto.durations import to_seconds
+from apportion.proto.durations import SECOND, to_seconds
 from apportion.proto.messages.queries import AgentView, FrameworkView, TaskView
 
 
 def task_view(task: Task) -> TaskView:
     return TaskView(
         task.serial, task.framework_id, task.role, task.agent.id, task.spec, task.state,
-        to_seconds(task.launched_at), to_seconds(task.changed_at),
+        task.launched_at / SECOND, task.changed_at / SECOND,
         task.message, task.reason, task.exit_code, task.signal,
         task.principal, task.run, task.agent.spec.address,
     )  # fmt: skip
