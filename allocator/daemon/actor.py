@@ -45,9 +45,6 @@ class Actor:
     async def until_may_act(self) -> None:
         await self._store.until_may_act()
 
-    def may_act(self) -> bool:
-        return self._store.may_act()
-
     def submit(
         self, session: Session, command: Command[Any] | Refusal, reply_to: ReplyTo, weight: int
     ) -> None:

@@ -41,7 +41,6 @@ class Inbox(Protocol):
     ) -> None: ...
     def disconnect(self, session: "Session", silent: bool) -> None: ...
     async def until_may_act(self) -> None: ...
-    def may_act(self) -> bool: ...
 
 
 class Session(Peer):
@@ -148,12 +147,6 @@ class Session(Peer):
     async def until_leading(self) -> None:
         """Nothing may leave a daemon whose lease could have ended, however long ago it was decided."""
         await self._actor.until_may_act()
-
-    def check_leading(self) -> None:
-        """Nothing may leave a daemon whose lease could have ended, however long ago it was decided."""
-        if not self._actor.may_act():
-            self.close("this daemon is no longer the leader")
-            raise self._gone()
 
     def _check_open(self) -> None:
         if self.closed.is_set():

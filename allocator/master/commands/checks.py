@@ -20,7 +20,8 @@ def check_framework(spec: FrameworkSpec) -> None:
     check_length(spec.name, "framework name")
     # Frameworks say "for ever" with an enormous timeout, so only its sign is checked.
     check_seconds(min(spec.failover_timeout, limits.SECONDS), "failover_timeout")
-    _check_mapping(spec.details, "details")
+    if spec.details:
+        _check_mapping(spec.details, "details")
     for capability in spec.capabilities:
         check_id(capability, "capability")
 
@@ -77,9 +78,10 @@ def check_page(limit: int) -> None:
 
 
 def check_launchable(resources: Resources) -> None:
-    if resources.quantities().get("gpus", 0) % DEVICE:
+    footprint = resources.footprint()
+    if footprint.rest and footprint.rest.get("gpus", 0) % DEVICE:
         raise Refusal("a task takes whole GPUs; only pods can share one")
-    if resources.rounded_down() is not resources:
+    if not footprint.whole_thousandths:
         raise Refusal("a task takes memory and disk in thousandths of a MiB")
 
 

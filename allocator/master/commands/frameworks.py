@@ -34,9 +34,11 @@ def subscribed_on(cluster: Cluster, peer: Peer, framework_id: str) -> Framework:
 
 
 def subscribe(cluster: Cluster, peer: Peer, command: Subscribe) -> str | Slices[str]:
-    _check(cluster, peer, command.framework)
     if command.framework_id is None:
+        checks.check_framework(command.framework)  # The core checks the rest as it adds it.
+        peer.principal.check_roles(command.framework.roles)
         return _add(cluster, peer, command.framework, cluster.frameworks.new_id(), unproven=False)
+    _check(cluster, peer, command.framework)
     check_id(command.framework_id, "framework id")
     return _subscribe_by_id(cluster, peer, command.framework, command.framework_id)
 

@@ -14,7 +14,7 @@ from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.commands import tasks
 from apportion.allocator.master.commands.checks import check_page
 from apportion.allocator.master.records import Agent, Framework, Task
-from apportion.allocator.master.slices import Slices, chunks
+from apportion.allocator.master.slices import CHUNK, Slices, chunks
 from apportion.allocator.master.state.views import agent_load, agent_view, framework_view, task_view
 from apportion.proto.durations import to_seconds
 from apportion.proto.errors import Refusal, quote
@@ -56,10 +56,17 @@ def summary(cluster: Cluster, peer: Peer, query: asked.GetSummary) -> asked.Summ
     )  # fmt: skip
 
 
-def roles(cluster: Cluster, peer: Peer, query: asked.GetRoles) -> list[asked.RoleView]:
+def roles(cluster: Cluster, peer: Peer, query: asked.GetRoles) -> Slices[list[asked.RoleView]]:
     if query.limit is not None:
         check_page(query.limit)
-    return cluster.allocator.roles(query.after, query.limit, cluster.pods.deserved_shares())
+        return cluster.allocator.roles(query.after, query.limit, cluster.pods.deserved_shares())
+    deserved, views = cluster.pods.deserved_shares(), list[asked.RoleView]()
+    while True:
+        page = cluster.allocator.roles(views[-1].role if views else query.after, CHUNK, deserved)
+        views += page
+        if len(page) < CHUNK:
+            return views
+        yield
 
 
 def weights(cluster: Cluster, peer: Peer, query: asked.GetWeights) -> dict[str, float]:
@@ -156,12 +163,12 @@ def maintenance(cluster: Cluster, peer: Peer, query: asked.GetMaintenance) -> as
     )
 
 
-def why(cluster: Cluster, peer: Peer, query: Why) -> Explanation:
+def why(cluster: Cluster, peer: Peer, query: Why) -> Slices[Explanation]:
     framework = cluster.frameworks.get(query.framework) or _named(cluster, query.framework)
     if "operator" not in peer.principal.may:
         peer.principal.check_part("framework")
         peer.principal.check_owns(framework.principal, f"framework {quote(query.framework)}")
-    return cluster.allocator.why(framework.id, cluster.pods.kept_room)
+    return cluster.allocator.why_in_slices(framework.id, cluster.pods.kept_room)
 
 
 def why_role(cluster: Cluster, peer: Peer, query: WhyRole) -> RoleStanding:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from sortedcontainers import SortedDict
 
 from apportion.allocator.master.records import Agent, Framework, RunningExecutor, Task
+from apportion.allocator.master.slices import Slices
 from apportion.allocator.master.state.context import Context
 from apportion.allocator.master.state.frameworks import Frameworks
 from apportion.allocator.master.state.runs import labelled, needs_labels
@@ -118,11 +119,8 @@ class Tasks:
             return
         self._updates.enqueue(task.framework, task)
         if task.group and state in ("failed", "killed"):
-            members = task.group.copy()
+            self._context.defer(self._stop_group(task.group.copy()))
             task.group.clear()
-            for member in members:
-                if member.kill_reason is None:
-                    self.stop(member)
 
     def acknowledge(self, framework: Framework, task_id: str, uuid: bytes) -> None:
         task = framework.tasks.get(task_id)
@@ -197,6 +195,12 @@ class Tasks:
         """A task that is not launched."""
         self.states[state] += 1
         self._updates.tell(framework, spec.task_id, state, reason, message, spec.agent_id)
+
+    def _stop_group(self, members: list[Task]) -> Slices[None]:
+        for member in members:
+            if member.kill_reason is None:
+                self.stop(member)
+            yield
 
     def _hear(self, task: Task, report: TaskReport | AgentTask, reason: str | None) -> None:
         task.message, task.reason = (
