@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from apportion.allocator.placement.state.terms import Traits
+from apportion.allocator.placement.terms import Traits
 
 
 @dataclass(slots=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from apportion.allocator.placement.state.terms import Traits
+from apportion.allocator.placement.terms import Traits
 from apportion.proto.messages.pod_specs import Pod
 from apportion.proto.resources import Resources
 from apportion.proto.resources.amounts import to_units

@@ -7,7 +7,7 @@ from apportion.allocator.placement.plugins import Checks, Filter
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Floats, Rows
 from apportion.allocator.placement.state.nodes import Nodes
-from apportion.allocator.placement.state.terms import Term
+from apportion.allocator.placement.terms import Term
 
 
 def nearby(nodes: Nodes, counts: Floats, topology_key: str, rows: Rows) -> Floats:

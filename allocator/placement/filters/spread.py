@@ -10,7 +10,7 @@ from apportion.allocator.placement.plugins import Checks, Filter, Plugin
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.cluster import State
 from apportion.allocator.placement.state.columns import Floats, Mask, Rows
-from apportion.allocator.placement.state.terms import PodSet
+from apportion.allocator.placement.terms import PodSet
 from apportion.proto.messages.pod_specs import Pod, Spread
 from apportion.proto.selectors import matches
 

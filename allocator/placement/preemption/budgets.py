@@ -6,7 +6,7 @@ from functools import cached_property
 
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.cluster import State
-from apportion.allocator.placement.state.terms import PodSet
+from apportion.allocator.placement.terms import PodSet
 from apportion.proto.messages.pod_specs import DisruptionBudget, PodCount
 
 

@@ -8,7 +8,7 @@ from apportion.allocator.placement.effort import Effort
 from apportion.allocator.placement.events import ClusterEvents
 from apportion.allocator.placement.preemption.rules import Cost, Rules, importance
 from apportion.allocator.placement.state.nodes import Nodes
-from apportion.allocator.placement.state.terms import Traits
+from apportion.allocator.placement.terms import Traits
 from apportion.allocator.placement.view import View
 from apportion.proto.resources.amounts import DEVICE
 

@@ -10,7 +10,7 @@ from apportion.allocator.placement.filters.spread import SpreadPlugin
 from apportion.allocator.placement.plugins import Score
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Floats, RowArray, Rows
-from apportion.allocator.placement.state.terms import Term
+from apportion.allocator.placement.terms import Term
 from apportion.proto.messages.pod_specs import HOSTNAME_LABEL, Spread
 
 _DEFAULT_SKEWS = {HOSTNAME_LABEL: 3, "topology.kubernetes.io/zone": 5}

@@ -4,8 +4,8 @@ from apportion.allocator.placement.bindings import Binding
 from apportion.allocator.placement.state.nodes import Nodes
 from apportion.allocator.placement.state.objects import Objects
 from apportion.allocator.placement.state.pods import PodCounts
-from apportion.allocator.placement.state.terms import PodSet, Traits
 from apportion.allocator.placement.state.volumes import Volumes
+from apportion.allocator.placement.terms import PodSet, Traits
 
 
 class State:

@@ -4,7 +4,7 @@ from math import inf
 
 from apportion.allocator.placement.bindings import Binding
 from apportion.allocator.placement.shapes import Shape
-from apportion.allocator.placement.state.terms import Traits
+from apportion.allocator.placement.terms import Traits
 from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.messages.pod_specs import HostPort
 from apportion.proto.resources import NOTHING, Kind, Ranges, Resources

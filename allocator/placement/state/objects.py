@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from apportion.allocator.placement.state.index import Index
-from apportion.allocator.placement.state.terms import PodSet
+from apportion.allocator.placement.terms import PodSet
 from apportion.proto.messages.pod_specs import (
     NAMESPACE_LABEL,
     ClusterObjects,

@@ -9,7 +9,7 @@ from apportion.allocator.placement.state.columns import Floats
 from apportion.allocator.placement.state.index import Index
 from apportion.allocator.placement.state.nodes import Nodes
 from apportion.allocator.placement.state.objects import Objects
-from apportion.allocator.placement.state.terms import Namespaces, PodSet, Term, Traits
+from apportion.allocator.placement.terms import Namespaces, PodSet, Term, Traits
 from apportion.proto.messages.pod_specs import Pod
 
 _MOST_CELLS = 4_000_000
