@@ -10,6 +10,9 @@ from apportion.allocator.placement.search.eligible import EligibleNodes
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.view import View
 
+_MOST_EVENTS = 200
+"""With more kinds of pod come or gone, trying a pod is quicker than testing it against each."""
+
 
 class QueueingHints:
     """Tests pods against some events and the room that is left now. A no is sure, and a yes is not."""
@@ -20,6 +23,8 @@ class QueueingHints:
         """False if the events can only help pods that depend on other pods or on storage."""
         self._rows = np.fromiter(events.roomier, np.intp, len(events.roomier))
         self._most: dict[tuple[EligibleNodes | None, str], int] = {}
+        self._total: dict[str, float] = {}
+        self._sweeping = events.specs_changed or len(events.arrived) + len(events.left) > _MOST_EVENTS
         self._position = view.nodes.position
 
     def joined(self, later: "QueueingHints") -> "QueueingHints":
@@ -28,20 +33,34 @@ class QueueingHints:
         return QueueingHints(self._view, replace(later._events, roomier=roomier))
 
     def has_room_for(self, requests: Mapping[str, int], among: EligibleNodes | None = None) -> bool:
-        if self._position != self._nodes.position:
-            self._most, self._position = {}, self._nodes.position
+        self._forget_stale()
         for name, units in requests.items():
             if self._most_free(among, name) < units:
                 return False
         return self._most_free(among, "") >= 0
 
+    def has_total_room_for(self, amounts: Mapping[str, int]) -> bool:
+        """Whether all nodes together have that much free."""
+        self._forget_stale()
+        for name, units in amounts.items():
+            if name not in self._total:
+                # Integers could overflow, and the sum of floats may be a trace too low.
+                self._total[name] = float(self._nodes.free(name).sum(dtype=np.float64)) * (1 + 1e-12)
+            if self._total[name] < units:
+                return False
+        return True
+
     def could_help(self, pod: Shape) -> bool:
         events, search = self._events, self._view.search(pod)
         if pod.dependent and (
-            events.specs_changed or any(each.eased(pod, events) for each in search.stage.filters)
+            self._sweeping or any(each.eased(pod, events) for each in search.stage.filters)
         ):
             return True
         return self.roomier and self.has_room_for(pod.requests, search.ranking.eligible)
+
+    def _forget_stale(self) -> None:
+        if self._position != self._nodes.position:
+            self._most, self._total, self._position = {}, {}, self._nodes.position
 
     def _most_free(self, among: EligibleNodes | None, name: str) -> int:
         """On any roomier node that is eligible and can take one more pod, or -1 if there is none."""

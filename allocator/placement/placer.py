@@ -137,9 +137,14 @@ class Placer(Questions):
 
     def commit(self, plan: Plan, started: float = 0.0) -> list[Binding]:
         """Bind a plan's pods, in its order. Releasing its victims first is up to the caller."""
-        for victim in plan.victims:
-            self.state.objects.count_eviction(victim.shape.spec)
+        if plan.victims:
+            self.count_evictions(plan.victims)
         return [self.bind(shape, node, gpus, False, started) for _, shape, node, gpus in plan.assignments]
+
+    def count_evictions(self, victims: Iterable[Binding]) -> None:
+        """Use up what their disruption budgets allow. `commit` does this for a plan's victims."""
+        for victim in victims:
+            self.state.objects.count_eviction(victim.shape.spec)
 
     def bind(
         self,

@@ -62,16 +62,16 @@ class Kind(NamedTuple):
 
 def sort_members(view: View, gang: Gang) -> list[Kind]:
     """The largest first."""
-    by_shape: dict[Hashable, list[int]] = {}
-    if gang.vetoes or len(set(gang.shapes)) > 1:
-        for index, shape in enumerate(gang.shapes):
-            by_shape.setdefault((shape, id(gang.vetoes.get(index) or None)), []).append(index)
-    alike: dict[Hashable, list[int]] = {}
-    for members in by_shape.values() or [list(range(len(gang.shapes)))]:
+    alike: dict[tuple[Hashable, Hashable], list[int]] = {}
+    for members in _by_shape(gang):
         shape, vetoes = gang.shapes[members[0]], id(gang.vetoes.get(members[0]) or None)
-        key = view.search(shape).ranking, shape.traits.terms, shape.spec.spread, shape.claims, vetoes
+        key = (view.search(shape).ranking, vetoes), (shape.traits.terms, shape.spec.spread, shape.claims)
         alike.setdefault(key, []).extend(members)
-    kinds = [_kind(view, gang, sorted(members)) for members in alike.values()]
+    kinds, rooms = [], dict[Hashable, tuple[RowArray, Ints]]()
+    for (room, _), members in alike.items():
+        if room not in rooms:
+            rooms[room] = _room(view, gang, members[0])
+        kinds.append(Kind(gang.shapes[members[0]], sorted(members), *rooms[room]))
     return sorted(kinds, key=lambda kind: (-kind.shape.gpus, -kind.shape.cpus, -kind.shape.mem))
 
 
@@ -106,9 +106,19 @@ def rows_of(nodes: Nodes, kinds: Iterable[Kind]) -> RowArray:
     return useful.nonzero()[0]
 
 
-def _kind(view: View, gang: Gang, members: list[int]) -> Kind:
-    shape, nodes = gang.shapes[members[0]], view.nodes
+def _by_shape(gang: Gang) -> Iterable[list[int]]:
+    """The members, grouped by shape and vetoes."""
+    if not gang.vetoes and len(set(gang.shapes)) == 1:
+        return [list(range(len(gang.shapes)))]
+    groups: dict[Hashable, list[int]] = {}
+    for member, shape in enumerate(gang.shapes):
+        groups.setdefault((shape, id(gang.vetoes.get(member) or None)), []).append(member)
+    return groups.values()
+
+
+def _room(view: View, gang: Gang, member: int) -> tuple[RowArray, Ints]:
+    shape, nodes = gang.shapes[member], view.nodes
     rows = view.search(shape).with_room()
-    if len(rows) and (bias := gang.bias_for(members[0], nodes)) is not None:
+    if len(rows) and (bias := gang.bias_for(member, nodes)) is not None:
         rows = rows[bias[rows] != UNFIT]
-    return Kind(shape, members, rows, copies(nodes, shape, rows) if len(rows) else np.zeros(0, np.int64))
+    return rows, copies(nodes, shape, rows) if len(rows) else np.zeros(0, np.int64)

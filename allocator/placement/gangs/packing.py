@@ -30,6 +30,7 @@ class Packing:
         nodes, wanted = state.nodes, demand(kinds)
         self._kinds, self._effort = kinds, effort
         rows = rows_of(nodes, kinds)
+        effort.spend(200 + len(kinds) * (2 * len(kinds) + len(rows) // 50))
         # One pod is an amount like the others.
         free = np.array([nodes.loads(rows).pod_room, *(nodes.free(name)[rows] for name in wanted)])
         self._sizes = [(1, *(kind.shape.requests.get(name, 0) for name in wanted)) for kind in kinds]

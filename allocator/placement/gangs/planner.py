@@ -1,6 +1,7 @@
 """The gang search: choose a domain and the members, then try ever more thorough ways to place them."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -10,11 +11,14 @@ from apportion.allocator.placement.gangs.domains import inside, roomiest_first, 
 from apportion.allocator.placement.gangs.members import Gang, Kind, may_fit, size, sort_members
 from apportion.allocator.placement.gangs.one_by_one import STEPS_PER_SEARCH, OneByOne
 from apportion.allocator.placement.gangs.packing import MOST_KINDS, Packing
+from apportion.allocator.placement.state.cluster import State
 from apportion.allocator.placement.view import View
 
 _STEPS = 100_000
-_STEPS_PER_DOMAIN = 100
+_STEPS_PER_OVERLAY = 100
+_STEPS_PER_KIND = 20
 _MOST_BACKTRACKED = 16
+_MOST_TIES = 16
 
 Found = list[Assignment] | None
 
@@ -40,13 +44,13 @@ class _Planner:
         """The rest of the gang must follow its minimum, so a domain that holds them all comes first."""
         nodes, topology, minimum = self._nodes, self._gang.topology, self._gang.minimum
         for domain in tightest_first(nodes, kinds, topology):
-            if not self._effort.spend(_STEPS_PER_DOMAIN):
+            if not self._affords_a_domain(kinds):
                 return None
             there = [inside(nodes, kind, topology, domain) for kind in kinds]
             if found := self._all(there):
                 return found if len(found) == minimum else self.minimum(there) or found[:minimum]
         for domain in roomiest_first(nodes, kinds, topology, minimum) if minimum < size(kinds) else ():
-            if not self._effort.spend(_STEPS_PER_DOMAIN):
+            if not self._affords_a_domain(kinds):
                 return None
             if found := self.minimum([inside(nodes, kind, topology, domain) for kind in kinds]):
                 return found
@@ -103,20 +107,10 @@ class _Planner:
 
     def _near_each_other(self, kinds: list[Kind]) -> Found:
         """Required affinity between members draws them all to where the first went, so try each domain."""
-        state, nodes = self._view.state, self._nodes
-        ties: dict[str, set[int]] = {}
-        for index, kind in enumerate(kinds[:MOST_KINDS]):
-            for term in kind.shape.traits.terms:
-                partners = [
-                    i
-                    for i, each in enumerate(kinds)
-                    if term.ties and state.covers(term.pods, each.shape.traits)
-                ]
-                if partners:
-                    ties.setdefault(term.topology_key, set()).update((index, *partners))
-        for topology, tied in ties.items():
+        nodes = self._nodes
+        for topology, tied in _ties(self._view.state, kinds).items():
             for domain in tightest_first(nodes, [kinds[index] for index in sorted(tied)], topology):
-                if not self._effort.spend(_STEPS_PER_DOMAIN):
+                if not self._affords_a_domain(kinds):
                     return None
                 there = [
                     inside(nodes, kind, topology, domain) if i in tied else kind
@@ -126,6 +120,20 @@ class _Planner:
                     return found
         return None
 
+    def _affords_a_domain(self, kinds: list[Kind]) -> bool:
+        return self._effort.spend(_STEPS_PER_KIND * (1 + len(kinds)))
+
     def _one_by_one(self, kinds: Sequence[Kind]) -> OneByOne:
-        self._effort.spend(_STEPS_PER_DOMAIN)
+        self._effort.spend(_STEPS_PER_OVERLAY)
         return OneByOne(self._view, self._gang, kinds, self._effort)
+
+
+def _ties(state: State, kinds: list[Kind]) -> dict[str, set[int]]:
+    """By topology label: the kinds that required affinity ties to others of the gang, and those others."""
+    ties: dict[str, set[int]] = {}
+    terms = dict.fromkeys(term for kind in kinds for term in kind.shape.traits.terms if term.ties)
+    for term in islice(terms, _MOST_TIES):
+        if partners := {i for i, kind in enumerate(kinds) if state.covers(term.pods, kind.shape.traits)}:
+            holders = {i for i, kind in enumerate(kinds) if term in kind.shape.traits.terms}
+            ties.setdefault(term.topology_key, set()).update(partners, holders)
+    return ties
