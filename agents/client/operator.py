@@ -29,7 +29,7 @@ class Operator(ABC):
         return await self.call(queries.GetSummary())
 
     async def roles(self) -> list[queries.RoleView]:
-        return await self.call(queries.GetRoles())
+        return await self._pages(lambda last: queries.GetRoles(last.role if last else "", _PAGE))
 
     async def frameworks(self) -> list[queries.FrameworkView]:
         return await self._pages(lambda last: queries.GetFrameworks(last.id if last else "", _PAGE))

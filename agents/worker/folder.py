@@ -20,6 +20,7 @@ from msgspec import Struct
 from apportion.agents.worker.launch import HeldGpu, Launch, User
 from apportion.agents.worker.supervisor import RECORD, SANDBOX, STATUS, STREAMS
 from apportion.proto.codec import from_plain, to_json
+from apportion.proto.errors import Refusal
 from apportion.proto.messages.agents import AgentTask
 from apportion.proto.messages.logs import PIECE_BYTES, LogPosition, Output
 
@@ -70,6 +71,8 @@ class RunFolder:
             return from_plain(msgspec.json.decode((self.path / RECORD).read_bytes()), Record)
         except (OSError, msgspec.DecodeError):
             return None
+        except Refusal as refusal:
+            raise Refusal(f"{self.path / RECORD} is not a run that this release knows: {refusal}") from None
 
     def retire(self) -> None:
         with suppress(OSError):

@@ -8,8 +8,10 @@ import shlex
 import socket
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from pathlib import Path
 
+import psutil
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -60,14 +62,14 @@ def init(
 
     Args:
         folder: Where to write them.
-        host: A name or address by which others reach this machine: its host name unless told. Repeatable.
-            With `localhost` alone, the daemon listens only on loopback.
+        host: A name or address by which others reach this machine: its host name and addresses unless told.
+            Repeatable. With `localhost` alone, the daemon listens only on loopback.
         user: One more principal, who may run jobs. Repeatable.
         wire_port: The port for workers and commands.
         port: The port for the dashboard and Mesos' API.
         force: Replace the files of an earlier `init`, whose secrets then stop working.
     """
-    hosts = list(dict.fromkeys(each.strip("[]") for each in host or [socket.gethostname()]))
+    hosts = list(dict.fromkeys(each.strip("[]") for each in host or _own_hosts()))
     if not all(0 < each < 2**16 for each in (wire_port, port)) or wire_port == port:
         raise Refusal("--wire-port and --port must differ, and be from 1 to 65535")
     principals = {"admin": ["operator", "framework"], "worker": ["agent"]}
@@ -81,6 +83,18 @@ def init(
     _write(folder, files, force)
     config, env = (shlex.quote(str(folder / name)) for name in ("apportion.toml", "admin.env"))
     print(_NEXT_STEPS.format(hosts=", ".join(hosts), folder=folder, config=config, master=master, env=env))
+
+
+def _own_hosts() -> list[str]:
+    """The first is what others are told to use: the host name, unless not even this machine knows it."""
+    interfaces = chain.from_iterable(psutil.net_if_addrs().values())
+    addresses = [each.address for each in interfaces if each.family == socket.AF_INET]
+    addresses.sort(key=lambda address: ipaddress.ip_address(address).is_loopback)
+    try:
+        socket.gethostbyname(name := socket.gethostname())
+    except (OSError, UnicodeError):
+        return addresses or ["localhost"]
+    return [name, *addresses]
 
 
 def _configuration(hosts: Sequence[str], wire_port: int, port: int) -> str:

@@ -7,7 +7,7 @@ from apportion.allocator.cli.connection import Connection, run
 from apportion.allocator.cli.output import JsonFlag, amounts, number, percent, print_json, print_table
 from apportion.proto.messages.queries import RoleView
 
-_NUMBERS = ("weight", "share", "fair", "frameworks")
+_NUMBERS = ("weight", "share", "fair", "deserved", "frameworks")
 _AMOUNTS = {
     "used": "used",
     "offered": "offered",
@@ -21,7 +21,8 @@ def roles(*, json: JsonFlag = False, connection: Connection = Connection()) -> N
     """Show the role tree, with weight, share, quota and use.
 
     SHARE is the largest fraction of any resource that a role's subtree uses or is offered. FAIR is what
-    the weights alone would give it. Columns that would be empty are left out.
+    the weights alone would give it, and DESERVED what they give it once demand and quota are counted.
+    Columns that would be empty are left out.
     """
     views = run(connection, Client.roles)
     if json:
@@ -30,8 +31,8 @@ def roles(*, json: JsonFlag = False, connection: Connection = Connection()) -> N
         return print("No role is in use, or has a weight or quota.")
     shown = [field for field in _AMOUNTS if field == "used" or any(getattr(view, field) for view in views)]
     rows = (
-        [label, number(view.weight), percent(view.share), percent(view.fair_share), len(view.frameworks)]
-        + [amounts(getattr(view, field)) for field in shown]
+        [label, number(view.weight), *map(percent, (view.share, view.fair_share, view.deserved_share))]
+        + [len(view.frameworks), *(amounts(getattr(view, field)) for field in shown)]
         for label, view in as_tree(views)
     )
     return print_table(["role", *_NUMBERS, *(_AMOUNTS[field] for field in shown)], rows, right=_NUMBERS)

@@ -9,6 +9,8 @@ import pytest
 
 from apportion.agents.worker.processes import kill_strays
 from apportion.agents.worker.supervisor import birth_of
+from support.etcd import etcd_cluster
+from support.processes import APPORTION, background, daemon
 
 
 def gated(gate, starts):
@@ -129,3 +131,23 @@ def test_nothing_runs_twice_or_is_lost_when_both_sides_are_killed_in_mid_stream(
     starts = (tmp_path / "starts").read_text().split()
     assert len(starts) == len(set(starts)) == 300 - said.count(" failed: ")
     assert said.count(" failed: ") <= 8
+
+
+@pytest.mark.slow
+def test_a_job_runs_on_through_a_failover(gate, tmp_path):
+    with etcd_cluster() as etcd, daemon(state=etcd.url()) as leader:
+        leader.wait_for("leading")
+        with daemon(state=etcd.url()) as standby:
+            masters = ("--master", f"{leader.wire},{standby.wire}")
+            options = ("--allow-unauthenticated", "--work-dir", tmp_path / "work", "--user", os.geteuid())
+            command = [*APPORTION, "run", *masters, *gated(gate, tmp_path / "starts")]
+            with (
+                background("worker", *masters, *options) as worker,
+                subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run,
+            ):
+                processes_of(run)
+                crash(leader)
+                worker.wait_for("reconnected")
+                gate.write_text("afterwards\n")
+                assert (run.stdout.read(), run.wait()) == ("afterwards\n", 3)
+    assert (tmp_path / "starts").read_text() == "start\n"
