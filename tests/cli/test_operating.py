@@ -37,10 +37,10 @@ async def test_roles_and_frameworks(cluster, apportion):
     await cluster.settle()
     await cluster.client.set_quota("eng-x", limits="gpus:0")
     assert await apportion("roles") == [
-        "ROLE       WEIGHT  SHARE    FAIR  FRAMEWORKS  USED                 LIMIT",
-        "eng             1  25.0%  100.0%           0  cpus 4, mem 1.5 GiB  -",
-        "  eng/web       1  25.0%  100.0%           1  cpus 4, mem 1.5 GiB  -",
-        "eng-x           1   0.0%    0.0%           0  -                    gpus 0",
+        "ROLE       WEIGHT  SHARE    FAIR  DESERVED  FRAMEWORKS  USED                 LIMIT",
+        "eng             1  25.0%  100.0%     25.0%           0  cpus 4, mem 1.5 GiB  -",
+        "  eng/web       1  25.0%  100.0%     25.0%           1  cpus 4, mem 1.5 GiB  -",
+        "eng-x           1   0.0%    0.0%      0.0%           0  -                    gpus 0",
     ]
     assert {role["role"]: role["share"] for role in await apportion("roles", "--json")}["eng"] == 0.25
     row = (await apportion("frameworks"))[1]

@@ -49,6 +49,8 @@ class Follower:
         self._printer = printer
         self._on_end = on_end
         self._last_said = ""
+        self._unheard: set[str] = set()
+        """The pods of which this connection has told nothing yet."""
 
     async def follow(self, client: Client) -> None:
         """Returns when every pod is done."""
@@ -61,6 +63,7 @@ class Follower:
 
     async def _follow_all(self, client: Client) -> None:
         reader = LogReader(client)
+        self._unheard = {each for each, pod in self.pods.items() if not pod.ended}
         async with background() as beside:
             beside.start_soon(self._track, client)
             beside.start_soon(self._explain_waiting, client)
@@ -71,7 +74,7 @@ class Follower:
                             nursery.start_soon(self._follow_pod, pod, reader)
 
     async def _track(self, client: Client) -> None:
-        unheard = {each for each, pod in self.pods.items() if not pod.ended}
+        unheard = self._unheard
 
         def hear(news: Sequence[PodUpdate | PodView]) -> None:
             for latest in news:
@@ -95,7 +98,7 @@ class Follower:
     async def _follow_pod(self, pod: FollowedPod, reader: LogReader) -> None:
         printed = ""
         while True:
-            changed, latest = pod.changed.next_ring(), pod.latest
+            changed, latest = pod.changed.next_ring(), None if pod.id in self._unheard else pod.latest
             if latest and latest.state != "pending" and latest.run != printed and latest.run:
                 printed = latest.run
                 await self._print_run(pod, reader)

@@ -30,12 +30,14 @@ def roles(*, json: JsonFlag = False, connection: Connection = Connection()) -> N
     if not views:
         return print("No role is in use, or has a weight or quota.")
     shown = [field for field in _AMOUNTS if field == "used" or any(getattr(view, field) for view in views)]
-    rows = (
-        [label, number(view.weight), *map(percent, (view.share, view.fair_share, view.deserved_share))]
-        + [len(view.frameworks), *(amounts(getattr(view, field)) for field in shown)]
-        for label, view in as_tree(views)
-    )
+    rows = (_row(label, view, shown) for label, view in as_tree(views))
     return print_table(["role", *_NUMBERS, *(_AMOUNTS[field] for field in shown)], rows, right=_NUMBERS)
+
+
+def _row(label: str, view: RoleView, fields: Sequence[str]) -> list[object]:
+    shares = map(percent, (view.share, view.fair_share, view.deserved_share))
+    held = (amounts(getattr(view, field)) for field in fields)
+    return [label, number(view.weight), *shares, len(view.frameworks), *held]
 
 
 def as_tree(views: Sequence[RoleView]) -> Iterator[tuple[str, RoleView]]:

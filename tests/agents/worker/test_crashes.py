@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -133,21 +134,43 @@ def test_nothing_runs_twice_or_is_lost_when_both_sides_are_killed_in_mid_stream(
     assert said.count(" failed: ") <= 8
 
 
+@contextmanager
+def unguarded_job(masters, gate, folder):
+    """A worker for daemons without credentials, and a job that has reached the gate there."""
+    options = ("--allow-unauthenticated", "--work-dir", folder / "work", "--user", os.geteuid())
+    command = [*APPORTION, "run", "--master", masters, *gated(gate, folder / "starts")]
+    with (
+        background("worker", "--master", masters, *options) as worker,
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run,
+    ):
+        try:
+            processes_of(run)
+            yield run
+        finally:
+            run.kill()
+            worker.process.terminate()
+            worker.finish()
+
+
 @pytest.mark.slow
 def test_a_job_runs_on_through_a_failover(gate, tmp_path):
     with etcd_cluster() as etcd, daemon(state=etcd.url()) as leader:
         leader.wait_for("leading")
-        with daemon(state=etcd.url()) as standby:
-            masters = ("--master", f"{leader.wire},{standby.wire}")
-            options = ("--allow-unauthenticated", "--work-dir", tmp_path / "work", "--user", os.geteuid())
-            command = [*APPORTION, "run", *masters, *gated(gate, tmp_path / "starts")]
-            with (
-                background("worker", *masters, *options) as worker,
-                subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run,
-            ):
-                processes_of(run)
-                crash(leader)
-                worker.wait_for("reconnected")
-                gate.write_text("afterwards\n")
-                assert (run.stdout.read(), run.wait()) == ("afterwards\n", 3)
+        with (
+            daemon(state=etcd.url()) as standby,
+            unguarded_job(f"{leader.wire},{standby.wire}", gate, tmp_path) as run,
+        ):
+            crash(leader)
+            standby.wait_for("agents registered")
+            gate.write_text("afterwards\n")
+            assert (run.stdout.read(), run.wait()) == ("afterwards\n", 3)
     assert (tmp_path / "starts").read_text() == "start\n"
+
+
+@pytest.mark.slow
+def test_a_daemon_that_kept_no_state_learns_of_the_job_again(gate, tmp_path):
+    with daemon() as first, unguarded_job(first.wire, gate, tmp_path) as run:
+        crash(first)
+        with daemon(wire_port=first.wire.rpartition(":")[2]):
+            gate.write_text("afterwards\n")
+            assert (run.stdout.read(), run.wait()) == ("afterwards\n", 3)
