@@ -78,13 +78,11 @@ class PodStatus(Loose, frozen=True):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[_ContainerStatus, ...] = ()
     init_container_statuses: tuple[_ContainerStatus, ...] = ()
-    resize: str = ""
-    """Before Kubernetes 1.33, which made it a condition."""
 
     @property
     def resize_is_infeasible(self) -> bool:
         pending = (each.reason for each in self.conditions if each.type == "PodResizePending")
-        return next(pending, self.resize) == "Infeasible"
+        return next(pending, "") == "Infeasible"
 
     def of(self, container: Container) -> _ContainerStatus | None:
         """Of a container that can be resized: a main one, or a sidecar."""

@@ -360,6 +360,14 @@ def test_a_pod_that_is_being_resized_holds_the_larger_amount(wanted, reason, hel
     assert read(resized).pods[0].resources.amount("cpus") == held
 
 
+@pytest.mark.parametrize(("restart", "held"), [("Always", 7), ("", 1)])
+def test_of_init_containers_only_a_sidecar_is_resized(restart, held):
+    initial = [{"name": "s", "restartPolicy": restart} | asking(cpu=1)]
+    status = {"phase": "Running", "initContainerStatuses": [{"name": "s"} | asking(cpu=6)]}
+    resized = pod(nodeName="n", containers=[asking(cpu=1)], initContainers=initial) | {"status": status}
+    assert read(resized).pods[0].resources.amount("cpus") == held
+
+
 def test_scores_count_a_little_for_each_container_without_requests():
     (found,) = read(pod(containers=[asking(cpu=1), {}, asking(cpu=0, memory="1Mi")])).pods
     assert found.scored_resources == Resources.parse("cpus:1.1;mem:401")
