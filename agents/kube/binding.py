@@ -59,15 +59,19 @@ class Binder:
 
     def add(self, assignments: Iterable[Assignment]) -> None:
         units: dict[object, _Unit] = {}
+        incomplete: set[str] = set()
         for assignment in assignments:
             if pod := self._mirror.pod_of(assignment):
                 pod.assignment = assignment
-                key = (pod.spec.namespace, pod.spec.gang) if pod.spec.gang else pod
-                units.setdefault(key, []).append(_Ticket(pod, assignment, self._mirror.disturbances))
+                units.setdefault(pod.unit, []).append(_Ticket(pod, assignment, self._mirror.disturbances))
             else:
                 volumes.take_back(self._cluster, assignment)
+                incomplete.add(assignment.id.partition("/")[0])
         for unit in units.values():
-            if any(volumes.unbound_claims(self._cluster, ticket.pod) for ticket in unit):
+            first = unit[0].pod.spec
+            if first.gang and first.namespace in incomplete:  # The pod that has gone may have been a member.
+                self._withdraw(unit)
+            elif any(volumes.unbound_claims(self._cluster, ticket.pod) for ticket in unit):
                 self._nursery.start_soon(self._bind_claims_first, unit)
             else:
                 self._queue.send_nowait(unit)

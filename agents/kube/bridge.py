@@ -9,7 +9,7 @@ import trio
 from apportion.agents.client.client import Client
 from apportion.agents.concurrency import background
 from apportion.agents.kube.api import kinds
-from apportion.agents.kube.api.client import Api, back_off, open_api
+from apportion.agents.kube.api.client import MISSING_RIGHT, Api, back_off, open_api
 from apportion.agents.kube.api.kubeconfig import Access
 from apportion.agents.kube.api.watch import Watch
 from apportion.agents.kube.binding import Binder
@@ -20,11 +20,12 @@ from apportion.agents.kube.mirror import Mirror
 from apportion.agents.kube.preemption import Evictor
 from apportion.agents.kube.rights import check_write_rights
 from apportion.proto.errors import Refusal
-from apportion.proto.messages.external import Decisions
+from apportion.proto.messages.external import Decisions, GetShadowReport
 
 _UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 _REPEAT_SECONDS = 60.0
 _LOOK_SECONDS = 0.1
+_TOTALS_SECONDS = 10.0
 log = structlog.get_logger()
 
 
@@ -38,6 +39,7 @@ async def run_bridge(
             await _check_rights(api, access, complain)
         cluster = Cluster(options)
         watches = await _follow(api, cluster, complain, nursery)
+        api.on_denied = complain
 
         async def ready() -> None:
             while not (watches[kinds.POD].current and watches[kinds.NODE].current):
@@ -47,7 +49,9 @@ async def run_bridge(
         events = Events(api, options.scheduler_name)
         conditions = Conditions(api, client, cluster, events)
         mirror = Mirror(cluster, client, conditions.follow)
-        if not options.shadow:
+        if options.shadow:
+            nursery.start_soon(_log_shadow_totals, client)
+        else:
             binder = Binder(api, cluster, mirror, events, ready, nursery)
             evictor = Evictor(api, cluster, mirror, events, binder, ready, nursery)
             client.listen(Decisions, lambda decisions: _carry_out(decisions, binder, evictor))
@@ -63,6 +67,15 @@ def _carry_out(decisions: Decisions, binder: Binder, evictor: Evictor) -> None:
     binder.add(decisions.bindings)
     for preemption in decisions.preemptions:
         evictor.add(preemption)
+
+
+async def _log_shadow_totals(client: Client) -> None:
+    compared = 0
+    while True:
+        await trio.sleep(_TOTALS_SECONDS)
+        report = await client.call(GetShadowReport())
+        if report.compared != compared:
+            log.info("shadow totals", compared=(compared := report.compared), differed=report.differed)
 
 
 async def _check_rights(api: Api, access: Access, complain: "_Complaints") -> None:
@@ -99,6 +112,8 @@ class _Complaints:
     def __call__(self, problem: Refusal) -> None:
         now = trio.current_time()
         self._logged_at = {text: at for text, at in self._logged_at.items() if now - at < _REPEAT_SECONDS}
-        if str(problem) not in self._logged_at:
-            self._logged_at[str(problem)] = now
-            (log.warning if problem.code == "unavailable" else log.error)("retrying", cause=str(problem))
+        # The rest of that message names the object, and would make each one new.
+        cause = right[0] if (right := MISSING_RIGHT.search(str(problem))) else str(problem)
+        if cause not in self._logged_at:
+            self._logged_at[cause] = now
+            (log.warning if problem.code == "unavailable" else log.error)("retrying", cause=cause)

@@ -21,6 +21,7 @@ from apportion.proto.messages.external import (
     MirrorPods,
 )
 from apportion.proto.messages.pod_specs import ClusterObjects, Storage
+from apportion.proto.resources import NOTHING
 
 _T = TypeVar("_T")
 _BATCH = 250
@@ -121,12 +122,12 @@ class Mirror:
             if pod.host in nodes:
                 pod.doubt_mirror()
                 yield pod
-            elif pod.controller in owners or (pod.spec.namespace, pod.spec.gang) in groups:
+            elif pod.controller in owners or pod.unit in groups:
                 yield pod
 
     async def _mirror_pods(self, pods: Sequence[KubePod]) -> None:
         cluster = self._cluster
-        for some in _batches(pods) or [[]]:
+        for some in _with_gangs_whole(pods):
             # Taken afresh for each batch, so that a name is forgotten before it is used again.
             gone, cluster.removed_pods = cluster.removed_pods, []
             changed = [pod for pod in some if cluster.is_current(pod) and self._revise(pod)]
@@ -140,8 +141,10 @@ class Mirror:
                 MirrorPods([pod.mirrored for pod in changed if pod.mirrored], gone)
             )
             for pod in changed:
-                if pod.id in problems:
-                    self._refused(pod, problems[pod.id])
+                if pod.id in problems and pod.give_up(
+                    problems[pod.id], pod.spec.resources if pod.host else NOTHING
+                ):
+                    cluster.touch(pod)
                 if pod.waits:
                     self._on_waiting(pod)
 
@@ -160,12 +163,6 @@ class Mirror:
         pod.mirrored = replace(new, revision=next(self._revisions))
         return True
 
-    def _refused(self, pod: KubePod, problem: str) -> None:
-        if pod.spec.defect != (defect := f"cannot be read: {problem}"):
-            log.warning("cannot be read", kind="Pod", name=pod.id, cause=problem)
-            pod.give_up(defect)
-            self._cluster.touch(pod)
-
     async def _compare(self, choice: Choice) -> None:
         """Each is judged against the cluster as it was just before."""
         pod, node = choice
@@ -180,6 +177,19 @@ class Mirror:
 
 def _batches(items: Sequence[_T]) -> list[Sequence[_T]]:
     return [items[start : start + _BATCH] for start in range(0, len(items), _BATCH)]
+
+
+def _with_gangs_whole(pods: Iterable[KubePod]) -> list[list[KubePod]]:
+    """At least one batch. Were a withdrawn gang split, the daemon would count its second part as started."""
+    units: dict[object, list[KubePod]] = {}
+    for pod in pods:
+        units.setdefault(pod.unit, []).append(pod)
+    batches: list[list[KubePod]] = [[]]
+    for unit in units.values():
+        if len(batches[-1]) >= _BATCH:
+            batches.append([])
+        batches[-1] += unit
+    return batches
 
 
 async def _in_batches(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+import structlog
 from msgspec.structs import replace
 
 from apportion.agents.kube.api.kinds import Object
@@ -13,10 +14,11 @@ from apportion.proto.errors import Refusal
 from apportion.proto.kube.pods import controller_key, read_pod
 from apportion.proto.messages.external import Assignment, ExternalPod
 from apportion.proto.messages.pod_specs import Pod
-from apportion.proto.resources import Resources
+from apportion.proto.resources import NOTHING, Resources
 from apportion.proto.resources.amounts import DEVICE
 
 _SIZING_FIELDS = ("containers", "initContainers", "overhead", "resources")
+log = structlog.get_logger()
 
 
 @dataclass(slots=True, eq=False)
@@ -65,6 +67,11 @@ class KubePod:
         """The node on which it has room."""
         return self.node or (self.assignment.node if self.assignment else "")
 
+    @property
+    def unit(self) -> object:
+        """What the members of a gang have in common, and no other pod has."""
+        return (self.spec.namespace, self.spec.gang) if self.spec.gang else self
+
     def update(self, plain: Object, ours: bool, grants: Grants, priorities: Mapping[str, int]) -> None:
         metadata, spec, status = plain["metadata"], plain["spec"], plain.get("status", {})
         self.version, self.node = metadata["resourceVersion"], sys.intern(spec.get("nodeName", ""))
@@ -79,8 +86,7 @@ class KubePod:
             self.spec = replace(read, annotations=self.spec.annotations) if self.node else read
             self.controller = self.controller if self.node else controller_key(plain)
         except Refusal as refusal:
-            self.spec = _read_size(plain) or self.spec
-            self.give_up(f"cannot be read: {refusal}")
+            self.give_up(str(refusal), _read_size(plain))
         if ours:
             self._find_role(metadata.get("annotations", {}) | metadata.get("labels", {}), grants)
 
@@ -88,10 +94,13 @@ class KubePod:
         """No revision is 0, so it will be mirrored again, and no decision counts until then."""
         self.mirrored = self.mirrored and replace(self.mirrored, revision=0)
 
-    def give_up(self, problem: str) -> None:
-        """Keep only its size, so that it takes up room if it is bound, and else says why it is not."""
-        pod = self.spec
-        self.spec = Pod(pod.name, pod.resources, pod.namespace, defect=problem, external=True)
+    def give_up(self, problem: str, size: Resources) -> bool:
+        """Keep only its size, which takes up room if it is bound. Returns whether the problem is new."""
+        pod, defect = self.spec, f"cannot be read: {problem}"
+        self.spec = Pod(pod.name, size, pod.namespace, defect=defect, external=True)
+        if defect != pod.defect:
+            log.warning("cannot be read", kind="Pod", name=self.id, cause=problem)
+        return defect != pod.defect
 
     def _find_role(self, marks: Mapping[str, str], grants: Grants) -> None:
         try:
@@ -110,12 +119,12 @@ def _read(plain: Object, priorities: Mapping[str, int]) -> Pod:
     return replace(pod, policy="", node="", command=None, argv=(), env={}, workdir="", external=True)
 
 
-def _read_size(plain: Object) -> Pod | None:
+def _read_size(plain: Object) -> Resources:
     metadata = {field: plain["metadata"][field] for field in ("name", "namespace")}
     with suppress(Refusal):
         spec = {field: value for field, value in plain["spec"].items() if field in _SIZING_FIELDS}
-        return read_pod({"metadata": metadata, "spec": spec})
-    return None
+        return read_pod({"metadata": metadata, "spec": spec}).resources
+    return NOTHING
 
 
 def _unschedulable(status: Object) -> str | None:

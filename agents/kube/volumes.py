@@ -10,6 +10,8 @@ from apportion.agents.kube.cluster import Cluster
 from apportion.agents.kube.pods import KubePod
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.external import Assignment
+from apportion.proto.messages.pod_specs import Pod
+from apportion.proto.selectors import node_matches
 
 _PATIENCE_SECONDS = 600
 _LOOK_SECONDS = 0.1
@@ -53,6 +55,17 @@ async def bind_claims(
         if trio.current_time() > deadline:
             raise Refusal(f"claim {waiting[0]} was not bound in {_PATIENCE_SECONDS} s", "conflict")
         await trio.sleep(_LOOK_SECONDS)
+    if wanted():
+        _check_reach(cluster, assignment)
+
+
+def _check_reach(cluster: Cluster, assignment: Assignment) -> None:
+    """A controller may have bound another volume than the one that was planned."""
+    node = cluster.nodes.items[assignment.node]
+    for claim in filter(None, map(cluster.claims.items.get, assignment.volumes)):
+        volume = cluster.volumes.items.get(claim.volume)
+        if volume and not node_matches(Pod("", node_affinity=volume.node_affinity), node):
+            raise Refusal(f"volume {volume.name} cannot be used there", "conflict")
 
 
 def _under_way(cluster: Cluster, claim_id: str, assignment: Assignment) -> bool:

@@ -2,8 +2,9 @@
 
 import math
 import random
+import re
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, closing, suppress
 from importlib.metadata import version
 from itertools import count
@@ -19,6 +20,7 @@ from apportion.agents.kube.api.kinds import Object
 from apportion.agents.kube.api.kubeconfig import Access
 from apportion.proto.errors import Code, Refusal, quote
 
+MISSING_RIGHT = re.compile(r'User ".*" cannot \w+ resource "[^"]+"')
 _CONNECTIONS = 32
 _STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 _MOST_THROTTLED = 10
@@ -58,6 +60,8 @@ class Api:
         self._renewed_at = self._paused_until = -math.inf
         self._slots = trio.Semaphore(_CONNECTIONS)
         self._idle: list[Connection] = []
+        self.on_denied: Callable[[Refusal], None] = lambda refusal: None
+        """Hears of each request that fails for bad credentials or a missing right."""
 
     async def request(self, method: str, path: str, body: Object | None = None, **query: object) -> Object:
         """A `PATCH` is a strategic merge."""
@@ -112,6 +116,8 @@ class Api:
                     self._put_back(connection)
             if not await self._may_repeat(response, used):
                 break
+        if error.status == 401 or MISSING_RIGHT.search(str(error)):
+            self.on_denied(error)
         raise error
 
     async def _prepare(self) -> None:

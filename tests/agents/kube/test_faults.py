@@ -10,6 +10,7 @@ from apportion.agents import connect, list_pods
 from apportion.agents.kube.api import kinds
 from support.kube import PATIENCE_SECONDS, condition, node_of
 from support.kube_proxy import LOSE_THE_ANSWER, proxy_to
+from support.processes import daemon
 
 pytestmark = pytest.mark.slow
 
@@ -142,3 +143,20 @@ def test_a_gang_is_rehearsed_and_one_that_fails_half_way_is_completed(cluster, n
         cluster.until_told(f"{ns}/rival")
         mended.set()
         cluster.until_bound(f"{ns}/member-2")
+
+
+def test_only_the_leader_runs_the_bridge(cluster, ns, proxy):
+    cluster.add_node("a")
+    shared = {"state": cluster.plane.etcd_url.replace("http", "etcd")}
+    with daemon(
+        "--kubeconfig", cluster.plane.kubeconfig("limited"), "--lease-seconds", 5, **shared
+    ) as leader:
+        leader.wait_for("scheduling")
+        with daemon("--kubeconfig", proxy.kubeconfig, **shared) as standby:
+            cluster.add_pod(f"{ns}/before", "3")
+            cluster.until_bound(f"{ns}/before")
+            assert not proxy.requests
+            leader.process.terminate()
+            cluster.add_pod(f"{ns}/after", "3")
+            standby.wait_for("scheduling")
+            assert books(standby) == {"before": "a", "after": None}
