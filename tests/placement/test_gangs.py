@@ -103,6 +103,16 @@ def test_a_member_leaves_its_best_node_to_one_that_has_no_other(policy):
         assert carry_out(placer.overlay(), placer.plan(members))[1] == name
 
 
+@pytest.mark.parametrize("one_each", ["by size", "by anti-affinity"])
+def test_the_one_rack_that_holds_a_gang_is_found_among_many_that_nearly_do(one_each):
+    placer = placer_of({f"{rack}/{index}": 30 for rack in range(100) for index in range(10 + (rack == 77))})
+    if one_each == "by size":
+        members = gang(placer, [16] * 10 + [15] * 2)
+    else:
+        members = gang(placer, [1] * 11, labels={"app": "x"}, anti_affinity=term("x"))
+    assert {name[:3] for name in carry_out(placer, placer.plan(members, topology="rack"))} == {"77/"}
+
+
 def test_members_keep_to_their_spread():
     placer = placer_of({"a/1": 64, "b/1": 2, "c/1": 2})
     details = {"labels": {"app": "x"}, "spread": (Spread("rack", app("x")),)}

@@ -65,7 +65,7 @@ def sort_members(view: View, gang: Gang) -> list[Kind]:
     alike: dict[tuple[Hashable, Hashable], list[int]] = {}
     for members in _by_shape(gang):
         shape, vetoes = gang.shapes[members[0]], id(gang.vetoes.get(members[0]) or None)
-        key = (view.search(shape).ranking, vetoes), (shape.traits.terms, shape.spec.spread, shape.claims)
+        key = (view.search(shape).ranking, vetoes, shape.traits.terms), (shape.spec.spread, shape.claims)
         alike.setdefault(key, []).extend(members)
     kinds, rooms = [], dict[Hashable, tuple[RowArray, Ints]]()
     for (room, _), members in alike.items():
@@ -121,4 +121,10 @@ def _room(view: View, gang: Gang, member: int) -> tuple[RowArray, Ints]:
     rows = view.search(shape).with_room()
     if len(rows) and (bias := gang.bias_for(member, nodes)) is not None:
         rows = rows[bias[rows] != UNFIT]
-    return rows, copies(nodes, shape, rows) if len(rows) else np.zeros(0, np.int64)
+    if not len(rows):
+        return rows, np.zeros(0, np.int64)
+    room = copies(nodes, shape, rows)
+    for term in shape.traits.terms:
+        if term.bars and view.state.covers(term.pods, shape.traits):  # No two of them share a node.
+            room[nodes.labels.codes(term.topology_key).column[rows] != 0] = 1
+    return rows, room

@@ -1,6 +1,7 @@
 """The gang search: choose a domain and the members, then try ever more thorough ways to place them."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -14,7 +15,8 @@ from apportion.allocator.placement.gangs.packing import MOST_KINDS, Packing
 from apportion.allocator.placement.state.cluster import State
 from apportion.allocator.placement.view import View
 
-_STEPS = 100_000
+_STEPS = 60_000
+_BACKTRACKING_STEPS = 8_000
 _STEPS_PER_OVERLAY = 100
 _STEPS_PER_KIND = 20
 _MOST_BACKTRACKED = 16
@@ -43,15 +45,12 @@ class _Planner:
     def in_one_domain(self, kinds: list[Kind]) -> Found:
         """The rest of the gang must follow its minimum, so a domain that holds them all comes first."""
         nodes, topology, minimum = self._nodes, self._gang.topology, self._gang.minimum
-        for domain in tightest_first(nodes, kinds, topology):
-            if not self._affords_a_domain(kinds):
-                return None
+        for domain in self._in_turn(tightest_first(nodes, kinds, topology), kinds):
             there = [inside(nodes, kind, topology, domain) for kind in kinds]
             if found := self._all(there):
                 return found if len(found) == minimum else self.minimum(there) or found[:minimum]
-        for domain in roomiest_first(nodes, kinds, topology, minimum) if minimum < size(kinds) else ():
-            if not self._affords_a_domain(kinds):
-                return None
+        partly = roomiest_first(nodes, kinds, topology, minimum) if minimum < size(kinds) else []
+        for domain in self._in_turn(partly, kinds):
             if found := self.minimum([inside(nodes, kind, topology, domain) for kind in kinds]):
                 return found
         return None
@@ -89,11 +88,11 @@ class _Planner:
             if parts is None or (found := self._one_by_one(parts).place(need)):
                 return found
         # What is left is a puzzle of affinities, spread, volumes or devices.
-        if len(kinds) > 1 or need <= _MOST_BACKTRACKED:
-            return self._one_by_one(sorted(kinds, key=lambda kind: len(kind.rows))).place(
-                need, backtrack=True
-            )
-        return None
+        if self._effort.exhausted or (len(kinds) == 1 and need > _MOST_BACKTRACKED):
+            return None
+        effort = Effort(_BACKTRACKING_STEPS + STEPS_PER_SEARCH * need, self._effort)
+        most_constrained_first = sorted(kinds, key=lambda kind: len(kind.rows))
+        return OneByOne(view, self._gang, most_constrained_first, effort).place(need, backtrack=True)
 
     def _first_fit(self, kind: Kind) -> Found:
         bias, members, shapes = self._gang.bias, iter(kind.members), self._gang.shapes
@@ -109,9 +108,8 @@ class _Planner:
         """Required affinity between members draws them all to where the first went, so try each domain."""
         nodes = self._nodes
         for topology, tied in _ties(self._view.state, kinds).items():
-            for domain in tightest_first(nodes, [kinds[index] for index in sorted(tied)], topology):
-                if not self._affords_a_domain(kinds):
-                    return None
+            domains = tightest_first(nodes, [kinds[index] for index in sorted(tied)], topology)
+            for domain in self._in_turn(domains, kinds):
                 there = [
                     inside(nodes, kind, topology, domain) if i in tied else kind
                     for i, kind in enumerate(kinds)
@@ -120,8 +118,11 @@ class _Planner:
                     return found
         return None
 
-    def _affords_a_domain(self, kinds: list[Kind]) -> bool:
-        return self._effort.spend(_STEPS_PER_KIND * (1 + len(kinds)))
+    def _in_turn(self, domains: list[int], kinds: list[Kind]) -> Iterator[int]:
+        """Once half of the effort has gone on domains that were too tight, any will do: try the loosest."""
+        waiting, half = deque(domains), self._effort.left // 2
+        while waiting and self._effort.spend(_STEPS_PER_KIND * (1 + len(kinds))):
+            yield waiting.popleft() if self._effort.left > half else waiting.pop()
 
     def _one_by_one(self, kinds: Sequence[Kind]) -> OneByOne:
         self._effort.spend(_STEPS_PER_OVERLAY)
