@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from apportion.allocator.cli.manifests import list_files, read_files
+from apportion.allocator.cli.options import Flag, Repeatable
 from apportion.allocator.cli.output import JsonFlag, warn
 from apportion.allocator.cli.place_report import print_answer
 from apportion.allocator.placement import POLICIES, Placer, Policy
@@ -23,20 +24,19 @@ from apportion.allocator.plugins import load_policy
 from apportion.proto.errors import Refusal, printable
 from apportion.proto.kube import Manifests
 
-_Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 _MOST_WARNINGS = 50
 
 
 def place(
     *pods: Annotated[Path, Parameter(allow_leading_hyphen=True)],
     cluster: Annotated[list[Path], Parameter(negative="", allow_leading_hyphen=True)],
-    without: Annotated[tuple[str, ...], Parameter(negative="", show_default=False)] = (),
+    without: Repeatable = (),
     add_nodes: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
-    capacity: _Flag = False,
-    pending: _Flag = False,
-    preempt: _Flag = False,
-    check: _Flag = False,
-    each: _Flag = False,
+    capacity: Flag = False,
+    pending: Flag = False,
+    preempt: Flag = False,
+    check: Flag = False,
+    each: Flag = False,
     policy: str = "default",
     why: str | None = None,
     json: JsonFlag = False,

@@ -105,8 +105,7 @@ class Scheduler:
     def commit(self, turn: Turn, plan: Plan) -> None:
         placer = self.placer.overlay() if self.options.each else self.placer
         victims = _victims_by_member(plan)
-        if plan.victims:
-            placer.commit(Plan((), plan.victims))  # It counts them against their budgets.
+        placer.count_evictions(plan.victims)
         for victim in plan.victims:
             placer.release(victim)
             if not self.options.each and victim in (members := self._members(victim.owner)):
