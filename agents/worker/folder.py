@@ -69,7 +69,7 @@ class RunFolder:
         """None if it is retired, or was never written whole, in which case nothing was started."""
         try:
             return from_plain(msgspec.json.decode((self.path / RECORD).read_bytes()), Record)
-        except (OSError, msgspec.DecodeError):
+        except (FileNotFoundError, msgspec.DecodeError):
             return None
         except Refusal as refusal:
             raise Refusal(f"{self.path / RECORD} is not a run that this release knows: {refusal}") from None

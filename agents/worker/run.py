@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,9 @@ from apportion.agents.worker.processes import kill_strays
 from apportion.proto.messages.agents import ReportedState
 from apportion.proto.resources.amounts import UNITS_PER_BYTE
 
+_WAKES_BEFORE_PAUSING = 8
 _FLOOD_PAUSE_SECONDS = 0.005
+"""Between looks at a task that writes a lot, which would otherwise keep the worker busy."""
 _STRAY_PAUSE_SECONDS = 0.05
 
 
@@ -52,7 +55,8 @@ class Run:
 
     async def follow(self, on_start: Callable[[], None]) -> Ending:
         """Returns once all of its processes are gone."""
-        assert self.record
+        if self.record is None:
+            return Ending("killed", "it was stopped before it had started")
         await self._follow_supervisor(on_start)
         self.status = self.folder.status()
         group = Path(self.record.launch.cgroup) if self.record.launch.cgroup else None
@@ -67,12 +71,14 @@ class Run:
 
     async def _follow_supervisor(self, on_start: Callable[[], None]) -> None:
         with suppress(FileNotFoundError), open(self.folder.open_news(), "rb", 0) as fifo:
-            while (news := fifo.read(2**16)) != b"":
+            for wakes in count():
+                if fifo.read(2**16) == b"":
+                    return
                 self.news.ring()
                 if not self.status.pid and (status := self.folder.status()).pid:
                     self.status = status
                     on_start()
-                elif news:
+                elif wakes > _WAKES_BEFORE_PAUSING:
                     await trio.sleep(_FLOOD_PAUSE_SECONDS)
                 await trio.lowlevel.wait_readable(fifo)
 

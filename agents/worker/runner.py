@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 import structlog
 import trio
@@ -61,11 +62,9 @@ class Runner:
 
     def take_back(self) -> None:
         """Carry on with the runs that an earlier worker left, whether or not they still run."""
-        for folder, record in list(self._work_dir.unretired()):
-            state = "running" if folder.status().pid else "staging"
-            self._add(
-                Run(self.tasks.adopt(self._settings.name, replace(record.task, state=state)), folder, record)
-            )
+        for folder, record in self._work_dir.recover():
+            task = replace(record.task, state="running" if folder.status().pid else "staging")
+            self._add(Run(self.tasks.adopt(self._settings.name, task), folder, record))
 
     async def stop_all(self, grace: float | None = None) -> None:
         """Start nothing more, and return when every task has ended."""
@@ -104,7 +103,9 @@ class Runner:
                     runs[supervisor].stop("memory", 0)
 
     def _start(self, task: LocalTask) -> None:
-        self._add(Run(task, self._work_dir.folder(task.framework_id, task.spec.task_id, task.run)))
+        self._add(run := Run(task, self._work_dir.folder(task.framework_id, task.spec.task_id, task.run)))
+        if self._closed:
+            run.stop("shutdown")
 
     def _kill(self, task: LocalTask, order: KillTask) -> None:
         task.handle.stop("kill", order.grace_seconds)
@@ -123,14 +124,16 @@ class Runner:
 
     async def _see_through(self, run: Run) -> None:
         try:
-            ending = (None if run.record else await self._launch(run)) or await run.follow(
-                lambda: self._started(run)
+            if run.record is None:
+                await self._launch(run)
+            ending = await run.follow(partial(self._started, run))
+        except Refusal as refusal:
+            ending = Ending("failed", str(refusal), "container_launch_failed")
+        except OSError as error:
+            run.stop("kill", 0)
+            ending = Ending(
+                "failed", f"its worker cannot run it: {error.strerror}", "container_launch_failed"
             )
-        except (Refusal, OSError) as error:
-            cause = (
-                f"its worker cannot start it: {error.strerror}" if isinstance(error, OSError) else str(error)
-            )
-            ending = Ending("failed", cause, "container_launch_failed")
         _log.debug("task ended", task=run.task.spec.task_id, state=ending.state, message=ending.message)
         self.tasks.change(run.task, *ending)
         run.ended = True
@@ -145,22 +148,20 @@ class Runner:
             self.tasks.change(run.task, "running")
             self.changed.ring()
 
-    async def _launch(self, run: Run) -> Ending | None:
-        """Returns an ending if it is not to start after all."""
+    async def _launch(self, run: Run) -> None:
         # The master hands out a forgotten task's GPUs at once, while that task may still be stopping.
         while run.task.spec.resources.amount("gpus") and any(
             other.forgotten and other.record and other.record.gpus for other in self._live.values()
         ):
             await self.changed.next_ring().wait()
-        if run.stop_order or self._closed:
-            return Ending("killed", "its worker was stopped" if self._closed else "it had not started yet")
+        if run.stop_order:
+            return
         record = self._record(run)
         run.folder.create(record, self.user)
         run.record = record
         await self._launcher.supervise(run.folder)
         if run.stop_order:  # There was no supervisor to hear it.
             run.stop(*run.stop_order)
-        return None
 
     def _record(self, run: Run) -> Record:
         task, spec = run.task, run.task.spec

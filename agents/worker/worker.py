@@ -1,6 +1,6 @@
 """The worker as the daemon sees it: registering, hearing orders, and reporting."""
 
-import shutil
+import resource
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 
@@ -34,7 +34,6 @@ from apportion.proto.messages.logs import DeliverLogs, SendLogs, ServeLogs
 ENFORCEMENT = "apportion/enforcement"
 """An attribute and a label of each worker: `cgroups`, or `watchdog` where only memory is watched."""
 
-_KEPT_SHARE_OF_DISK = 0.25
 _FAREWELL_SECONDS = 5.0
 _LAST_OUTPUT_SECONDS = 0.25
 
@@ -135,22 +134,22 @@ class Worker:
 @asynccontextmanager
 async def open_worker(settings: WorkerSettings) -> AsyncIterator[Worker]:
     """A worker that has taken back its earlier tasks. When the block ends, its tasks run on."""
-    with WorkDir(settings.work_dir, settings.name) as work_dir:
+    with WorkDir(settings.work_dir, settings.name, settings.keep_seconds, settings.keep_bytes) as work_dir:
         found = machine.discover(work_dir.path, settings.resources)
         groups = _task_groups(settings)
         enforcement = {ENFORCEMENT: "cgroups" if groups else "watchdog"}
         labels = found.labels | enforcement | settings.labels
         attributes = {**enforcement, **settings.attributes}
         spec = AgentSpec(settings.name, found.resources, "", attributes, labels, settings.taints)
-        keep_bytes = settings.keep_bytes
-        if keep_bytes is None:
-            keep_bytes = int(shutil.disk_usage(work_dir.path).total * _KEPT_SHARE_OF_DISK)
         with closing(Launcher()) as launcher:
+            # The worker holds a file open for each task. They keep the limit that the launcher started with.
+            most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
             async with background() as nursery:
                 runner = Runner(settings, work_dir, found.devices, groups, launcher, nursery)
                 runner.take_back()
                 _log.info("started", work_dir=str(work_dir.path), user=runner.user.name, tasks=len(runner))
-                nursery.start_soon(work_dir.clear_forever, settings.keep_seconds, keep_bytes)
+                nursery.start_soon(work_dir.cleaner.clear_forever)
                 if groups is None:
                     nursery.start_soon(runner.watch_memory)
                 yield Worker(settings, spec, work_dir, runner)

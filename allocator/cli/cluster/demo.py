@@ -3,16 +3,15 @@
 import sys
 import time
 from collections.abc import Sequence
-from typing import Annotated
 
 import trio
-from cyclopts import Parameter
 
 from apportion.agents import BatchFramework, Client, SimulatedAgents, connect, identical_agents
 from apportion.agents.concurrency import background
 from apportion.agents.simulators.simulation import Simulation, Simulator
 from apportion.allocator.cli.cluster.demo_view import View, largest_gap, open_view
 from apportion.allocator.cli.connection import run_interruptibly, until_interrupted
+from apportion.allocator.cli.options import Flag
 from apportion.allocator.daemon import Settings, run_daemon
 from apportion.proto.messages.queries import RoleView
 
@@ -41,7 +40,7 @@ _INTERVAL = 0.2
 
 def demo(
     *,
-    keep_running: Annotated[bool, Parameter(negative="", show_default=False)] = False,
+    keep_running: Flag = False,
     port: int = 0,
     wire_port: int = 0,
 ) -> None:

@@ -9,8 +9,8 @@ from apportion.allocator.cli.output import JsonFlag, print_json
 from apportion.proto.errors import Refusal, printable, quote
 from apportion.proto.messages.operations import Reserve, Unreserve
 from apportion.proto.messages.queries import AgentView
-from apportion.proto.names import check_role
-from apportion.proto.resources import Resources
+from apportion.proto.names import DEFAULT_ROLE, check_role
+from apportion.proto.resources import NOTHING, Resources
 from apportion.proto.resources.kinds import Reservation
 
 
@@ -26,11 +26,7 @@ def reserve(
         resources: What to reserve, of what is neither reserved nor in use.
         role: Whom to reserve it for.
     """
-    reservation = (Reservation(role, True, connection.principal),)
-    entries = _unreserved(resources).entries()
-    reserved = Resources.checked(
-        (kind._replace(reservations=reservation), amount) for kind, amount in entries
-    )
+    reserved = _reserved_as(_unreserved(resources), (Reservation(role, True, connection.principal),))
     _operate(connection, node, role, lambda _: Reserve(reserved), json)
 
 
@@ -61,23 +57,19 @@ def _unreserved(text: str) -> Resources:
     return resources
 
 
+def _reserved_as(resources: Resources, reservations: tuple[Reservation, ...]) -> Resources:
+    return Resources.of((kind._replace(reservations=reservations), n) for kind, n in resources.entries())
+
+
 def _among_reservations(node: AgentView, role: str, wanted: Resources | None) -> Resources:
     """Reservations for one role differ by who made them, so what is wanted may come from several."""
     held = node.total.where(
         lambda kind: kind.role == role and kind.reservations[-1].dynamic and not kind.volume_id
     )
-    if wanted is None:
-        taken = held
-    else:
-        taken = Resources.of([])
-        for kind, _ in held.entries():
-            named = wanted.where(lambda other: other[:2] == kind[:2])  # noqa: B023
-            asked = Resources.of((kind, amount) for _, amount in named.entries())
-            short = asked - held
-            taken += asked - short
-            wanted = (
-                wanted - named + Resources.of((kind._replace(reservations=()), n) for _, n in short.entries())
-            )
+    taken = held if wanted is None else NOTHING
+    for reservations in dict.fromkeys(kind.reservations for kind in held.others) if wanted else ():
+        asked = _reserved_as(wanted or NOTHING, reservations)
+        taken, wanted = taken + (asked - (asked - held)), _reserved_as(asked - held, ())
     if wanted or not taken:
         has = f"only {held}" if held else "nothing"
         raise Refusal(
@@ -94,6 +86,8 @@ def _operate(
     as_json: bool,
 ) -> None:
     check_role(role)
+    if role == DEFAULT_ROLE:
+        raise Refusal("nothing can be reserved for the role '*'")
 
     async def work(client: Client) -> AgentView:
         (node,) = await find_nodes(client, [name])
@@ -107,5 +101,5 @@ def _operate(
     if as_json:
         print_json({"node": node.spec.id, "role": role, "reserved": reserved.to_objects()})
     else:
-        plain = Resources.of((kind._replace(reservations=()), amount) for kind, amount in reserved.entries())
+        plain = _reserved_as(reserved, ())
         print(printable(f"node/{node.spec.id} has {plain or 'nothing'} reserved for {role}"))

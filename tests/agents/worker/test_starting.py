@@ -37,21 +37,21 @@ def test_beyond_loopback_it_needs_tls_before_it_connects(tmp_path, monkeypatch):
 
 
 def test_two_workers_cannot_share_a_directory(tmp_path):
-    with WorkDir(tmp_path, "one"), pytest.raises(Refusal, match="another worker is using"):
-        WorkDir(tmp_path, "two")
+    with WorkDir(tmp_path, "one", 0, 0), pytest.raises(Refusal, match="another worker is using"):
+        WorkDir(tmp_path, "two", 0, 0)
 
 
 def test_a_directory_that_anyone_can_write_in_is_refused(tmp_path):
     tmp_path.chmod(0o777)
     with pytest.raises(Refusal, match="writable by everyone"):
-        WorkDir(tmp_path, "one")
+        WorkDir(tmp_path, "one", 0, 0)
 
 
 @pytest.mark.parametrize(("keep_seconds", "keep_bytes"), [(5000, 2**30), (10**6, 250_000)])
-async def test_the_oldest_folders_are_cleared_by_age_or_size(tmp_path, keep_seconds, keep_bytes):
+def test_the_oldest_folders_are_cleared_by_age_or_size(tmp_path, keep_seconds, keep_bytes):
     (precious := tmp_path / "precious").mkdir()
     (precious / "file").touch()
-    with WorkDir(tmp_path / "work", "one") as work_dir:
+    with WorkDir(tmp_path / "work", "one", keep_seconds, keep_bytes) as work_dir:
         folders = [work_dir.folder("", "task", str(run)) for run in range(4)]
         for age, folder in zip((8000, 6000, 4000, 2000), folders, strict=True):
             folder.sandbox.mkdir(parents=True)
@@ -59,10 +59,8 @@ async def test_the_oldest_folders_are_cleared_by_age_or_size(tmp_path, keep_seco
             (folder.sandbox / "link").symlink_to(precious)
             folder.sandbox.chmod(0o500)
             os.utime(folder.path, (time.time() - age,) * 2)
-        assert list(work_dir.unretired()) == []
-        async with trio.open_nursery() as nursery:
-            await nursery.start(work_dir.clear_forever, keep_seconds, keep_bytes)
-            nursery.cancel_scope.cancel()
+        assert work_dir.recover() == []
+        work_dir.cleaner.clear()
     assert [folder.path.exists() for folder in folders] == [False, False, True, True]
     assert (precious / "file").exists()
 
