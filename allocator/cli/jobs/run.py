@@ -68,7 +68,8 @@ def run(
         grace_period: How long it gets between SIGTERM and SIGKILL.
         priority: Higher goes first within its role.
         replicas: Run this many copies, each with its number in APPORTION_REPLICA.
-        gang: Start the replicas together, with RANK, WORLD_SIZE and MASTER_ADDR. If one fails, all end.
+        gang: Start the replicas together, with RANK, WORLD_SIZE and MASTER_ADDR.
+            If one fails, the others are killed, unless it is detached.
         name: For `logs` and `kill`: the program's with a random suffix, unless told.
         node: Run only on this node.
         selector: KEY=VALUE: run only on nodes with this label. Repeatable.
