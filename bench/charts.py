@@ -105,7 +105,7 @@ def _make_narrow(figure: Figure, grid: list[Axes], title: str, note: str, height
     _caption(figure, title, note)
     legends = [*figure.legends, *filter(None, (axes.get_legend() for axes in grid))]
     entries = {
-        _wrap(text.get_text(), 44): handle
+        _wrap(text.get_text(), 48): handle
         for each in legends
         for text, handle in zip(each.get_texts(), each.legend_handles, strict=True)
         if handle

@@ -113,7 +113,7 @@ def _tabulate(out: Output, timelines: list[_Timeline], nodes: list[ReadyNode], r
     }
     for each in timelines:
         steps = zip(each.times[::_SAMPLES_PER_ROW], each.buckets[::_SAMPLES_PER_ROW], strict=True)
-        rows = [[format_seconds(time), *map(str, counts)] for time, counts in steps]
+        rows = [[format_seconds(time), *(f"{count or ''}" for count in counts)] for time, counts in steps]
         out.table(
             f"Nodes by {resource} allocated ÷ capacity: {each.label}",
             Table(["Time", *_BUCKETS], rows, tenths),

@@ -2,14 +2,17 @@
 
 import csv
 import os
+import re
 import signal
 import subprocess
 from collections import Counter
 
+import pytest
 import trio
 
 from apportion.agents import connect
 from support.processes import APPORTION, daemon, run
+from support.reports import read_in_browser
 
 CLUSTER = """
 common: {outputRootPath: out, maxWaitSeconds: 60}
@@ -33,10 +36,11 @@ scenarios:
     cases: [{numPodsPerNode: 4, allocatePercentage: 50, resourceName: CPU}]
   role_fairness:
     cases:
-      - durationSeconds: 2
+      - durationSeconds: 2.5
         roles:
-          - {name: =a, weight: 3, schedulerName: default, taskSeconds: 0.2}
-          - {name: _b, taskSeconds: 0.2}
+          - {name: =a, weight: 3, schedulerName: default, taskSeconds: 0.2, startSeconds: 0.4}
+          - {name: team/_b, taskSeconds: 0.2}
+          - {name: _early, stopSeconds: 0.2}
 """
 TOO_LARGE = """
 scenarios:
@@ -74,11 +78,36 @@ def left_on(master):
     return trio.run(look)
 
 
-def test_every_scenario_leaves_its_results_and_nothing_else(tmp_path):
-    done = perf(tmp_path, CLUSTER + EVERY_SCENARIO)
+@pytest.fixture(scope="module")
+def every_scenario(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("perf")
+    done = perf(folder, CLUSTER + EVERY_SCENARIO)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert {path.name for path in tmp_path.iterdir()} == {"conf.yaml", "out"}
-    out = results(tmp_path)
+    assert {path.name for path in folder.iterdir()} == {"conf.yaml", "out"}
+    return results(folder)
+
+
+def test_the_report_opens_with_its_findings_and_reads_anywhere(every_scenario):
+    findings = read_in_browser(every_scenario / "report.html")
+    assert [text.partition(":")[0] for text in findings] == [
+        "Throughput",
+        "From submitted to running",
+        "Node fairness",
+        "Role fairness",
+    ]
+    assert "50% to 50% under Apportion fair; 0% to 100% under Apportion pack" in findings[2]
+
+
+def test_roles_are_compared_over_one_stretch(every_scenario):
+    lines = (every_scenario / "role_fairness-case0.log").read_text().splitlines()
+    first = next(index for index, line in enumerate(lines) if line.startswith("Mean shares from")) + 2
+    rows = [re.split(r"\s{2,}", line) for line in lines[first : first + 3]]
+    assert [(row[0], row[-3]) for row in rows[:2]] == [("=a", "75.0%"), ("team/_b", "25.0%")]
+    assert rows[1][3] == "team 1" and "%" not in "".join(rows[2])
+
+
+def test_every_scenario_leaves_its_results_and_nothing_else(every_scenario):
+    out = every_scenario
     for scenario in ("throughput", "e2e_perf", "node_fairness", "role_fairness"):
         assert (out / f"{scenario}-case0.png").read_bytes().startswith(b"\x89PNG")
         assert "Apportion's own policies" in (out / f"{scenario}-case0.log").read_text()
@@ -107,7 +136,7 @@ def test_every_scenario_leaves_its_results_and_nothing_else(tmp_path):
 
     shares = table(out / "role_fairness-case0-shares.csv")
     fair = {row["role"]: float(row["fair_share"]) for row in shares}
-    assert fair == {"'=a": 0.75, "_b": 0.25}
+    assert fair == {"'=a": 0.75, "team/_b": 0.25, "_early": 0}
 
 
 def test_a_late_case_says_what_is_pending_keeps_its_results_and_cleans_up(tmp_path):

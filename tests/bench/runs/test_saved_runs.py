@@ -12,6 +12,7 @@ from apportion.bench.runs.jobs import Run
 from apportion.bench.runs.report import write_report
 from apportion.proto import Refusal
 from support.processes import run
+from support.reports import read_in_browser
 
 CASE = "NestedRoles/10000Agents/1000Frameworks"
 JITTER = (0.98, 1.01, 1.0, 0.99, 1.02)
@@ -126,6 +127,13 @@ def test_a_report_opens_with_its_losses_and_doubts(tmp_path):
     assert "The yardstick is unsteady" in opening
     assert "add_frameworks_s: 12 times slower" in (tmp_path / "against-mesos.svg").read_text()
     assert '"Runs">3<' in page.read_text() and '"Spread">±55%<' in page.read_text()
+
+
+def test_a_report_reads_in_both_themes_wide_and_narrow(tmp_path):
+    figures = dict.fromkeys(mesos.RECORDED[CASE], 0.0123)
+    path = write(tmp_path / "run.json", label="a-long-label-" * 8, yardstick_s=mesos.YARDSTICK_S, **figures)
+    (finding,) = read_in_browser(write_report([saved.load(path)], tmp_path, ".png")[-1])
+    assert finding.startswith("Against Mesos, one allocation cycle is 126 times faster.")
 
 
 @pytest.mark.parametrize(
