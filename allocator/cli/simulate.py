@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from apportion.allocator.cli.options import Repeatable
 from apportion.allocator.cli.output import JsonFlag, print_json, warn
 from apportion.proto.errors import Refusal, printable
 
 _MOST_SEEDS = 100
 _DEFAULT_OUTPUT = Path("simulation")
-_Repeatable = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
 _Input = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
 
 
@@ -23,11 +23,11 @@ def simulate(
     sacct: _Input = None,
     swf: _Input = None,
     processors: int | None = None,
-    column: _Repeatable = (),
-    node_column: _Repeatable = (),
+    column: Repeatable = (),
+    node_column: Repeatable = (),
     role_by: str | None = None,
     config: Path | None = None,
-    policy: _Repeatable = ("default",),
+    policy: Repeatable = ("default",),
     fill: float | None = None,
     seed: int = 0,
     seeds: int = 1,

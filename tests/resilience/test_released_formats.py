@@ -9,7 +9,9 @@ import pytest
 
 from apportion.agents import connect, list_pods
 from apportion.allocator.daemon import Settings, run_daemon
+from apportion.allocator.daemon.storage import Addresses, open_store
 from apportion.proto.codec import to_json
+from apportion.proto.errors import Refusal
 from apportion.proto.messages.pods import GetStorage
 from support.etcd import etcd_cluster
 from support.processes import run
@@ -45,16 +47,21 @@ async def check_opens_whole(state, version):
     expected = json.loads((RELEASED / f"state-{version}.views.json").read_text())
     for _ in range(2):  # The second time, after whatever the first has written.
         assert cut_to(expected, await restored(state)) == expected
+    with pytest.raises(
+        Refusal, match="written by a newer Apportion"
+    ):  # An old daemon would drop what is new.
+        async with open_store(state, Addresses(None, None), format_version=1) as store:
+            await store.lead()
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 async def test_an_sqlite_store(tmp_path, version):
     with closing(sqlite3.connect(tmp_path / "state.db")) as database:
         database.executescript((RELEASED / f"state-{version}.sql").read_text())
     await check_opens_whole(str(tmp_path / "state.db"), version)
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 async def test_an_etcd_store(version):
     with etcd_cluster() as etcd:
         for key, value in json.loads((RELEASED / f"state-{version}.etcd.json").read_text()).items():

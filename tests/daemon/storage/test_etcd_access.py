@@ -1,3 +1,5 @@
+import signal
+import socket
 import ssl
 
 import pytest
@@ -8,6 +10,7 @@ from apportion.agents import connect
 from apportion.allocator.daemon import Settings, run_daemon
 from apportion.proto.errors import Refusal
 from support.etcd import etcd_cluster
+from support.processes import background
 
 
 async def lead(state, **options):
@@ -92,3 +95,11 @@ async def test_members_of_two_clusters_are_refused_at_the_start_or_when_the_seco
                 assert not standby.leading.is_set()
                 second.members[0].start()
                 await trio.sleep_forever()
+
+
+def test_a_signal_ends_a_start_that_etcd_does_not_answer():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        state = f"etcd://127.0.0.1:{silent.getsockname()[1]}"
+        with background("serve", "--wire-port", 0, "--state", state) as served, silent.accept()[0]:
+            served.process.send_signal(signal.SIGTERM)
+            assert served.finish() == 0  # Had it gone on trying, it would have failed.
