@@ -132,6 +132,7 @@ class ManualClock(Clock):
         """Nothing more can happen at this instant."""
         if not request.remaining:
             self._requests.popleft()
+            runner.master.save_time()
             runner.reply(request.session, request.reply_to, None if request.restarted else self._view(runner))
             return
         now = runner.master.now

@@ -48,6 +48,7 @@ class Master:
         last = records.get("epoch", StoredEpoch)
         epoch = max(last.epoch + 1 if last else 0, least_epoch)
         start = (records.get("clock", StoredClock) or StoredClock(0)).now if now is None else now
+        self._saved_time = start
         first_offer_id = (epoch % _EPOCHS_IN_OFFER_IDS << _OFFER_ID_BITS) + 1
         allocator = Allocator(rules, now=start, first_offer_id=first_offer_id, record=record)
         self._cluster = cluster = Cluster(
@@ -105,11 +106,15 @@ class Master:
 
     def set_time(self, now: int) -> None:
         """What falls due waits for `work` and `allocate`."""
+        if now > self._cluster.now:
+            self._cluster.set_time(now)
+
+    def save_time(self) -> None:
+        """Store where the manual clock stands. Any other write does so too."""
         cluster = self._cluster
-        if now > cluster.now:
-            cluster.set_time(now)
-            if cluster.manual_clock:
-                cluster.store("clock", StoredClock(now))
+        if cluster.manual_clock and cluster.now > self._saved_time:
+            self._saved_time = cluster.now
+            cluster.store("clock", StoredClock(cluster.now))
 
     def work(self) -> bool:
         """Do one slice of what no client waits for, such as timeouts. Returns whether there was any."""
@@ -149,6 +154,8 @@ class Master:
         return min((deadline for deadline in deadlines if deadline is not None), default=None)
 
     def take_effects(self) -> Effects:
+        if self._cluster.effects.writes:
+            self.save_time()
         return self._cluster.take_effects()
 
     def restarted(self, asker: Peer, peers: Iterable[Peer]) -> "Master":
@@ -164,11 +171,13 @@ class Master:
         }
         successor = Master(*self._options, now=None, stored=stored, durable=old.durable)
         new = successor._cluster
+        self.save_time()
         new.resume_effects(old.take_effects())
         note_change(new, asker, RestartMaster())
         why = "the master restarted"
         for peer in peers:
             if peer is asker or peer.lasting or peer.simulates:
+                new.watch(peer, peer in old.watchers)
                 for framework_id in sorted(peer.framework_ids):
                     new.send(peer, Unsubscribed(framework_id, "dropped", why))
                 for agent_id in sorted(peer.agent_ids) if peer.simulates else ():

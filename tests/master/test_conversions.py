@@ -115,3 +115,29 @@ async def test_a_reservation_known_only_from_a_task_is_not_offered_twice(scene):
     framework = await scene.framework()
     await scene.advance(0)
     assert [offer.resources for offer in await framework.offers()] == [R("cpus:1")]
+
+
+async def test_one_accept_can_make_a_volume_again_with_another_size(scene):
+    _, framework, offers = await scene.offered("eng")
+    await framework.accept(offers, Reserve(reserved("disk", 300, "eng")), CreateVolumes(volume(100)))
+    await scene.advance(1)
+    await framework.accept(await framework.offers(), DestroyVolumes(volume(100)), CreateVolumes(volume(200)))
+    assert await total(scene) == R(MACHINE) - R("disk:300") + reserved("disk", 100, "eng") + volume(200)
+
+
+async def test_hundreds_of_tasks_in_one_accept_are_each_charged_and_freed(scene):
+    agent, framework, offers = await scene.offered("eng", capabilities=("SHARED_RESOURCES",))
+    shared = volume(shared={})
+    tasks = [task(f"t{number}", R("cpus:0.01") + shared) for number in range(250)]
+    await framework.accept(
+        offers, Reserve(reserved("disk", 100, "eng")), CreateVolumes(shared), Launch(tasks)
+    )
+    for spec in tasks[1:]:
+        await agent.report(framework, spec.task_id, "finished")
+    assert (await scene.call(GetAgents()))[0].used == R("cpus:0.01") + shared
+
+
+async def test_an_agent_that_returns_shows_the_reservations_that_an_old_state_lacks(scene):
+    (await scene.agent()).link.close()
+    await scene.agent(running=[AgentTask("f", "eng", task("t", volume()))], returning=True)
+    assert await total(scene) == R(MACHINE) - R("disk:100") + volume()
