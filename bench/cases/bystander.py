@@ -35,7 +35,7 @@ class Stage:
         self._stack = stack
 
     async def client(self) -> Client:
-        return await self._stack.enter_async_context(connect(self.daemon.wire))
+        return await self._stack.enter_async_context(connect(self.daemon.wire, heartbeat=False))
 
     @asynccontextmanager
     async def watching(self, what: str) -> AsyncIterator[None]:
@@ -71,12 +71,14 @@ Scene = Callable[[Stage, int], Awaitable[None]]
 """Takes the percentage of the full size."""
 
 
-async def play(meter: Meter, scene: Scene, percent: int, options: Sequence[str] = ()) -> Figures:
+async def play(
+    meter: Meter, scene: Scene, percent: int, agent_timeout: float, options: Sequence[str]
+) -> Figures:
     if percent > 100:
         raise Refusal("100 percent is the most that the limits allow")
     async with AsyncExitStack() as stack:
         stack.enter_context(collecting_rarely())
-        serve = "--port", "0", *options
+        serve = "--port", "0", "--agent-timeout", str(agent_timeout), *options
         daemon = await stack.enter_async_context(daemon_process(*serve, profiles=meter.profiles))
         await stack.enter_async_context(daemon.profiling(meter.profiles is not None))
         command = [sys.executable, "-P", "-m", __name__, daemon.wire, str(daemon.process.pid)]
@@ -91,9 +93,11 @@ async def play(meter: Meter, scene: Scene, percent: int, options: Sequence[str] 
     return {"longest_wait_s": stage.waits[worst]}
 
 
-def case(*options: str) -> Callable[[Scene], Callable[[Meter, int], Awaitable[Figures]]]:
+def case(
+    *options: str, agent_timeout: float = 3600
+) -> Callable[[Scene], Callable[[Meter, int], Awaitable[Figures]]]:
     """Makes a benchmark case of a scene, whose daemon has these options."""
-    return lambda scene: lambda meter, percent: play(meter, scene, percent, options)
+    return lambda scene: lambda meter, percent: play(meter, scene, percent, agent_timeout, options)
 
 
 async def _stand_by(address: str, daemon: psutil.Process) -> None:

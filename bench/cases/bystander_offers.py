@@ -71,7 +71,7 @@ async def many_agents(stage: Stage, percent: int) -> None:
     await stage.call(fleet, agents.UnregisterAgents(ids[count // 2 :]))
 
 
-@case("--agent-timeout", "5")
+@case(agent_timeout=5)
 async def timeouts(stage: Stage, percent: int) -> None:
     """A whole fleet loses its connection, and times out at one instant."""
     operator, count = await stage.client(), part(limits.LIST_ITEMS, percent)

@@ -32,8 +32,9 @@ def accept(cluster: Cluster, framework: Framework, command: Accept) -> Slices[No
             outstanding = cluster.allocator.offers_of(framework.id)
             if not all(map(outstanding.__contains__, command.offer_ids)):  # Rescinded between two slices.
                 continue
-            if (lump := _charge(cluster, agent, accepted, plan, seconds)) is not None:
-                yield from _itemize(cluster, accepted[0], plan.charges, lump)
+            _charge(cluster, agent, accepted, plan, seconds)
+            if len(plan.charges) > _MOST_CHARGES_AT_ONCE:
+                yield from _charge_shared_volumes(cluster, accepted[0], plan.charges)
             for outcome in plan.outcomes:
                 if type(outcome) is TaskSpec:
                     _start(cluster, framework, agent, role, outcome)
@@ -77,10 +78,8 @@ def _drop_all(
             yield
 
 
-def _charge(
-    cluster: Cluster, agent: Agent, accepted: list[Offer], plan: Plan, seconds: float
-) -> Resources | None:
-    """Very many tasks are charged as one lump, which is returned."""
+def _charge(cluster: Cluster, agent: Agent, accepted: list[Offer], plan: Plan, seconds: float) -> None:
+    """Very many tasks are charged as their sum."""
     if plan.destroyed:
         ours, volumes = {offer.id for offer in accepted}, plan.destroyed
         others = [offer for offer in cluster.allocator.offers_on(agent.id) if offer.id not in ours]
@@ -88,7 +87,7 @@ def _charge(
     net = (
         None if plan.total is None else conversions.between(cluster.allocator.total_of(agent.id), plan.total)
     )
-    lump, charges = None, plan.charges
+    charges = plan.charges
     if len(plan.charges) > _MOST_CHARGES_AT_ONCE:
         lump = (_total_of(accepted) - net[0] + net[1] if net else _total_of(accepted)) - plan.left
         charges = [lump] if lump else []
@@ -96,19 +95,15 @@ def _charge(
     cluster.counters["accepted"] += len(accepted)
     if net:
         cluster.agents.save(agent)
-    return lump
 
 
-def _itemize(cluster: Cluster, offer: Offer, charges: list[Resources], lump: Resources) -> Slices[None]:
-    """Exchange the lump for the tasks' own charges, a few at a time."""
-    allocator, holder = cluster.allocator, (offer.framework_id, offer.role, offer.agent.id)
-    for chunk in chunks(charges, _MOST_CHARGES_AT_ONCE):
-        if lump:
-            allocator.finish(*holder, lump)
-        for charge in chunk:
-            allocator.use(*holder, charge)
-        if lump := lump - Resources.total(chunk):
-            allocator.use(*holder, lump)
+def _charge_shared_volumes(cluster: Cluster, offer: Offer, charges: list[Resources]) -> Slices[None]:
+    """The books count each task that uses one, which a sum cannot tell them."""
+    for charge in charges:
+        if charge.footprint().shared:
+            cluster.allocator.use(
+                offer.framework_id, offer.role, offer.agent.id, charge.where(lambda kind: kind.shared)
+            )
         yield
 
 

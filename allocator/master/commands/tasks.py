@@ -25,7 +25,7 @@ from apportion.proto.messages.frameworks import (
 )
 from apportion.proto.messages.operators import StopTask
 
-_FEW = 50
+_FEW = 20
 """Enough that yielding after them costs next to nothing."""
 
 
