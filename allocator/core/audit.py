@@ -32,7 +32,7 @@ def audit(books: Books) -> None:
         "filters are miscounted"
     )
     on_agents = sum(len(agent.offers()) for agent in books.agents.by_id.values())
-    of_frameworks = sum(len(framework.offers) for framework in books.frameworks.by_id.values())
+    of_frameworks = sum(len(framework.offers.by_id()) for framework in books.frameworks.by_id.values())
     assert on_agents == of_frameworks == books.holdings.offer_count, "an offer is lost"
     _audit_holder(books, books.tree.root)
     _audit_order(books, books.contenders.sorter, contending)
@@ -45,7 +45,9 @@ def _audit_agent(books: Books, agent: Agent, contending: list[Claimant]) -> None
     name = f"agent {agent.id}"
     left = agent.total - agent.used()
     for offer in agent.offers():
-        assert books.frameworks.get(offer.framework_id).offers[offer.id] is offer, f"{name} has a dead offer"
+        assert books.frameworks.get(offer.framework_id).offers.by_id()[offer.id] is offer, (
+            f"{name} has a dead offer"
+        )
         left -= offer.resources
     assert agent.unheld == left + agent.total.where(lambda kind: kind.shared), f"{name} does not add up"
     assert all(agent.id in claimant.agent_ids for claimant in agent.uses), f"{name} has an unknown user"

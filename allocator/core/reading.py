@@ -71,8 +71,8 @@ class Reading:
         check_quotas(self._books, quotas, force)
 
     def offers_of(self, framework_id: str) -> Mapping[int, Offer]:
-        """A live view."""
-        return self._framework(framework_id).offers
+        """A view that is up to date until the next cycle."""
+        return self._framework(framework_id).offers.by_id()
 
     def offers_on(self, agent_id: str) -> Sequence[Offer]:
         return self._agent(agent_id).offers()

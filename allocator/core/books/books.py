@@ -84,8 +84,8 @@ class Books:
         self.agents.remove(agent)
 
     def remove_framework(self, framework: Framework) -> None:
-        if framework.offers:
-            self.offers.recover(list(framework.offers.values()))
+        if offers := framework.offers.by_id():
+            self.offers.recover(list(offers.values()))
         for claimant in framework.claimants.values():
             for agent_id in list(claimant.agent_ids):
                 self.holdings.stop_using_all(claimant, self.agents.get(agent_id))

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from apportion.allocator.core.books.contenders import Contenders
 from apportion.allocator.core.books.filters import OfferFilters
 from apportion.allocator.core.roles import constraints
-from apportion.allocator.core.roles.claimant import Claimant
+from apportion.allocator.core.roles.claimant import Claimant, OfferIndex
 from apportion.allocator.core.roles.demands import demands_of
 from apportion.allocator.core.roles.tree import RoleTree
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.agents import PODS
 from apportion.proto.messages.frameworks import FrameworkSpec
-from apportion.proto.messages.offers import InverseOffer, Offer
+from apportion.proto.messages.offers import InverseOffer
 from apportion.proto.names import check_id, check_role
 
 _IN_NO_ROLE = FrameworkSpec(roles=())
@@ -28,7 +28,7 @@ class Framework:
         self.suppressed: set[str] = set()
         self.claimants: dict[str, Claimant] = {}
         """By role: those it is in, and those it has left where it still holds something or has filters."""
-        self.offers: dict[int, Offer] = {}
+        self.offers = OfferIndex()
         self.inverse_offers: dict[int, InverseOffer] = {}
 
     def last_offer(self) -> float | None:

@@ -88,7 +88,7 @@ class Offers:
 
     def _owner(self, offers: Sequence[Offer]) -> Framework:
         framework = self._frameworks.get(offers[0].framework_id)
-        live = framework.offers
+        live = framework.offers.by_id()
         if len({offer.id for offer in offers if live.get(offer.id) is offer}) < len(offers):
             problem = f"offers must be distinct, outstanding, and made to {quote(framework.id)}"
             raise Refusal(problem, "conflict")

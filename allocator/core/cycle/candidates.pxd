@@ -10,7 +10,7 @@ from apportion.allocator.core.roles.tree cimport Holder, RoleTree
 from apportion.allocator.core.sorter.sorter cimport Sorter
 from apportion.proto.resources.resources cimport Resources
 
-cdef int _FILTERS_ONE_BY_ONE
+cdef int _FILTERS_ONE_BY_ONE, _FEW_CLASSES
 
 
 @cython.final
@@ -29,9 +29,10 @@ cdef class Candidates:
     @cython.locals(sorter=Sorter, claimant=Claimant)
     cdef Claimant first(self, Agent agent, int turn)
     cdef Claimant next(self)
-    cdef Claimant after_grant(self, Claimant claimant)
+    cdef Claimant after_grant(self, Claimant claimant, Agent agent, Resources free)
     @cython.locals(narrower=Sorter)
     cdef Claimant after_refusal(self, Claimant claimant, Agent agent, Resources free, object refusal)
+    cdef Claimant _switch(self, Sorter order, Agent agent)
     cdef Sorter _narrower(self, Agent agent, Resources free)
     @cython.locals(candidate=Claimant)
     cdef Claimant _from(self, Holder claimant)

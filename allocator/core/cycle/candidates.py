@@ -11,6 +11,7 @@ from apportion.allocator.core.sorter.sorter import Sorter
 from apportion.proto.resources.resources import Resources
 
 _FILTERS_ONE_BY_ONE = 4
+_FEW_CLASSES = 8
 
 
 class Candidates:
@@ -38,9 +39,13 @@ class Candidates:
     def next(self) -> Claimant | None:
         return self._from(self._order.next())
 
-    def after_grant(self, claimant: Claimant) -> Claimant | None:
-        claimant.done_in_round = self._round
-        self._shortlist, self._refusals = None, 0  # What is left may be of another sort.
+    def after_grant(self, claimant: Claimant, agent: Agent, free: Resources) -> Claimant | None:
+        """What is left is of another sort, which may have a shortlist already."""
+        claimant.done_in_round, self._shortlist, self._refusals = self._round, None, 0
+        if self._shortlists is not None and self._shortlists.patience <= _FEW_CLASSES:
+            self._shortlist = self._shortlists.find(agent, free)
+            if self._shortlist.sorter is not None:
+                return self._switch(self._shortlist.sorter, agent)
         return self.next()
 
     def after_refusal(
@@ -56,9 +61,12 @@ class Candidates:
             ):
                 self._hopeless.append((self._order, claimant))
         elif self._order.narrows and (narrower := self._narrower(agent, free)) is not None:
-            self._order, self._turn = narrower, self._turn + 1
-            return self._from(narrower.first(agent, self._turn))
+            return self._switch(narrower, agent)
         return self.next()
+
+    def _switch(self, order: Sorter, agent: Agent) -> Claimant | None:
+        self._order, self._turn = order, self._turn + 1
+        return self._from(order.first(agent, self._turn))
 
     def _narrower(self, agent: Agent, free: Resources) -> Sorter | None:
         if self._shortlists is None:

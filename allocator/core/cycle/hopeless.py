@@ -13,8 +13,12 @@ from apportion.proto.resources.resources import Resources
 
 def limit_reached(claimant: Claimant, account: Account, ledger: Ledger) -> Account | None:
     """The account whose limit leaves the claimant nothing on any agent, until its consumption falls."""
-    while account.limited and account.parent is not None:
-        if not claimant.demands.minimum.within_reach(account.left()):
+    alternatives = claimant.demands.minimum.alternatives
+    while account.limited and account.parent is not None and alternatives:
+        for amounts in alternatives:
+            if account.has_left(amounts):
+                break
+        else:
             return account if _has_only_plain(claimant, ledger) else None
         account = account.parent
     return None

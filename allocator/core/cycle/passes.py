@@ -39,6 +39,8 @@ class Pass:
         for index in range(len(agents)):
             prefetch.agents_after(agents, index)
             agent = agents[index]
+            if self._first and not (sorter.root.size and self._ledger.holds_back(None)):
+                break
             if sorter.root.size:
                 self._visit(agent)
             else:
@@ -75,7 +77,7 @@ class Pass:
                     claimant.charge(agent, verdict, 1, 1)
                     break
                 self._uncharged.append((claimant, verdict))
-                claimant = candidates.after_grant(claimant)
+                claimant = candidates.after_grant(claimant, agent, free)
             else:
                 claimant = candidates.after_refusal(claimant, agent, free, verdict)
         return None

@@ -16,6 +16,8 @@ cdef class Account:
     @cython.locals(budget=Budget)
     cpdef dict left(self)
     @cython.locals(budget=Budget)
+    cdef bint has_left(self, dict amounts)
+    @cython.locals(budget=Budget)
     cpdef dict allowance(self, bint with_owed, int depth)
     @cython.locals(budget=Budget)
     cpdef bint is_owed(self, dict amounts)

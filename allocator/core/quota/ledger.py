@@ -35,6 +35,14 @@ class Account:
                 left[budget.name] = budget.left() or 0
         return left
 
+    def has_left(self, amounts: Quantities) -> bool:
+        """Whether its own limits leave this much."""
+        for name, units in amounts.items():
+            budget = self.budgets.get(name)
+            if budget is not None and (left := budget.left()) is not None and left < units:
+                return False
+        return True
+
     def slack(self) -> Quantities:
         """What is held back for it, and not for any of its children."""
         return {

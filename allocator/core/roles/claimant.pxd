@@ -8,6 +8,16 @@ from apportion.proto.resources.resources cimport Resources
 
 
 @cython.final
+@cython.no_gc
+cdef class OfferIndex:
+    cdef dict _by_id
+    cdef tuple _unindexed
+
+    cdef void add(self, list offers)
+    cpdef dict by_id(self)
+
+
+@cython.final
 cdef class Claimant(Holder):
     cdef public Demands demands
     cdef public bint subscribed, wanting, set_aside, declined_size
@@ -16,7 +26,7 @@ cdef class Claimant(Holder):
     cdef readonly long long offer_count
     cdef readonly str role
     cdef readonly list unfiled
-    cdef dict _offers
+    cdef OfferIndex _offers
     cdef Tally _restricted
     cdef readonly dict agent_ids
     cdef public object last_offer

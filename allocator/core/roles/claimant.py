@@ -11,6 +11,31 @@ from apportion.proto.resources.amounts import Quantities, add_into
 from apportion.proto.resources.resources import NOTHING, Resources
 
 
+class OfferIndex:
+    """A framework's outstanding offers, in all its roles.
+
+    They are indexed when one is first looked for. Whoever does that is about to touch them all anyway.
+    """
+
+    __slots__ = ("_by_id", "_unindexed")
+
+    def __init__(self) -> None:
+        self._by_id: dict[int, Offer] = {}
+        self._unindexed: tuple[Offer, ...] = ()
+
+    def add(self, offers: list[Offer]) -> None:
+        if len(self._unindexed) > len(offers):
+            self.by_id()
+        self._unindexed += tuple(offers)
+
+    def by_id(self) -> dict[int, Offer]:
+        """Oldest first within a role. It is up to date until the next cycle."""
+        for offer in self._unindexed:
+            self._by_id[offer.id] = offer
+        self._unindexed = ()
+        return self._by_id
+
+
 class Claimant(Holder):
     """Its name is the framework's id, or `PODS`. Its tally is what it uses and what it is offered."""
 
@@ -20,8 +45,7 @@ class Claimant(Holder):
         "wanting",
     )  # fmt: skip
 
-    def __init__(self, framework_id: str, role: str, offers: dict[int, Offer]) -> None:
-        """`offers` is the framework's index of its outstanding offers, which all its claimants keep up."""
+    def __init__(self, framework_id: str, role: str, offers: OfferIndex) -> None:
         super().__init__(framework_id, 1.0)
         self.role = role
         self.is_queue = framework_id == PODS
@@ -49,7 +73,7 @@ class Claimant(Holder):
         """Oldest first."""
         if not self.offer_count:
             return []
-        return [offer for offer in self._offers.values() if offer.role == self.role]
+        return [offer for offer in self._offers.by_id().values() if offer.role == self.role]
 
     def offered(self) -> Quantities:
         offered = self.quantities()
@@ -74,12 +98,11 @@ class Claimant(Holder):
     def file_offers(self) -> list[Offer]:
         """Enter the new offers in the framework's index, and return them."""
         offers, self.unfiled = self.unfiled or [], None
-        for offer in offers:
-            self._offers[offer.id] = offer
+        self._offers.add(offers)
         return offers
 
     def remove_offer(self, offer: Offer) -> None:
-        del self._offers[offer.id]
+        del self._offers.by_id()[offer.id]
         self.offer_count -= 1
 
     def count_restricted(self, agent: Hashable, resources: Resources, sign: int) -> None:

@@ -1,15 +1,17 @@
 cimport cython
 
 from apportion.allocator.core.roles.tally cimport Scale
-from apportion.allocator.core.roles.tree cimport Holder, RoleTree
+from apportion.allocator.core.roles.tree cimport Holder, Role, RoleTree
+
+cdef list _NO_CHILDREN
 
 
 @cython.final
+@cython.no_gc
 cdef class Seat:
     cdef readonly double share
     cdef readonly long long count
     cdef readonly Holder holder
-    cdef readonly Seat parent
     cdef readonly list children
     cdef readonly Py_ssize_t size, cursor
     cdef public list odds
@@ -29,13 +31,12 @@ cdef class Sorter:
     cdef dict _seats, _outdated
     cdef Seat _current
 
-    @cython.locals(seat=Seat)
     cpdef void add(self, Holder claimant)
-    @cython.locals(seat=Seat)
+    @cython.locals(seat=Seat, parent=Seat)
     cpdef void discard(self, Holder claimant)
     @cython.locals(seat=Seat)
     cpdef void outdate(self, Holder holder)
-    @cython.locals(seat=Seat)
+    @cython.locals(seat=Seat, parent=Seat)
     cpdef void refresh(self)
     cpdef void start(self, str salt)
     cpdef Holder first(self, object occasion, int turn)
@@ -48,8 +49,8 @@ cdef class Sorter:
     @cython.locals(seat=Seat, seats=list)
     cpdef list claimants_under(self, Holder role)
     cdef Holder _descend(self, Seat seat, Py_ssize_t passed)
-    @cython.locals(seat=Seat)
-    cdef Seat _seat_of(self, Holder holder)
+    @cython.locals(seat=Seat, parent=Seat)
+    cdef Seat _seat_of(self, Holder holder, bint in_order)
     @cython.locals(seat=Seat)
     cdef void _sort(self, Seat parent)
     cdef void _rank(self, Seat seat)

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import Protocol
 
-from apportion.allocator.core.roles.tree import Holder, RoleTree
+from apportion.allocator.core.roles.tree import Holder, Role, RoleTree
+
+_NO_CHILDREN: "list[Seat]" = []
 
 
 class Occasion(Protocol):
@@ -16,12 +18,11 @@ class Occasion(Protocol):
 class Seat:
     """A holder's place among its siblings, which are sorted by (share, count, name) as last ranked."""
 
-    __slots__ = ("children", "count", "cursor", "holder", "odds", "parent", "share", "size")
+    __slots__ = ("children", "count", "cursor", "holder", "odds", "share", "size")
 
-    def __init__(self, holder: Holder, parent: "Seat | None") -> None:
+    def __init__(self, holder: Holder) -> None:
         self.holder = holder
-        self.parent = parent
-        self.children: list[Seat] = []
+        self.children: list[Seat] = [] if isinstance(holder, Role) else _NO_CHILDREN
         self.size = 0
         """The claimants at or beneath it."""
         self.share = 0.0
@@ -66,36 +67,34 @@ class Sorter:
     """Nothing may be added, removed or charged between `first` and the last `next`."""
 
     def __init__(self, tree: RoleTree) -> None:
-        self.root = Seat(tree.root, None)
+        self.root = Seat(tree.root)
         self.narrows = True
         """Whether a `narrowed` copy may stand in for it."""
         self._tree = tree
         self._scale = tree.scale()
-        self._seats: dict[Holder, Seat] = {tree.root: self.root}
+        self._seats: dict[Holder | None, Seat] = {tree.root: self.root}
         self._outdated: dict[Seat, None] = {}
         self._current = self.root
 
     def add(self, claimant: Holder) -> None:
-        seat: Seat | None = self._seat_of(claimant)
-        while seat is not None:
-            seat.size += 1
-            seat = seat.parent
+        self._seat_of(claimant, True)
 
     def discard(self, claimant: Holder) -> None:
+        """It must still be in the tree, if it is in the order."""
         seat = self._seats.get(claimant)
         while seat is not None:
+            parent = self._seats.get(seat.holder.parent)
             seat.size -= 1
-            if not seat.size and seat.parent is not None:
-                seat.parent.unseat(seat)
+            if not seat.size and parent is not None:
+                parent.unseat(seat)
                 del self._seats[seat.holder]
                 self._outdated.pop(seat, None)
-            seat = seat.parent
+            seat = parent
 
-    def outdate(self, holder: Holder | None) -> None:
+    def outdate(self, holder: Holder) -> None:
         """Note that a holder's weight has changed, or that its share and its ancestors' may have fallen."""
-        while holder is not None and self.root.size:
-            seat = self._seats.get(holder)
-            if seat is not None and seat.parent is not None:
+        while holder.parent is not None and self.root.size:
+            if (seat := self._seats.get(holder)) is not None:
                 self._outdated[seat] = None
             holder = holder.parent
 
@@ -106,10 +105,10 @@ class Sorter:
             self._sort(self.root)
         else:
             for seat in self._outdated:
-                assert seat.parent is not None
-                seat.parent.unseat(seat)
+                parent = self._seats[seat.holder.parent]
+                parent.unseat(seat)
                 self._rank(seat)
-                seat.parent.seat(seat)
+                parent.seat(seat)
         self._outdated.clear()
 
     def start(self, salt: str) -> None:
@@ -120,18 +119,19 @@ class Sorter:
         return self._descend(self.root, 0) if self.root.size else None
 
     def next(self) -> Holder | None:
-        seat = self._current.parent
+        seat = self._seats.get(self._current.holder.parent)
         while seat is not None:
             if seat.cursor + 1 < len(seat.children):
                 return self._descend(seat, seat.cursor + 1)
-            seat = seat.parent
+            seat = self._seats.get(seat.holder.parent)
         return None
 
     def narrowed(self, claimants: Iterable[Holder]) -> "Sorter":
         """The same order over only these. It holds for as long as no share falls."""
         sorter = self._empty_copy()
         for claimant in claimants:
-            sorter.add(claimant)
+            sorter._seat_of(claimant, False)
+        sorter._sort(sorter.root)
         return sorter
 
     def ranking(self, claimants: Iterable[Holder]) -> list[Holder]:
@@ -139,7 +139,7 @@ class Sorter:
         return self.narrowed(claimants).claimants_under(self._tree.root)
 
     def size_under(self, role: Holder | None) -> int:
-        seat = self._seats.get(role) if role is not None else None
+        seat = self._seats.get(role)
         return 0 if seat is None else seat.size
 
     def claimants_under(self, role: Holder | None) -> list[Holder]:
@@ -160,14 +160,19 @@ class Sorter:
         self._current = seat
         return seat.holder
 
-    def _seat_of(self, holder: Holder) -> Seat:
+    def _seat_of(self, holder: Holder, in_order: bool) -> Seat:
+        """Find or make it, and count one more claimant at it and above it."""
+        parent = None if holder.parent is None else self._seat_of(holder.parent, in_order)
         seat = self._seats.get(holder)
         if seat is None:
-            assert holder.parent is not None
-            parent = self._seat_of(holder.parent)
-            seat = self._seats[holder] = Seat(holder, parent)
-            self._rank(seat)
-            parent.seat(seat)
+            assert parent is not None
+            seat = self._seats[holder] = Seat(holder)
+            if in_order:
+                self._rank(seat)
+                parent.seat(seat)
+            else:
+                parent.children.append(seat)
+        seat.size += 1
         return seat
 
     def _sort(self, parent: Seat) -> None:
@@ -175,7 +180,8 @@ class Sorter:
             self._rank(seat)
             if seat.children:
                 self._sort(seat)
-        parent.children.sort(key=Seat.key)
+        if len(parent.children) > 1:
+            parent.children.sort(key=Seat.key)
         parent.odds = None
 
     def _rank(self, seat: Seat) -> None:
