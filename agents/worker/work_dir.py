@@ -61,6 +61,14 @@ class WorkDir:
         if self.registered_as != (name := self._name if registered else ""):
             (self.path / "registered").write_text(name, encoding="utf-8")
 
+    def closed_to(self, uid: int) -> Path | None:
+        """A folder on the way here that the user may not pass through, as `nobody` may not through /root."""
+        way = ((folder, folder.stat()) for folder in self._runs.parents)
+        closed = (
+            each for each, status in way if uid not in (0, status.st_uid) and not status.st_mode & 0o011
+        )
+        return next(closed, None)
+
     def folder(self, framework_id: str, task_id: str, run: str) -> RunFolder:
         """Named by a digest, so that nobody's text becomes a path."""
         digest = hashlib.sha256("\0".join((framework_id, task_id, run)).encode()).hexdigest()

@@ -148,6 +148,8 @@ async def open_worker(settings: WorkerSettings) -> AsyncIterator[Worker]:
             async with background() as nursery:
                 runner = Runner(settings, work_dir, found.devices, groups, launcher, nursery)
                 runner.take_back()
+                if closed := work_dir.closed_to(runner.user.uid):
+                    _log.warning("tasks cannot reach their directories by path", closed=str(closed))
                 _log.info("started", work_dir=str(work_dir.path), user=runner.user.name, tasks=len(runner))
                 nursery.start_soon(work_dir.cleaner.clear_forever)
                 if groups is None:

@@ -55,7 +55,10 @@ async def _first_line_s(meter: Meter, signed_in: list[str]) -> float:
             if (await run.wait(), line) != (0, b"hello\n"):
                 raise Refusal(f"`apportion run` printed {line!r} and exited with {run.returncode}")
     median = meter.median("first_line")
-    meter.say(f"From `apportion run` to the first line of output took {format_seconds(median)} at the median")
+    times = (
+        f"{format_seconds(median)} at the median, and {format_seconds(max(meter.laps['first_line']))} at most"
+    )
+    meter.say(f"From `apportion run` to the first line of output took {times}")
     return median
 
 

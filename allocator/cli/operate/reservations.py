@@ -19,7 +19,7 @@ def reserve(
 ) -> None:
     """Reserve part of a node for a role, as in `apportion reserve gpu-1 'cpus:8;gpus:2' --role vision`.
 
-    Only frameworks in that role or beneath it are offered what is reserved.
+    Only frameworks in that role or beneath it are offered what is reserved. Jobs and pods cannot use it.
 
     Args:
         node: The node's name.

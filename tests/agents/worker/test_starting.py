@@ -41,6 +41,13 @@ def test_two_workers_cannot_share_a_directory(tmp_path):
         WorkDir(tmp_path, "two", 0, 0)
 
 
+def test_a_folder_that_tasks_cannot_pass_is_named(tmp_path):
+    (tmp_path / "private").mkdir(0o700)
+    with WorkDir(tmp_path / "private/work", "one", 0, 0) as work_dir:
+        assert work_dir.closed_to(os.geteuid() + 1) == tmp_path / "private"
+        assert work_dir.closed_to(os.geteuid()) is None
+
+
 def test_a_directory_that_anyone_can_write_in_is_refused(tmp_path):
     tmp_path.chmod(0o777)
     with pytest.raises(Refusal, match="writable by everyone"):
