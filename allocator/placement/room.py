@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from apportion.allocator.placement.bindings import Binding
+from apportion.allocator.placement.filters.affinity import PodAffinity
+from apportion.allocator.placement.search.ranking import UNFIT
 from apportion.allocator.placement.shapes import Shape
-from apportion.allocator.placement.state.columns import Ints, RowArray, Rows
+from apportion.allocator.placement.state.columns import Floats, Ints, RowArray, Rows
 from apportion.allocator.placement.state.node import Node
 from apportion.allocator.placement.state.nodes import Nodes
 from apportion.allocator.placement.view import View
@@ -42,6 +44,22 @@ def hosts(view: View, pod: Shape) -> RowArray:
     """The rows of the eligible nodes that are large enough."""
     eligible = view.eligible(pod)
     return eligible.rows[copies(view.nodes.emptied(), pod, eligible.span) > 0]
+
+
+def clearable(view: View, pod: Shape, bias: Floats | None, in_gang: bool = False) -> RowArray:
+    """Those of the hosts on which evictions could let the pod in, in the order of the bias."""
+    rows = hosts(view, pod)
+    if bias is not None:
+        rows = rows[bias[rows] != UNFIT]
+        rows = rows[np.argsort(-bias[rows], kind="stable")]
+    for each in view.search(pod).cluster_filters():
+        if in_gang and isinstance(each, PodAffinity):  # It may be tied to a member that is not placed yet.
+            continue
+        hopeful = np.ones(len(rows), np.bool_)
+        for _, clear in each.despite_pods(pod, rows):
+            hopeful &= clear
+        rows = rows[hopeful]
+    return rows
 
 
 def has_host(view: View, pod: Shape) -> bool:

@@ -113,6 +113,12 @@ def test_the_one_rack_that_holds_a_gang_is_found_among_many_that_nearly_do(one_e
     assert {name[:3] for name in carry_out(placer, placer.plan(members, topology="rack"))} == {"77/"}
 
 
+def test_a_gang_is_bound_whole_or_not_at_all():
+    placer = placer_of([2, 8])
+    assert placer.place_gang(gang(placer, [3, 8])) is None
+    assert [each.node for each in placer.place_gang(gang(placer, [2, 8]))] == ["n0", "n1"]
+
+
 def test_members_keep_to_their_spread():
     placer = placer_of({"a/1": 64, "b/1": 2, "c/1": 2})
     details = {"labels": {"app": "x"}, "spread": (Spread("rack", app("x")),)}

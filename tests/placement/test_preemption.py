@@ -115,6 +115,17 @@ def test_victims_stay_within_what_the_caller_accepts(count):
     assert placer.preempt(members, acceptable=lambda found: False) is None
 
 
+@pytest.mark.parametrize("details", [{}, {"labels": {"app": "x"}, "anti_affinity": term("x")}])
+def test_a_mixed_gang_makes_do_with_just_the_victims_that_it_needs(details):
+    placer = placer_of([8] * 20)
+    for index in range(160):
+        run(placer, index, f"n{index % 20}", 1, started=index)
+    members = [*urgent(placer, 1), *urgent(placer, 4, 3, **details)]
+    plan = placer.preempt(members, acceptable=lambda found: len(found) <= 14)
+    assert len(plan.victims) == 13
+    carry_out(placer, plan)
+
+
 def test_a_gang_evicts_in_one_domain_only_and_not_in_vain():
     placer = placer_of({f"{rack}/{index}": 4 for rack in "abc" for index in range(2)})
     for name, priority in (("a/0", 0), ("a/1", 200), ("b/0", 9), ("b/1", 9), ("c/0", 1), ("c/1", 2)):

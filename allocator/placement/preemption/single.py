@@ -1,19 +1,16 @@
 """Victims for one pod: on each node the fewest that serve, and then the node where they cost least."""
 
 from collections.abc import Iterator
-from functools import cached_property
-
-import numpy as np
+from functools import cache
 
 from apportion.allocator.placement.bindings import Assignment, Binding, Plan
 from apportion.allocator.placement.effort import Effort
 from apportion.allocator.placement.preemption.rules import Cost, Rules
-from apportion.allocator.placement.preemption.trials import Filtered, Sums, Trial, fewest, needs_filters
+from apportion.allocator.placement.preemption.trials import fewest, trial_of
 from apportion.allocator.placement.preemption.weakest import Weakest
-from apportion.allocator.placement.room import copies_without, hosts
-from apportion.allocator.placement.search.ranking import UNFIT
+from apportion.allocator.placement.room import clearable, copies_without
 from apportion.allocator.placement.shapes import Shape
-from apportion.allocator.placement.state.columns import Floats, RowArray
+from apportion.allocator.placement.state.columns import Floats
 from apportion.allocator.placement.state.node import Node
 from apportion.allocator.placement.view import View
 
@@ -21,23 +18,15 @@ _CANDIDATES = 100
 """kube-scheduler compares as many, or a tenth of the nodes, at random. These are the most promising."""
 
 
-def clearable(view: View, pod: Shape, bias: Floats | None) -> RowArray:
-    """The rows on which evictions could let a pod in, in the order of the bias."""
-    rows = hosts(view, pod)
-    if bias is not None:
-        rows = rows[bias[rows] != UNFIT]
-        rows = rows[np.argsort(-bias[rows], kind="stable")]
-    return rows
-
-
 class SinglePreemption:
     def __init__(self, view: View, pod: Shape, rules: Rules, effort: Effort) -> None:
         self._view, self._pod, self._rules, self._effort = view, pod, rules, effort
+        self._overlay = cache(view.overlay)
 
     def plan(self, bias: Floats | None) -> Plan | None:
         best: tuple[Cost, list[Binding], Node] | None = None
         weakest, candidates = self._view.plugin(Weakest), 0
-        for row in weakest.order(self._hopeful(bias), self._rules.ceiling):
+        for row in weakest.order(clearable(self._view, self._pod, bias), self._rules.ceiling):
             unbeatable = best and best[0] <= weakest.least_cost(row)
             enough = best and candidates >= _CANDIDATES and not best[0].violations
             if unbeatable or enough or self._effort.exhausted:
@@ -47,19 +36,6 @@ class SinglePreemption:
                 if best is None or found[0] < best[0]:
                     best = *found, node
         return best and Plan([Assignment(0, self._pod, best[2].name)], best[1])
-
-    @cached_property
-    def _overlay(self) -> View:
-        return self._view.overlay()
-
-    def _hopeful(self, bias: Floats | None) -> RowArray:
-        rows = clearable(self._view, self._pod, bias)
-        for each in self._view.search(self._pod).cluster_filters():
-            hopeful = np.ones(len(rows), np.bool_)
-            for _, clear in each.despite_pods(self._pod, rows):
-                hopeful &= clear
-            rows = rows[hopeful]
-        return rows
 
     def _victims_on(self, node: Node) -> tuple[Cost, list[Binding]] | None:
         rules = self._rules
@@ -89,11 +65,7 @@ class SinglePreemption:
 
     def _fewest(self, node: Node, order: list[Binding]) -> tuple[Cost, list[Binding]] | None:
         assignments = [Assignment(0, self._pod, node.name)]
-        trial: Trial = (
-            Filtered(self._overlay, assignments, self._effort)
-            if needs_filters(self._view, assignments)
-            else Sums(self._view.nodes, assignments, self._effort)
-        )
+        trial = trial_of(self._view, self._overlay, assignments, self._effort)
         trial.take(order)
         found = fewest(trial, order, self._rules) if trial.holds() else None
         trial.close()

@@ -1,6 +1,6 @@
 """Trying whether some assignments still hold as victims are taken away and put back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from apportion.allocator.placement.bindings import Assignment, Binding
@@ -44,15 +44,17 @@ def fewest(trial: Trial, order: list[Binding], rules: Rules) -> tuple[Cost, list
     )
 
 
-def needs_filters(view: View, assignments: Sequence[Assignment]) -> bool:
-    """Whether `Sums` could be wrong."""
+def trial_of(
+    view: View, overlay: Callable[[], View], assignments: Sequence[Assignment], effort: Effort
+) -> Trial:
+    """`Sums` wherever that cannot be wrong."""
     for shape, name in {(each.shape, each.node) for each in assignments}:
         shared_gpus = shape.gpus and any(
             0 < each.shape.gpus < DEVICE for each in view.nodes.named(name).bindings
         )
         if shared_gpus or not view.search(shape).by_sums_alone():
-            return True
-    return False
+            return Filtered(overlay(), assignments, effort)
+    return Sums(view.nodes, assignments, effort)
 
 
 class Sums:

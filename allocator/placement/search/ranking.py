@@ -59,7 +59,7 @@ class Ranking:
         return totals
 
     def _judge_all(self) -> Floats | None:
-        """Nodes of a pool register together and fill in order, so runs of them are often alike."""
+        """Nodes of one type register together and fill in order, so runs of them are often alike."""
         eligible, count = self.eligible, len(self.eligible.rows)
         if self._by_amounts and count >= _WORTH_GROUPING:
             fingerprints, starts = self._nodes.loads(eligible.span).fingerprint, np.empty(count + 1, np.bool_)

@@ -9,11 +9,10 @@ from apportion.allocator.placement.bindings import Matches
 from apportion.allocator.placement.state.attachments import Attachments, Disk
 from apportion.allocator.placement.state.node import Node
 from apportion.allocator.placement.state.nodes import Nodes
+from apportion.allocator.placement.state.provisioning import MADE, can_make, make, reaches
 from apportion.allocator.placement.state.volume_index import Need, VolumeIndex, usable_from
-from apportion.proto.messages.pod_specs import Claim, NodeTerm, Requirement, Storage, StorageClass, Volume
-from apportion.proto.selectors import matches
+from apportion.proto.messages.pod_specs import Claim, Storage, StorageClass, Volume
 
-_MADE = "made-for/"
 _MOST_INDEXES = 64
 _UNBOUND = Volume("", 0)
 
@@ -87,7 +86,7 @@ class Volumes:
         for claim_id in claims:
             self._unbound.pop(claim_id, None)
             self.changed["claim", claim_id] = None
-        for name in filter(self.volumes.__contains__, (*volumes, *(_MADE + each for each in claims))):
+        for name in filter(self.volumes.__contains__, (*volumes, *(MADE + each for each in claims))):
             self._put_volume(name, None)
         for name in filter(self.classes.__contains__, classes):
             del self.classes[name]
@@ -119,7 +118,7 @@ class Volumes:
         if volume := self.volumes.get(claim.volume):
             return (volume.driver, volume.handle or volume.name) if volume.driver else None
         maker = self.classes.get(claim.storage_class or "")
-        return (maker.driver, _MADE + claim_id) if maker and maker.driver else None
+        return (maker.driver, MADE + claim_id) if maker and maker.driver else None
 
     def waits_for_pod(self, claim: Claim) -> bool:
         storage_class = self.classes.get(claim.storage_class or "")
@@ -149,7 +148,7 @@ class Volumes:
         found: list[tuple[Claim, Volume | None]] = []
         for claim in sorted(filter(self.waits_for_pod, claims), key=lambda claim: claim.size):
             volume = self._find(claim, node, [taken.name for _, taken in found if taken])
-            if volume is None and not self._can_make(claim, node):
+            if volume is None and not can_make(self._class_of(claim), claim, node):
                 return None
             found.append((claim, volume))
         return found
@@ -159,7 +158,7 @@ class Volumes:
         self._own()
         found = self.match(claim_ids, node) or []
         for claim, volume in found:
-            self._bind(claim, volume or self._make(claim, node))
+            self._bind(claim, volume or make(self._class_of(claim), claim, node))
         return found
 
     def unbind(self, found: Matches) -> None:
@@ -169,7 +168,7 @@ class Volumes:
             bound = self.claims.get(claim.id)
             if (
                 bound
-                and bound.volume == (volume.name if volume else _MADE + claim.id)
+                and bound.volume == (volume.name if volume else MADE + claim.id)
                 and not self.in_use(claim.id)
             ):
                 self._put_volume(bound.volume, volume)
@@ -186,38 +185,16 @@ class Volumes:
             self._indexes = {need: index.copy() for need, index in self._indexes.items()}
             self.attachments, self._shared = self.attachments.copy(), False
 
+    def _class_of(self, claim: Claim) -> StorageClass:
+        return self.classes[claim.storage_class or ""]
+
     def _find(self, claim: Claim, node: Node, taken: list[str]) -> Volume | None:
         if claim.node:
             return None
         if kept := self.kept_for(claim):
-            return kept if _reaches(usable_from(kept), node) else None
+            return kept if reaches(usable_from(kept), node) else None
         name = self.index(claim).smallest(claim.size, node.row, taken)
         return None if name is None else self.volumes[name]
-
-    def _can_make(self, claim: Claim, node: Node) -> bool:
-        maker = self.classes[claim.storage_class or ""]
-        anywhere = not maker.topologies
-        return (
-            maker.provisions
-            and claim.node in ("", node.name)
-            and (anywhere or _reaches(maker.topologies, node))
-        )
-
-    def _make(self, claim: Claim, node: Node | None) -> Volume:
-        """It lies in one of its class's topologies: the node's, or else the first."""
-        maker = self.classes[claim.storage_class or ""]
-        term = next(
-            (term for term in maker.topologies if node is None or _reaches((term,), node)), NodeTerm()
-        )
-        place = tuple(
-            Requirement(each.key, "In", (node.spec.labels[each.key],) if node else each.values[:1])
-            if each.operator == "In"
-            else each
-            for each in term.labels
-        )
-        affinity = (NodeTerm(place),) if place else ()
-        name, modes = _MADE + claim.id, claim.access_modes
-        return Volume(name, claim.size, maker.name, modes, claim.block, {}, affinity, driver=maker.driver)
 
     def _bind_at_once(self) -> None:
         stocks: dict[Need, SortedList[tuple[int, str]]] = {}
@@ -231,7 +208,7 @@ class Volumes:
             large_enough = (self.volumes[name] for _, name in stocks[need].irange((claim.size, "")))
             volume = self.kept_for(claim) or next(large_enough, None)
             if volume is None and maker and maker.provisions:
-                volume = self._make(claim, None)
+                volume = make(maker, claim, None)
             if volume is not None:
                 for stock in stocks.values():
                     stock.discard((volume.size, volume.name))
@@ -271,7 +248,3 @@ class Volumes:
     def _drop_stale_indexes(self) -> None:
         if self._indexed_at != self._nodes.version:
             self._indexes, self._indexed_at = {}, self._nodes.version
-
-
-def _reaches(terms: Iterable[NodeTerm], node: Node) -> bool:
-    return any(term.labels and matches(term.labels, node.spec.labels) for term in terms)
