@@ -5,13 +5,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from apportion.allocator.placement.bindings import Assignment, Binding, Plan
-from apportion.allocator.placement.effort import Effort
 from apportion.allocator.placement.explaining import explain, why_not
 from apportion.allocator.placement.gangs.members import Gang, in_order
 from apportion.allocator.placement.gangs.planner import plan_gang
-from apportion.allocator.placement.preemption.gang import GangPreemption
+from apportion.allocator.placement.preemption.planner import plan_preemption
 from apportion.allocator.placement.preemption.rules import GangOf, Rules
-from apportion.allocator.placement.preemption.single import SinglePreemption
 from apportion.allocator.placement.room import copies, has_host, hosts
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import RowArray
@@ -20,8 +18,6 @@ from apportion.proto.messages.pods import PodExplanation
 from apportion.proto.resources import Resources
 
 Vetoes = Mapping[int, Collection[str]]
-_PREEMPTION_STEPS = 100_000
-_PREEMPTION_STEPS_PER_MEMBER = 500
 _MOST_HOST_LISTS = 64
 
 
@@ -118,11 +114,9 @@ class Questions:
         if any(shape.spec.preemption_policy == "Never" for shape in shapes):
             return None
         priority = max(shape.spec.priority for shape in shapes)
-        rules = Rules(view.state, priority, may_evict, acceptable, gang_of, waiting)
-        effort = Effort(_PREEMPTION_STEPS + _PREEMPTION_STEPS_PER_MEMBER * gang.minimum)
-        if len(shapes) == 1 and not topology:
-            return SinglePreemption(view, shapes[0], rules, effort).plan(gang.bias_for(0, self._nodes))
-        return GangPreemption(view, gang, rules, effort).plan()
+        return plan_preemption(
+            view, gang, Rules(view.state, priority, may_evict, acceptable, gang_of, waiting)
+        )
 
     def explain(
         self,

@@ -94,6 +94,18 @@ def test_a_gang_goes_whole_or_down_to_its_minimum(minimum, cpus, lost):
     assert len(placer.preempt(urgent(placer, cpus), gang_of=lambda _: (members, minimum)).victims) == lost
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_old_single_pods_go_before_a_large_young_gang(count):
+    placer = placer_of([1] * 1002)
+    members = [run(placer, "member", f"n{index}", 1, started=1) for index in range(1000)]
+    for index in (1000, 1001):
+        run(placer, "single", f"n{index}", 1)
+    plan = placer.preempt(
+        urgent(placer, 1, count), gang_of=lambda pod: (members, 1000) if pod.started else None
+    )
+    assert victims(plan) == ["single"] * count
+
+
 def test_a_gang_with_a_member_that_must_stay_does_not_go():
     placer = placer_of([1, 1])
     members = [run(placer, "low", "n0", 1), run(placer, "high", "n1", 1, priority=200)]

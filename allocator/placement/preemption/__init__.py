@@ -1,1 +1,1 @@
-"""Choosing victims as kube-scheduler does. `single` serves one pod, and `gang` several."""
+"""Choosing victims as kube-scheduler does. `planner.plan_preemption` is the way in."""

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from apportion.allocator.placement.bindings import Binding
-from apportion.allocator.placement.effort import Effort
 from apportion.allocator.placement.gangs.members import Gang, sort_members
-from apportion.allocator.placement.preemption.rules import Cost, Rules
+from apportion.allocator.placement.preemption.cost import Cost
+from apportion.allocator.placement.preemption.rules import Rules
 from apportion.allocator.placement.preemption.weakest import Weakest
 from apportion.allocator.placement.room import clearable, copies_without
 from apportion.allocator.placement.state.columns import RowArray
@@ -54,10 +54,12 @@ class _Step(NamedTuple):
 
 
 class Clearing:
-    def __init__(self, view: View, hosts: Hosts, rows: RowArray, rules: Rules, effort: Effort) -> None:
+    def __init__(self, view: View, hosts: Hosts, rows: RowArray, rules: Rules) -> None:
         self.view, self.rules = view.overlay(), rules.afresh()
-        self._hosts, self._effort, self._weakest = hosts, effort, view.plugin(Weakest)
+        self._hosts, self._effort, self._weakest = hosts, rules.effort, view.plugin(Weakest)
         self._unseen = deque(self._weakest.order(rows, rules.ceiling))
+        self._reserve = rules.effort.left * 2 // 3
+        """The effort that is not spent on looking for cheaper nodes."""
         self._ready: list[_Step] = []
         self._lacking = [len(kind.members) for kind in hosts.kinds]
         """Members that have no room yet."""
@@ -67,29 +69,32 @@ class Clearing:
             usable = inside[kind.rows] & np.isin(kind.rows, view.search(kind.shape).feasible())
             self._lacking[index] -= int(kind.room[usable].sum())
 
-    def steps(self) -> Iterator[int]:
-        """Evict, again and again, and yield the row each time."""
+    def steps(self, checked: bool) -> Iterator[int]:
+        """Evict, again and again, and yield the row each time. If `checked`, the caller is asked first."""
         while (self._unseen or self._ready) and not self._effort.exhausted:
             if self._unseen and not self._settled():
                 self._consider(self._unseen.popleft())
                 continue
             planned = heapq.heappop(self._ready)
-            found = self._step_on(planned.row)  # Other steps may have changed it.
+            found = self._step_on(planned.row, checked)  # Other steps may have changed it.
             if found and found[0] <= planned:
-                self._evict(planned.row, found[1])
+                self._evict(planned.row, self.rules.with_gangs(found[1]))
                 yield planned.row
-            self._consider(planned.row)
+                self._consider(planned.row)
+            elif found:
+                heapq.heappush(self._ready, found[0])
 
     def _settled(self) -> bool:
         """Whether the cheapest step so far will do, without a look at more nodes."""
         if not self._ready or self._ready[0].last_resort:
             return False
-        cost = self._ready[0].cost
-        enough = len(self._ready) >= _NODES_COMPARED and not cost.violations
-        return enough or cost <= self._weakest.least_cost(self._unseen[0])
+        cost, choosy = self._ready[0].cost, self._effort.left > self._reserve
+        if cost <= self._weakest.least_cost(self._unseen[0]):
+            return True
+        return len(self._ready) >= _NODES_COMPARED and not (cost.violations and choosy)
 
     def _consider(self, row: int) -> None:
-        if found := self._step_on(row):
+        if found := self._step_on(row, checked=False):
             heapq.heappush(self._ready, found[0])
 
     def _evict(self, row: int, victims: list[Binding]) -> None:
@@ -105,21 +110,19 @@ class Clearing:
         rooms = zip(self._hosts.room(self.view.nodes[row]), self._hosts.kinds, strict=True)
         return [room if room and self.view.search(kind.shape).allows(row) else 0 for room, kind in rooms]
 
-    def _step_on(self, row: int) -> tuple[_Step, list[Binding]] | None:
+    def _step_on(self, row: int, checked: bool) -> tuple[_Step, list[Binding]] | None:
         rules, node = self.rules, self.view.nodes[row]
         candidates = rules.candidates(node.bindings)
-        if not candidates:
+        turns = rules.sparing_order(candidates)[::-1] if candidates else []
+        if not turns or (
+            self._hosts.by_count_alone and self._hosts.room(node, turns) == self._hosts.room(node)
+        ):
             return None
         self._effort.spend(20 + (10 + len(candidates)) * (2 + len(self._lacking)))
-        turns = rules.sparing_order(candidates)[::-1]
         victims, last_resort = self._next_victims(node, turns)
-        if victims and not rules.acceptable(victims):
-            self._effort.spend(len(turns) * (5 + len(rules.gone) // 4))
+        if victims and checked and not rules.acceptable(victims):
             victims, last_resort = self._next_victims(node, rules.grow(turns))
-        if not victims:
-            return None
-        victims = rules.with_gangs(victims)
-        return _Step(last_resort, Cost.of(victims, len(rules.violating(victims))), row), victims
+        return (_Step(last_resort, rules.cost(victims), row), victims) if victims else None
 
     def _next_victims(self, node: Node, turns: list[Binding]) -> tuple[list[Binding], bool]:
         """The first that make room for a member that lacks it, and whether they are only a last resort."""

@@ -9,7 +9,8 @@ from apportion.allocator.placement.effort import Effort
 from apportion.allocator.placement.gangs.members import Gang, in_order
 from apportion.allocator.placement.gangs.planner import plan_gang
 from apportion.allocator.placement.preemption.clearing import Clearing, Hosts
-from apportion.allocator.placement.preemption.rules import Cost, Rules
+from apportion.allocator.placement.preemption.cost import Choice, Cost
+from apportion.allocator.placement.preemption.rules import Rules
 from apportion.allocator.placement.preemption.trials import fewest, trial_of
 from apportion.allocator.placement.preemption.weakest import Weakest
 from apportion.allocator.placement.state.columns import RowArray
@@ -19,22 +20,20 @@ _DOMAINS_COMPARED = 8
 _STEPS_PER_PLAN = 80
 _THINNING_STEPS = 30_000
 
-_Result = tuple[Cost, Plan]
-
 
 class GangPreemption:
-    def __init__(self, view: View, gang: Gang, rules: Rules, effort: Effort) -> None:
-        self._view, self._gang, self._rules, self._effort = view, gang, rules, effort
+    def __init__(self, view: View, gang: Gang, rules: Rules) -> None:
+        self._view, self._gang, self._rules, self._effort = view, gang, rules, rules.effort
         self._hosts = Hosts(view, gang)
 
-    def plan(self) -> Plan | None:
-        results: list[_Result] = []
+    def choose(self) -> Choice | None:
+        results: list[Choice] = []
         for rows in self._domains():
             if len(results) == _DOMAINS_COMPARED or self._effort.exhausted:
                 break
             if self._could_serve(rows) and (result := self._plan_on(rows)):
                 results.append(result)
-        return self._thinned(min(results, key=lambda result: result[0])[1]) if results else None
+        return self._thinned(min(results, key=lambda result: result.cost).plan) if results else None
 
     def _domains(self) -> Iterator[RowArray]:
         """Those with the least important pods first and, of those, the ones that lack least."""
@@ -65,10 +64,17 @@ class GangPreemption:
                 return True
         return False
 
-    def _plan_on(self, rows: RowArray) -> _Result | None:
-        clearing = Clearing(self._view, self._hosts, rows, self._rules, self._effort)
+    def _plan_on(self, rows: RowArray) -> Choice | None:
+        """It is slow to ask the caller at every step, so first see whether it accepts the cheapest."""
+        result = self._clear(rows, checked=False)
+        if result is None or self._rules.acceptable(result.plan.victims):
+            return result
+        return self._clear(rows, checked=True)
+
+    def _clear(self, rows: RowArray, checked: bool) -> Choice | None:
+        clearing = Clearing(self._view, self._hosts, rows, self._rules)
         cleared, due, assignments = dict[int, None](), 1, None
-        for number, row in enumerate(clearing.steps(), 1):
+        for number, row in enumerate(clearing.steps(checked), 1):
             cleared[row] = None
             if number >= due:
                 due = number + 1 + number // 8
@@ -84,13 +90,13 @@ class GangPreemption:
         bias = in_order(work.nodes, np.concatenate((rows[~np.isin(rows, cleared)], cleared)))
         return plan_gang(work, self._gang._replace(bias=bias), self._part_of(self._effort))
 
-    def _spared(self, assignments: list[Assignment], gone: list[Binding]) -> _Result | None:
+    def _spared(self, assignments: list[Assignment], gone: list[Binding]) -> Choice | None:
         trial = trial_of(self._view, self._view.overlay, assignments, self._effort)
         trial.take(gone)
         found = fewest(trial, self._rules.sparing_order(gone), self._rules) if trial.holds() else None
-        return found and (found[0], Plan(assignments, found[1]))
+        return found and Choice(found[0], Plan(assignments, found[1]))
 
-    def _thinned(self, plan: Plan) -> Plan:
+    def _thinned(self, plan: Plan) -> Choice:
         """Spare also the victims that another arrangement of the gang can do without."""
         work, assignments, victims = self._view.overlay(), plan.assignments, list[Binding]()
         effort = Effort(_THINNING_STEPS)
@@ -105,7 +111,8 @@ class GangPreemption:
                 for victim in unit:
                     work.state.vacate(victim)
             victims += unit
-        return Plan([each._replace(gpus=None) for each in assignments], victims)
+        cost = Cost.of(victims, len(self._rules.violating(victims))) if victims else Cost(0, 0, 0, 0, 0)
+        return Choice(cost, Plan([each._replace(gpus=None) for each in assignments], victims))
 
     def _part_of(self, effort: Effort) -> Effort:
         """So that one hard arrangement does not use up all."""

@@ -1,50 +1,25 @@
-"""Which pods may be evicted, which go with them, and what an eviction costs."""
+"""Which pods may be evicted, which go with them."""
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
-from typing import NamedTuple
 
 from apportion.allocator.placement.bindings import Binding
+from apportion.allocator.placement.effort import Effort
 from apportion.allocator.placement.preemption.budgets import Budgets
+from apportion.allocator.placement.preemption.cost import Cost, importance
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.cluster import State
 
 GangOf = Callable[[Binding], tuple[Sequence[Binding], int] | None]
 """The running members of a pod's gang, and its minimum."""
-_PRIORITY_OFFSET = 2**31
-
-
-class Cost(NamedTuple):
-    """Of some victims. kube-scheduler chooses the node where this is least."""
-
-    violations: int
-    top_priority: int
-    priorities: int
-    """Their sum, with each raised so that none is negative."""
-    victims: int
-    youth: float
-    """The negated start of the earliest victim that has the top priority."""
-
-    @staticmethod
-    def of(victims: Sequence[Binding], violations: int) -> "Cost":
-        top, youth = max(map(importance, victims))
-        raised = sum([each.priority + _PRIORITY_OFFSET for each in victims])
-        return Cost(violations, top, raised, len(victims), youth)
-
-    @staticmethod
-    def of_one(priority: int, youth: float) -> "Cost":
-        return Cost(0, priority, priority + _PRIORITY_OFFSET, 1, youth)
-
-
-def importance(binding: Binding) -> tuple[int, float]:
-    return binding.priority, -binding.started
+_LARGE_GANG = 100
 
 
 class _RunningGang:
-    def __init__(self, members: list[Binding], minimum: int, evictable: bool) -> None:
-        self.members, self.evictable = members, evictable
+    def __init__(self, members: list[Binding], minimum: int, evictable: bool, cost: Cost) -> None:
+        self.members, self.evictable, self.cost = members, evictable, cost
         self.surplus = max(0, len(members) - minimum)
 
 
@@ -65,10 +40,16 @@ class Rules:
         self.ceiling = math.inf if may_evict else priority
         """No victim has this priority or a higher one."""
         self._budgets = Budgets(state, waiting) if state.objects.budgets else None
-        self._gangs: dict[Binding, _RunningGang | None] = {}
+        self.spared_gangs: list[_RunningGang] = []
+        """Those that were met, and left alone only for being large."""
         self.gone: dict[Binding, None] = {}
         """The victims that have been chosen already, and what they have cost budgets and gangs."""
         self._used, self._lost = Counter[str](), Counter[_RunningGang | None]()
+
+    def begin(self, effort: Effort, large_gangs: bool) -> None:
+        """Start a search, in which `large_gangs` may go whole or not."""
+        self.effort, self._large_gangs = effort, large_gangs
+        self._gangs: dict[Binding, _RunningGang | None] = {}
 
     def afresh(self) -> "Rules":
         """A copy for `take` to change."""
@@ -89,7 +70,18 @@ class Rules:
         return [each for each in pods if each.priority < ceiling]
 
     def acceptable(self, victims: Sequence[Binding]) -> bool:
-        return self._acceptable is None or self._acceptable([*self.gone, *self.with_gangs(victims)])
+        if self._acceptable is None:
+            return True
+        everyone = [*self.gone, *self.with_gangs(victims)]
+        self.effort.spend(5 + len(everyone) // 4)
+        return self._acceptable(everyone)
+
+    def cost(self, victims: Sequence[Binding]) -> Cost:
+        """With the gangs that would go whole, but without listing their members, who may be thousands."""
+        gangs = self._broken(victims)
+        singles = [each for each in victims if self._gang(each) not in gangs]
+        parts = [Cost.of(singles, len(self.violating(singles)))] if singles else []
+        return Cost.total([*parts, *(gang.cost for gang in gangs)])
 
     def grow(self, turns: Iterable[Binding]) -> list[Binding]:
         """Those that the caller accepts when they are added one after another."""
@@ -122,17 +114,23 @@ class Rules:
 
     def units(self, victims: Sequence[Binding]) -> list[Sequence[Binding]]:
         """Each victim alone, but the rest of a gang that would fall below its minimum as a whole."""
-        gangs = list(map(self._gang, victims))
-        lost, units = Counter(gangs), dict[object, Sequence[Binding]]()
-        for victim, gang in zip(victims, gangs, strict=True):
-            if gang is None or lost[gang] + self._lost[gang] <= gang.surplus:
+        broken, units = self._broken(victims), dict[object, Sequence[Binding]]()
+        for victim in victims:
+            gang = self._gang(victim)
+            if gang is None or gang not in broken:
                 units[victim] = (victim,)
             elif gang not in units:
+                self.effort.spend(len(gang.members) // 8)
                 units[gang] = [each for each in gang.members if each not in self.gone]
         return list(units.values())
 
     def with_gangs(self, victims: Sequence[Binding]) -> list[Binding]:
         return [each for unit in self.units(victims) for each in unit] if self._gang_of else list(victims)
+
+    def _broken(self, victims: Sequence[Binding]) -> set[_RunningGang]:
+        """The gangs that would fall below their minimum."""
+        lost = Counter(map(self._gang, victims)) if self._gang_of else {}
+        return {gang for gang, count in lost.items() if gang and count + self._lost[gang] > gang.surplus}
 
     def _essential(self, binding: Binding) -> bool:
         gang = self._gang(binding)
@@ -154,6 +152,15 @@ class Rules:
             if found := self._gang_of and self._gang_of(binding):
                 hosts = self._state.nodes.by_row
                 members = [each for each in found[0] if (node := hosts[each.row]) and each in node.bindings]
-                gang = _RunningGang(members, found[1], self.candidates(members) == members)
+                members = members or [binding]
+                evictable = self.candidates(members) == members and (
+                    not self._acceptable or self._acceptable(members)
+                )
+                gang = _RunningGang(
+                    members, found[1], evictable, Cost.of(members, len(self.violating(members)))
+                )
+                if evictable and len(members) > _LARGE_GANG and not self._large_gangs:
+                    gang.evictable = False
+                    self.spared_gangs.append(gang)
                 self._gangs |= dict.fromkeys(members, gang)
         return self._gangs[binding]

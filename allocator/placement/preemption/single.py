@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import cache
 
 from apportion.allocator.placement.bindings import Assignment, Binding, Plan
-from apportion.allocator.placement.effort import Effort
-from apportion.allocator.placement.preemption.rules import Cost, Rules
-from apportion.allocator.placement.preemption.trials import fewest, trial_of
+from apportion.allocator.placement.preemption.cost import Choice
+from apportion.allocator.placement.preemption.rules import Rules
+from apportion.allocator.placement.preemption.trials import Victims, fewest, trial_of
 from apportion.allocator.placement.preemption.weakest import Weakest
 from apportion.allocator.placement.room import clearable, copies_without
 from apportion.allocator.placement.shapes import Shape
@@ -19,30 +19,35 @@ _CANDIDATES = 100
 
 
 class SinglePreemption:
-    def __init__(self, view: View, pod: Shape, rules: Rules, effort: Effort) -> None:
-        self._view, self._pod, self._rules, self._effort = view, pod, rules, effort
+    def __init__(self, view: View, pod: Shape, rules: Rules) -> None:
+        self._view, self._pod, self._rules, self._effort = view, pod, rules, rules.effort
+        self._best: Victims | None = None
         self._overlay = cache(view.overlay)
 
-    def plan(self, bias: Floats | None) -> Plan | None:
-        best: tuple[Cost, list[Binding], Node] | None = None
-        weakest, candidates = self._view.plugin(Weakest), 0
+    def choose(self, bias: Floats | None) -> Choice | None:
+        weakest, candidates, chosen = self._view.plugin(Weakest), 0, ""
         for row in weakest.order(clearable(self._view, self._pod, bias), self._rules.ceiling):
-            unbeatable = best and best[0] <= weakest.least_cost(row)
-            enough = best and candidates >= _CANDIDATES and not best[0].violations
-            if unbeatable or enough or self._effort.exhausted:
+            best = self._best and self._best[0]
+            enough = best and (
+                best <= weakest.least_cost(row) or (candidates >= _CANDIDATES and not best.violations)
+            )
+            if enough or self._effort.exhausted:
                 break
             if found := self._victims_on(node := self._view.nodes[row]):
                 candidates += 1
-                if best is None or found[0] < best[0]:
-                    best = *found, node
-        return best and Plan([Assignment(0, self._pod, best[2].name)], best[1])
+                if best is None or found[0] < best:
+                    self._best, chosen = found, node.name
+        return self._best and Choice(self._best[0], Plan([Assignment(0, self._pod, chosen)], self._best[1]))
 
-    def _victims_on(self, node: Node) -> tuple[Cost, list[Binding]] | None:
+    def _victims_on(self, node: Node) -> Victims | None:
         rules = self._rules
         candidates = rules.candidates(node.bindings)
         if not candidates or not copies_without(node, candidates, self._pod):
             return None
         order = rules.sparing_order(candidates)
+        if len(order) < len(candidates) and not copies_without(node, order, self._pod):
+            return None
+        self._effort.spend(30)
         found = self._fewest(node, order)
         if found is None or rules.acceptable(found[1]):
             return found
@@ -60,13 +65,12 @@ class SinglePreemption:
             return sum(min(victim.shape.requests.get(name, 0) / units, 1) for name, units in wanted.items())
 
         for turns in (order[::-1], sorted(order, key=use)[::-1]):
-            self._effort.spend(len(order) * (5 + len(order) // 4))
             yield set(self._rules.grow(turns))
 
-    def _fewest(self, node: Node, order: list[Binding]) -> tuple[Cost, list[Binding]] | None:
+    def _fewest(self, node: Node, order: list[Binding]) -> Victims | None:
         assignments = [Assignment(0, self._pod, node.name)]
         trial = trial_of(self._view, self._overlay, assignments, self._effort)
         trial.take(order)
-        found = fewest(trial, order, self._rules) if trial.holds() else None
+        found = fewest(trial, order, self._rules, self._best and self._best[0]) if trial.holds() else None
         trial.close()
         return found

@@ -6,7 +6,8 @@ from typing import Protocol
 from apportion.allocator.placement.bindings import Assignment, Binding
 from apportion.allocator.placement.effort import Effort
 from apportion.allocator.placement.events import ClusterEvents
-from apportion.allocator.placement.preemption.rules import Cost, Rules, importance
+from apportion.allocator.placement.preemption.cost import Cost, importance
+from apportion.allocator.placement.preemption.rules import Rules
 from apportion.allocator.placement.state.nodes import Nodes
 from apportion.allocator.placement.terms import Traits
 from apportion.allocator.placement.view import View
@@ -15,6 +16,8 @@ from apportion.proto.resources.amounts import DEVICE
 _POD = ""
 """One pod is an amount like the others, under a name that no resource has."""
 _STEPS_PER_MOVE = 6
+
+Victims = tuple[Cost, list[Binding]]
 
 
 class Trial(Protocol):
@@ -26,16 +29,17 @@ class Trial(Protocol):
     def close(self) -> None: ...
 
 
-def fewest(trial: Trial, order: list[Binding], rules: Rules) -> tuple[Cost, list[Binding]] | None:
-    """With all of `order` taken, spare each that can be spared. None if no victim is left."""
-    needed = [each for each in order if not trial.spare((each,))]
-    victims, protected = (
-        rules.with_gangs(needed),
-        rules.violating(sorted(order, key=importance, reverse=True)),
-    )
-    if len(victims) > len(needed):  # The rest of a gang goes too, which may save others.
-        trial.take(sorted(set(victims).difference(needed), key=victims.index))
-        victims = [each for unit in rules.units(needed) if not trial.spare(unit) for each in unit]
+def fewest(trial: Trial, order: list[Binding], rules: Rules, rival: Cost | None = None) -> Victims | None:
+    """With all of `order` taken, spare each that can be spared. None if they clearly lose to the `rival`."""
+    victims = needed = [each for each in order if not trial.spare((each,))]
+    protected = rules.violating(sorted(order, key=importance, reverse=True))
+    if needed and (cost := rules.cost(needed)).victims > len(needed):
+        if rival and rival <= cost:
+            return None
+        # The rest of a gang goes too, which may save others.
+        units, taken = rules.units(needed), set(needed)
+        trial.take([each for unit in units for each in unit if each not in taken])
+        victims = [each for unit in units if not trial.spare(unit) for each in unit]
         protected = rules.violating(victims)
     if not victims:
         return None

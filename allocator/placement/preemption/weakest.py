@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from apportion.allocator.placement.plugins import Plugin
-from apportion.allocator.placement.preemption.rules import Cost, importance
+from apportion.allocator.placement.preemption.cost import Cost, importance
 from apportion.allocator.placement.state.cluster import State
 from apportion.allocator.placement.state.columns import RowArray
 
