@@ -4,7 +4,6 @@ A pod keeps its room for as long as it might be bound. It goes back to its queue
 or once the API server has said that it is not bound.
 """
 
-import math
 from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ import trio
 from apportion.agents.kube import volumes
 from apportion.agents.kube.api import kinds
 from apportion.agents.kube.api.client import Api, back_off
+from apportion.agents.kube.binding_queue import BindingQueue
 from apportion.agents.kube.cluster import Cluster
 from apportion.agents.kube.events import Events
 from apportion.agents.kube.mirror import Mirror
@@ -20,7 +20,7 @@ from apportion.agents.kube.pods import KubePod
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.external import Assignment
 
-WORKERS = 24
+_WORKERS = 24
 _RETRIES = 3
 _RETRIES_IN_A_GANG = 8
 _LONGEST_BACK_OFF = 60
@@ -50,12 +50,12 @@ class Binder:
         """`ready` returns once it is safe to act on our copy of the cluster."""
         self._api, self._cluster, self._mirror, self._events = api, cluster, mirror, events
         self._ready, self._nursery = ready, nursery
-        self._queue, self._units = trio.open_memory_channel[_Unit](math.inf)  # At most one for each pod.
-        for _ in range(WORKERS):
+        self._queue = BindingQueue[_Unit]()
+        for _ in range(_WORKERS):
             nursery.start_soon(self._work)
 
     def is_busy(self) -> bool:
-        return self._queue.statistics().tasks_waiting_receive < WORKERS
+        return self._queue.idle_takers() < _WORKERS
 
     def add(self, assignments: Iterable[Assignment]) -> None:
         units: dict[object, _Unit] = {}
@@ -74,7 +74,7 @@ class Binder:
             elif any(volumes.unbound_claims(self._cluster, ticket.pod) for ticket in unit):
                 self._nursery.start_soon(self._bind_claims_first, unit)
             else:
-                self._queue.send_nowait(unit)
+                self._enqueue(unit)
 
     def release(self, pod: KubePod) -> None:
         """Put a pod that is not bound back in its queue."""
@@ -83,8 +83,12 @@ class Binder:
         pod.assignment, pod.binding = None, False
         self._cluster.touch(pod, again=True)
 
+    def _enqueue(self, unit: _Unit) -> None:
+        self._queue.put(unit, unit[0].pod.role, unit[0].pod.spec.priority)
+
     async def _work(self) -> None:
-        async for unit in self._units:
+        while True:
+            unit = await self._queue.take()
             await self._ready()
             if len(unit) > 1 and self._all_hold(unit):
                 # A rehearsal, so that a member that would be turned down leaves no gang half bound.
@@ -110,7 +114,7 @@ class Binder:
         await self._ready()
         if self._all_hold(unit):
             await self._for_each(unit, bind_claims)
-        self._queue.send_nowait(unit)
+        self._enqueue(unit)
 
     async def _for_each(self, unit: _Unit, step: Callable[[_Ticket], Awaitable[None]]) -> None:
         async with trio.open_nursery() as nursery:
