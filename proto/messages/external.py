@@ -31,6 +31,8 @@ class MirrorPods(Command[dict[str, str]], frozen=True):
     pods: list[ExternalPod] = []
     gone: list[str] = []
     """Ids to forget first. Unknown ones are passed over."""
+    more: bool = False
+    """More follow at once: place no pod until a command without this has been applied."""
 
 
 class MirrorObjects(Command[None], frozen=True):
