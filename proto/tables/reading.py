@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -47,7 +48,7 @@ def read_table(text: str, source: str, layout: Layout, required: Sequence[str], 
     """The header is the first line that has the required fields, in any order and letter case.
 
     Empty rows, `#` comments and repeats of the header are passed over. Unless `quoted`, quotation marks are
-    ordinary text between `|` separators.
+    ordinary text.
     """
     mapped = [field for field, its in layout.items() if any(each.mapped for each in its)]
     required = [field for field in dict.fromkeys((*required, *mapped)) if layout[field]]
@@ -59,10 +60,13 @@ def read_table(text: str, source: str, layout: Layout, required: Sequence[str], 
     @cache
     def groups_with(mark: str) -> bool:
         cells = (row.text(field, "") for row in rows for field in found)
-        return any(cell.count(mark) > 1 and GROUPED.fullmatch(cell) for cell in cells)
+        decimal = re.compile(rf"[0-9]+[{',.'.replace(mark, '')}][0-9]{{1,2}}")
+        return any(
+            (cell.count(mark) > 1 and GROUPED.fullmatch(cell)) or decimal.fullmatch(cell) for cell in cells
+        )
 
     header = Header(source, found, groups_with)
-    for line, cells in _records(text, separator, quoted or separator != "|", source, header_line):
+    for line, cells in _records(text, separator, quoted, source, header_line):
         if not "".join(cells).strip() or cells[0].lstrip().startswith("#"):
             continue
         row = Row(header, line, cells)

@@ -27,7 +27,7 @@ class Header(NamedTuple):
     found: dict[str, tuple[int, Column]]
     """By field: the index of its column, and the column."""
     groups_with: Callable[[str], bool]
-    """Whether some number, such as 1,048,576, shows that this mark parts thousands in this table."""
+    """Whether some number, such as 1,048,576 or 0.5 for a comma, shows that this mark parts thousands."""
 
 
 class Row:

@@ -72,8 +72,9 @@ def test_one_comma_before_three_digits_is_ambiguous_unless_the_number_is_whole()
 
 
 @pytest.mark.parametrize("mark", ",.")
-def test_a_longer_number_in_the_file_settles_what_the_mark_means(mark):
-    text = "a;b\n64,000;427,061\n1;12,902,960\n".replace(",", mark)
+@pytest.mark.parametrize("other", ["12,902,960", "0.5"])
+def test_another_number_in_the_file_settles_what_the_mark_means(mark, other):
+    text = f"a;b\n64,000;427,061\n1;{other}\n".translate(str.maketrans(",.", ",." if mark == "," else ".,"))
     row = read_table(text, "t.csv", AB, required="ab").rows[0]
     assert (row.integer("a"), row.amount("b", TIME_UNITS)) == (64000, 427061)
 

@@ -4,7 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from apportion.bench.simulate.readers.table import priority_of, role_of, seconds_between, with_left_out
+from apportion.bench.simulate.readers.table import (
+    priority_of,
+    role_of,
+    seconds_between,
+    spreadsheet_days,
+    with_left_out,
+)
 from apportion.bench.simulate.trace import MOST_GPUS, Job, JobList, Request
 from apportion.proto import limits
 from apportion.proto.errors import Refusal
@@ -29,6 +35,7 @@ _LAYOUT: Layout = {
     "role": columns("Account"),
     "priority": (),  # Slurm's own changes as a job waits, and already holds its fair share.
 }
+_RAW_HEADER = re.compile(r"\bSubmit\||\|Submit\b")
 _UNSET = ("", "unknown", "unlimited", "partition_limit", "invalid")
 _AMOUNT = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,6})?)([kmgtp]?)([cn?]?)")
 _GRES = re.compile(r"gpu(?::[^:,]*)?:([0-9]{1,9})")
@@ -38,7 +45,10 @@ _MINUTES_AND_SECONDS = re.compile(r"([0-9]{1,2}):([0-9]{2})")
 def read_sacct(text: str, source: str, mappings: Iterable[str] = ()) -> JobList:
     layout = remap(_LAYOUT, mappings)
     try:
-        table = read_table(text, source, layout, required=("name", "submit"), quoted=False)
+        # sacct quotes nothing, and a job's name may hold a lone quotation mark. A spreadsheet's copy differs.
+        table = read_table(
+            text, source, layout, ("name", "submit"), quoted=not _RAW_HEADER.search(text[:10_000])
+        )
         if table.fields.isdisjoint(("tres", "cpus")):
             raise table.refusal("the header lacks AllocTRES or AllocCPUS")
         if "duration" not in table.fields and not table.fields >= {"start", "end"}:
@@ -53,7 +63,7 @@ def read_sacct(text: str, source: str, mappings: Iterable[str] = ()) -> JobList:
         if ("start" not in table.fields or _is_set(row, "start")) and (job := _job(row)):
             runs[job.name] += 1  # A job that was requeued has a row for each run.
             jobs.append(job if runs[job.name] == 1 else job._replace(name=f"{job.name}#{runs[job.name]}"))
-    return with_left_out(jobs, len(rows), source, [])
+    return with_left_out(jobs, len(rows), source, spreadsheet_days(jobs, table))
 
 
 def _job(row: Row) -> Job | None:

@@ -55,7 +55,7 @@ def read_job_table(text: str, source: str, mappings: Iterable[str] = (), *, time
         )
     jobs = [_job(name, row, table) for name, row in rows.items() if not _never_ran(row, table)]
     _check_gangs(jobs, rows)
-    return with_left_out(jobs, len(rows), source, table.warnings())
+    return with_left_out(jobs, len(rows), source, table.warnings() + spreadsheet_days(jobs, table))
 
 
 def with_left_out(jobs: list[Job], listed: int, source: str, warnings: list[str]) -> JobList:
@@ -63,6 +63,15 @@ def with_left_out(jobs: list[Job], listed: int, source: str, warnings: list[str]
         raise Refusal(f"{source} lists no job that ran")
     left_out = f"{source}: {listed - len(jobs):,} of {listed:,} jobs never ran, and are left out"
     return JobList(jobs, warnings + [left_out] * (len(jobs) < listed))
+
+
+def spreadsheet_days(jobs: list[Job], table: Table) -> list[str]:
+    """A warning, if the times could be the numbers by which a spreadsheet counts days from 2000 to 2100."""
+    if not (any(job.arrival % 1 for job in jobs) and all(36_526 < job.arrival < 73_051 for job in jobs)):
+        return []
+    column = table.rows[0].column("submit")
+    advice = f"times are read as seconds; if they are days, map them as in submit={column.header}:d"
+    return [] if column.unit else [f"{table.source}: {advice}"]
 
 
 def role_of(row: Row) -> str:

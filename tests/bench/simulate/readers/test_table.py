@@ -61,6 +61,12 @@ def test_a_mapping_that_finds_nothing_is_refused(mapping, problem):
         read(POD_HEADER, "a,1,1,0,0,,0,", mappings=[mapping])
 
 
+def test_a_spreadsheets_days_get_a_warning_until_they_are_mapped():
+    lines = "name,cpus,memory,submit,duration", "a,1,0,45673.5,1"
+    assert "submit=submit:d" in read(*lines).warnings[0]
+    assert read(*lines, mappings=["submit=submit:d"]) == ([Job("a", Request(1000), 45673.5 * 86_400, 1)], [])
+
+
 def test_a_list_without_times_serves_only_to_fill():
     lines = "name,cpu_milli,memory_mib,num_gpu,gpu_milli", "a,1,2,8,1000"
     assert read(*lines, timed=False).jobs == [Job("a", Request(1, 2 * MIB, 8, 1000))]
