@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 # The books are many small, long-lived objects with few cycles among them.
-_THRESHOLDS = (20_000, 5, 5)
+_THRESHOLDS = (20_000, 1, 15)
 
 
 def _space_out(phase: str, info: dict[str, int]) -> None:
     """A full collection stops everything, so let the heap about double before the next."""
     if phase == "stop" and info["generation"] == 2:
         young, middle, least = _THRESHOLDS
-        gc.set_threshold(young, middle, max(least, sys.getallocatedblocks() // (2 * young * middle)))
+        gc.set_threshold(young, middle, max(least, sys.getallocatedblocks() // (2 * young * (middle + 1))))
 
 
 @contextmanager

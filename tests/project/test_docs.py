@@ -1,21 +1,22 @@
 """The manual is checked against the code, and its examples are run."""
 
-import dataclasses
 import importlib
+import inspect
 import pkgutil
 import re
-import subprocess
-import sys
+import runpy
 from pathlib import Path
 
 import pytest
 
-from apportion.allocator.daemon import Settings
 from apportion.allocator.daemon.config import read_config
-from apportion.proto.messages.base import Command, Event, Spec, View
+from support.examples import run_example
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+PAGES = {
+    path.relative_to(ROOT).as_posix(): path
+    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
+}
 
 
 def text(name):
@@ -24,11 +25,6 @@ def text(name):
 
 def blocks(name, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text(name), re.DOTALL | re.MULTILINE)
-
-
-def leaves(base):
-    for child in base.__subclasses__():
-        yield from leaves(child) if child.__subclasses__() else [child]
 
 
 @pytest.mark.parametrize(
@@ -40,47 +36,38 @@ def leaves(base):
     ],
 )
 def test_an_example_runs(code, tmp_path):
-    (tmp_path / "example.py").write_text(code, encoding="utf-8")
-    runner = ["-m", "pytest", "-q"] if "def test_" in code else []
-    done = subprocess.run(
-        [sys.executable, *runner, "example.py"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+    run_example(code, tmp_path)
 
 
 def test_the_example_configuration_is_read(tmp_path):
-    [example] = blocks("daemon.md", "toml")
+    [example] = blocks("docs/reference/settings.md", "toml")
     (tmp_path / "example.toml").write_text(example, encoding="utf-8")
     assert read_config(tmp_path / "example.toml")["weights"]
 
 
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+    return {"", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)}
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_links_lead_somewhere(name):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", text(name))
-    assert [target for target in targets if not (PAGES[name].parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text(name)):
+        path = PAGES[name].parent / target if target else PAGES[name]
+        assert path.exists() and (not anchor or anchor in anchors(path)), f"{target}#{anchor}"
 
 
 def test_the_readme_lists_every_page():
-    assert [name for name in PAGES if name != "README.md" and f"docs/{name}" not in text("README.md")] == []
+    assert [name for name in PAGES if name != "README.md" and name not in text("README.md")] == []
 
 
-def test_every_option_of_the_daemon_is_described():
-    names = {field.name.replace("_", "-") for field in dataclasses.fields(Settings)} - {"weights", "quotas"}
-    assert {name for name in names if f"`{name}`" not in text("daemon.md")} == set()
-
-
-def test_every_message_and_field_is_in_the_protocol():
-    reference = text("protocol.md") + text("pods.md")
-    words = set(re.findall(r"\w+", reference))
-    for base in (Command, Event, Spec, View):
-        for message in leaves(base):
-            if message.__module__.startswith("apportion.proto.messages"):
-                expected = {*message.__struct_encode_fields__, message.__struct_config__.tag} - {None}
-                assert expected - words == set(), message
+def test_the_generated_pages_are_up_to_date():
+    for path, expected in runpy.run_path(ROOT / "docs/generate.py")["pages"]().items():
+        assert path.read_text(encoding="utf-8") == expected, "run docs/generate.py"
 
 
 def test_the_public_surface_is_what_the_page_lists():
-    rows = re.findall(r"^\| `(apportion[\w.]+)` \|(.*?)\|", text("api.md"), re.MULTILINE)
+    rows = re.findall(r"^\| `(apportion[\w.]+)` \|(.*?)\|", text("docs/api.md"), re.MULTILINE)
     listed = {module: set(re.findall(r"`(\w+)`", names)) for module, names in rows}
     exported = {}
     for top in ("agents", "allocator", "bench", "proto"):
@@ -89,3 +76,16 @@ def test_the_public_surface_is_what_the_page_lists():
             if names := getattr(importlib.import_module(name), "__all__", None):
                 exported[name] = set(names)
     assert exported == listed
+
+
+def test_each_listed_member_exists():
+    page = text("docs/api.md")
+    packages = map(importlib.import_module, re.findall(r"^\| `(apportion[\w.]+)`", page, re.MULTILINE))
+    public = {name: getattr(package, name) for package in packages for name in package.__all__}
+    for name, members in re.findall(r"^- `(\w+)`: (.*)", page, re.MULTILINE):
+        kind = public[name]
+        for member in members.split(", "):
+            if not hasattr(kind, member):  # Then it must be set on each instance.
+                ours = [each for each in kind.__mro__ if each.__module__.startswith("apportion")]
+                source = "".join(map(inspect.getsource, ours))
+                assert re.search(rf"(self\.|^    ){member}\b", source, re.MULTILINE), f"{name}.{member}"

@@ -44,6 +44,8 @@ cdef class Agent:
     @cython.locals(claimant=Claimant, filters=dict)
     cdef void mark_filtering(self, Resources free, long long round_number)
     cdef void _recount(self)
+    cdef bint _has_offers(self)
+    cdef void _give_back(self, Resources resources)
     @cython.locals(unheld=Resources)
     cdef void _subtract_offers(self)
     @cython.locals(free=Resources)

@@ -79,7 +79,7 @@ class Agent:
 
     def offer_since(self, first_id: int, claimant: Claimant) -> Offer | None:
         """The claimant's offer here, if it has one with this id or a later one."""
-        if self._latest is not None or self._earlier:
+        if self._has_offers():
             for offer in reversed(self.offers()):
                 if offer.id < first_id:
                     break
@@ -101,7 +101,7 @@ class Agent:
             self._latest = None
         else:
             self._earlier = tuple([each for each in self._earlier if each is not offer])
-        self._subtract_offers()
+        self._give_back(offer.resources)
 
     # Tasks
 
@@ -114,10 +114,10 @@ class Agent:
         if resources.footprint().shared:
             self._count_copies(claimant, resources, 1)
         self._odd |= not resources.footprint().whole_thousandths
-        self._overcommitted |= resources not in self._idle
+        self._overcommitted |= resources not in self.unheld
         alike = self._idle is self.total or not self._idle.others
         self._idle = _remainder(self._idle, resources) if alike else self._idle - resources
-        self._subtract_offers()
+        self._set_unheld(self.unheld - resources if self._has_offers() else self._idle)
 
     def stop_using(self, claimant: Claimant, resources: Resources) -> None:
         if shared := resources.footprint().shared:
@@ -127,7 +127,7 @@ class Agent:
             self.uses[claimant] = left
         if self.uses and not (self._overcommitted or shared) and resources in used:
             self._idle += resources
-            self._subtract_offers()
+            self._give_back(resources)
         else:
             self._recount()
 
@@ -182,9 +182,21 @@ class Agent:
             self._idle -= used
         self._subtract_offers()
 
+    def _has_offers(self) -> bool:
+        return self._latest is not None or len(self._earlier) > 0
+
+    def _give_back(self, resources: Resources) -> None:
+        if not self._has_offers():
+            self._set_unheld(self._idle)
+        elif self._overcommitted or self.shared is not None:
+            self._subtract_offers()
+        else:
+            self._set_unheld(self.unheld + resources)
+
     def _subtract_offers(self) -> None:
         unheld = self._idle
         for offer in self.offers():
+            self._overcommitted |= offer.resources not in unheld
             unheld -= offer.resources
         self._set_unheld(unheld)
 
