@@ -194,6 +194,12 @@ class OperationFailed(FrameworkEvent, frozen=True):
 
 
 class AgentLost(FrameworkEvent, frozen=True):
+    """An agent was removed, or became unreachable.
+
+    Every connected framework hears. If over 100 agents leave in one message, or over 100 frameworks share a
+    connection, only those with tasks or offers there do.
+    """
+
     agent_id: str
 
 

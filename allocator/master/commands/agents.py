@@ -15,6 +15,9 @@ from apportion.proto.messages.frameworks import AgentLost
 from apportion.proto.messages.operators import DeactivateAgent, DrainAgent, ReactivateAgent, RemoveAgent
 from apportion.proto.messages.tasks import TaskState
 
+_FLEET = 100
+"""When more agents than this leave together, only frameworks with tasks or offers there are told."""
+
 
 def unlocked(cluster: Cluster, agent_id: str) -> Slices[Agent | None]:
     """The agent with this id, if there still is one when no other work has it."""
@@ -113,7 +116,7 @@ def unregister(cluster: Cluster, peer: Peer, command: UnregisterAgents) -> Slice
         elif agent is None or agent.peer is not peer:
             continue
         if agent is not None:
-            yield from remove(cluster, agent, "gone", "it left")
+            yield from remove(cluster, agent, "gone", "it left", tell_all=len(agent_ids) <= _FLEET)
         yield
 
 
@@ -136,7 +139,13 @@ def remove_by_operator(cluster: Cluster, peer: Peer, command: RemoveAgent) -> Sl
 
 
 def remove(
-    cluster: Cluster, agent: Agent, state: TaskState, why: str, *, for_good: bool = False
+    cluster: Cluster,
+    agent: Agent,
+    state: TaskState,
+    why: str,
+    *,
+    for_good: bool = False,
+    tell_all: bool = True,
 ) -> Slices[None]:
     """Unless it goes for good, its reservations, volumes and deactivation wait for its return.
 
@@ -156,7 +165,7 @@ def remove(
         if not (for_good or agent.spec.external):
             cluster.absentees.add_departed(cluster.agents.record_of(agent))
         cluster.agents.remove(agent)
-    if not agent.spec.external:
+    if tell_all and not agent.spec.external:
         concerned.update(cluster.frameworks.hearing_of_every_agent())
     for framework_id in sorted(concerned - {PODS}):
         if (framework := cluster.frameworks.by_id.get(framework_id)) is not None:
