@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import trio
 
+from apportion.agents.client.client import Client, React
 from apportion.allocator.testing.cluster import paused_cluster
 from apportion.proto.errors import Refusal
 
@@ -52,6 +53,7 @@ class _Blocking:
 class _TrioThread:
     def __enter__(self) -> Self:
         started: Future[None] = Future()
+        self._local = threading.local()
         self._thread = threading.Thread(target=trio.run, args=(self._serve, started), daemon=True)
         self._thread.start()
         started.result()
@@ -74,6 +76,8 @@ class _TrioThread:
             result = bound()
             return await result if inspect.isawaitable(result) else result
 
+        if getattr(self._local, "reacting", False):
+            return self._wrapped(trio.from_thread.run(run))
         return self._wrapped(self._start(run).result())
 
     @contextmanager
@@ -119,12 +123,26 @@ class _TrioThread:
         return outcome
 
     def _wrapped(self, value: Any) -> Any:
+        if inspect.ismethod(value) and value.__func__ is Client.follow_clock:
+            return lambda react=None: self.call(value, react and self._awaitable(react))
         if inspect.ismethod(value):
             return wraps(value)(partial(self.call, value))
         if isinstance(value, AbstractAsyncContextManager):
             return self.entered(value)
         kind: type = type(value)
         return _Blocking(value, self) if _has_async_methods(kind) else value
+
+    def _awaitable(self, react: Callable[[float], Any]) -> React:
+        """A plain `react` runs in a thread, whose calls go to the task that takes the clock's step."""
+
+        def in_thread(now: float) -> Any:
+            self._local.reacting = True
+            try:
+                return react(now)
+            finally:
+                self._local.reacting = False
+
+        return react if inspect.iscoroutinefunction(react) else partial(trio.to_thread.run_sync, in_thread)
 
     async def _serve(self, started: Future[None]) -> None:
         async with trio.open_nursery() as self._nursery:

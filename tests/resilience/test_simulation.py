@@ -1,18 +1,35 @@
-"""`APPORTION_SEEDS=1-1000` runs those seeds in place of the quick batch."""
+"""`APPORTION_SEEDS=1-1000` runs those seeds in place of the usual ones."""
 
 import os
 from collections import Counter
+from functools import cache
 
 import pytest
 
 from support.simulation.world import simulate
 
-FIRST, LAST = map(int, os.environ.get("APPORTION_SEEDS", "1-20").split("-"))
+QUICK = range(1, 13)
+HAPPENINGS = (
+    "RunTask", "KillTask", "Rescinded", "AgentRemoved", "RegisterAgain", "PodUpdates", "refusals", "restores",
+    "nominated pods", "evicted pods", "interruptions", "unreachable tasks", "steps held back",
+)  # fmt: skip
 
 
-@pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
+def seeds():
+    if chosen := os.environ.get("APPORTION_SEEDS"):
+        first, last = map(int, chosen.split("-"))
+        return range(first, last + 1)
+    return [*QUICK, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(QUICK.stop, 101))]
+
+
+@cache
+def tally(seed):
+    return simulate(seed).checker.tally
+
+
+@pytest.mark.parametrize("seed", seeds())
 def test_the_books_hold_through_any_trouble(seed):
-    assert simulate(seed).checker.tally["Offers"]
+    assert tally(seed)["Offers"]
 
 
 def test_a_seed_always_tells_the_same_story():
@@ -20,20 +37,5 @@ def test_a_seed_always_tells_the_same_story():
 
 
 def test_the_storms_reach_what_they_are_meant_to():
-    tally = sum((simulate(seed).checker.tally for seed in range(1, 6)), Counter())
-    for happening in (
-        "RunTask",
-        "KillTask",
-        "Rescinded",
-        "AgentRemoved",
-        "PodUpdates",
-        "refusals",
-        "restores",
-        "nominated pods",
-        "evicted pods",
-        "interruptions",
-        "unreachable tasks",
-        "RegisterAgain",
-        "steps held back",
-    ):
-        assert tally[happening], happening
+    total = sum(map(tally, QUICK), Counter())
+    assert [happening for happening in HAPPENINGS if not total[happening]] == []

@@ -54,6 +54,22 @@ def test_threads_and_asyncio_may_share_it(sync_cluster):
         assert asyncio.run(framework()) == awaited.result()
 
 
+def test_a_plain_function_can_follow_the_clock(sync_cluster):
+    offered_at = []
+
+    def react(now):
+        if framework.offers:
+            offered_at.append(now)
+            framework.decline(refuse_seconds=9.5)
+
+    sync_cluster.add_agents(1)
+    with sync_cluster.connect() as client:
+        framework = client.subscribe()
+        client.follow_clock(react)
+        sync_cluster.advance(30)
+    assert offered_at == [0, 10, 20, 30]
+
+
 def test_errors_come_out_as_themselves():
     with pytest.raises(TypeError, match="no_such_setting"), testing.sync_cluster(no_such_setting=1):
         pass
