@@ -1,4 +1,4 @@
-"""Writes the parts of the reference that the code already knows. Run it after changing a message or a setting."""
+"""Writes what the code already knows into the reference. Run it after changing a message or a setting."""
 
 import ast
 import dataclasses

@@ -1,7 +1,8 @@
 """Messages to plain data and back. The wire, the store and `--json` share this spelling."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import Any, TypeVar, get_args
 
 import msgspec
@@ -43,10 +44,20 @@ def read_command(plain: dict[str, Any]) -> Command[Any]:
     return command
 
 
-def read_event(plain: dict[str, Any]) -> Event | None:
-    """None for an event that only a later release knows."""
-    expected = _by_tag(Event).get(plain.get("type", ""))
-    return None if expected is None else from_plain(plain, expected)
+def decode_event(body: bytes | bytearray) -> Event | None:
+    """From msgpack. None for an event that only a later release knows."""
+    try:
+        return _event_decoder().decode(body)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        if "`$.type`" in str(error):
+            return None
+        raise Refusal(f"malformed frame: {str(error)[:500]}") from None
+
+
+@cache
+def _event_decoder() -> "msgspec.msgpack.Decoder[Event]":
+    any_event: Any = reduce(or_, leaf_classes(Event))
+    return msgspec.msgpack.Decoder(any_event, dec_hook=_read_resources)
 
 
 @cache

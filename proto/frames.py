@@ -8,7 +8,7 @@ import msgpack
 import msgspec
 
 from apportion.proto import limits
-from apportion.proto.codec import to_plain
+from apportion.proto.codec import decode_event, to_plain
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.base import Command, Event
 from apportion.proto.resources import Resources
@@ -36,6 +36,13 @@ class FrameReader:
 
     def feed(self, data: bytes | bytearray) -> Iterator[dict[str, Any]]:
         """Yields the frames that are complete; take them all before feeding more. No data marks the end."""
+        return map(self._unpack, self._bodies(data))
+
+    def events(self, data: bytes | bytearray) -> list[Event]:
+        """Like `feed`, for a client. It trusts the daemon with lengths, so it can skip the maps."""
+        return [event for event in map(decode_event, self._bodies(data)) if event is not None]
+
+    def _bodies(self, data: bytes | bytearray) -> Iterator[bytearray]:
         buffer = self._buffer
         if not data and buffer:
             raise Refusal(f"truncated frame: the stream ended {len(buffer)} bytes into it")
@@ -49,7 +56,7 @@ class FrameReader:
             if end > filled:
                 break
             self.last_size, start = size, end
-            yield self._unpack(buffer[end - size : end])
+            yield buffer[end - size : end]
         del buffer[:start]
 
     def _unpack(self, body: bytearray) -> dict[str, Any]:

@@ -8,7 +8,6 @@ import trio
 
 from apportion.agents.concurrency import Bell
 from apportion.proto import limits
-from apportion.proto.codec import read_event
 from apportion.proto.errors import Refusal
 from apportion.proto.frames import FrameReader, pack
 from apportion.proto.messages.base import Command, Event
@@ -27,7 +26,7 @@ class SocketLink:
         self.reads = 0
         """How many times something has arrived: a sign of life."""
         self._stream = stream
-        self._frames = FrameReader(_REPLY_BYTES, _REPLY_BYTES)
+        self._frames = FrameReader(_REPLY_BYTES)
         self._unsent = bytearray()
         self._filled = Bell()
         self._emptied = Bell()
@@ -56,7 +55,7 @@ class SocketLink:
                 if not data:
                     raise trio.BrokenResourceError("the daemon closed it")
                 self.reads += 1
-                if events := [event for event in map(read_event, self._frames.feed(data)) if event]:
+                if events := self._frames.events(data):
                     return events
 
     async def write_forever(self) -> None:
