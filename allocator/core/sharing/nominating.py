@@ -1,9 +1,9 @@
 """A pod's or a gang's nomination: making it, planning it again, and letting it lapse."""
 
-from functools import partial
+from functools import partial, reduce
 
 from apportion.allocator.core import Allocator
-from apportion.allocator.core.sharing.amounts import fits
+from apportion.allocator.core.sharing.amounts import common, fits
 from apportion.allocator.core.sharing.backoff import SECOND, Backoff
 from apportion.allocator.core.sharing.nodes import Nodes
 from apportion.allocator.core.sharing.nominations import Nomination, Nominations, Place
@@ -68,8 +68,12 @@ class Nominator:
     def could_act(self, queue: Queue, first: bool) -> bool:
         """A quick test of whether anything could be done for a role's parked classes."""
         claimant, shares = queue.claimant, self._shares
-        if shares.may_nominate_more(claimant, {}) or (first and not shares.is_above(claimant)):
+        if first and not shares.is_above(claimant):
             return True
+        if shares.may_nominate_more(claimant, {}):
+            least = reduce(common, (group.needs for group in queue.parked))
+            if shares.may_nominate_more(claimant, least):
+                return True
         requests = [group.request for group in queue.parked]
         lower = [self._nominations.lowest_priority(claimant)]
         if any(request.preempts for request in requests):

@@ -17,7 +17,8 @@ from apportion.proto.messages.offers import Offer
 from apportion.proto.names import is_within
 from apportion.proto.resources import Resources
 
-_NODES_TRIED_FIRST = 128
+_NODES_FOR_FIRST, _NODES_FOR_LATER = 128, 32
+"""How many nodes of a large cluster are searched for victims before all of them are."""
 
 
 class Taker(NamedTuple):
@@ -104,7 +105,10 @@ class Reclaimer:
 
     def find_victims(self, taker: Taker, all_rules: list[VictimRules]) -> Found | None:
         """A plan with the fewest evictions that serve. None if there is no such plan, or it needs none."""
-        some = sample(taker.nodes, _NODES_TRIED_FIRST + 4 * taker.members, taker.seed)
+        many = len(taker.nodes) > _NODES_FOR_FIRST and taker.claimant in self._nominations.of
+        some = sample(
+            taker.nodes, (_NODES_FOR_LATER if many else _NODES_FOR_FIRST) + 4 * taker.members, taker.seed
+        )
         for nodes in (some,) if some is taker.nodes else (some, taker.nodes):
             view = self._without_leavers(nodes)
             for rules in all_rules:
