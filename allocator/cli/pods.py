@@ -8,12 +8,12 @@ from cyclopts import Parameter
 from apportion.agents import Client
 from apportion.agents.client.pods import delete_pods, list_pods
 from apportion.allocator.cli.connection import Connection, run
+from apportion.allocator.cli.options import Flag
 from apportion.allocator.cli.output import JsonFlag, amounts, print_json, print_table
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.pods import CountPods, DeletePods, PodState, PodView, full_id
 from apportion.proto.resources.amounts import to_values
 
-_Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 _Text = Annotated[str, Parameter(show_default=False)]
 
 
@@ -22,9 +22,9 @@ def pods(
     role: _Text = "",
     namespace: Annotated[_Text, Parameter(alias="-n")] = "",
     state: PodState | None = None,
-    count: _Flag = False,
-    delete: _Flag = False,
-    all: _Flag = False,
+    count: Flag = False,
+    delete: Flag = False,
+    all: Flag = False,
     json: JsonFlag = False,
     connection: Connection = Connection(),
 ) -> None:

@@ -10,6 +10,7 @@ from apportion.agents import Client
 from apportion.agents.client.pods import list_pods, submit_pods, wait_for_pods, why_pod
 from apportion.allocator.cli.connection import Connection, run
 from apportion.allocator.cli.manifests import read_files
+from apportion.allocator.cli.options import Flag
 from apportion.allocator.cli.output import JsonFlag, print_json, warn
 from apportion.allocator.cli.pods import print_pods
 from apportion.proto.durations import check_seconds
@@ -24,7 +25,7 @@ def submit(
     *files: Annotated[Path, Parameter(allow_leading_hyphen=True)],
     role: str = "*",
     policy: Annotated[str, Parameter(show_default=False)] = "",
-    gang: Annotated[bool, Parameter(negative="", show_default=False)] = False,
+    gang: Flag = False,
     wait: float | None = None,
     json: JsonFlag = False,
     connection: Connection = Connection(),

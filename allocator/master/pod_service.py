@@ -169,16 +169,16 @@ class PodService:
 
     def adopt(self, agent: Agent, brought: AgentTask, run: str, owner: str) -> None:
         """An agent runs a pod that the master has no task for."""
-        pod_id = brought.task.task_id
-        unknown = (
-            not self._cluster.durable and brought.state in UNDERWAY and pod_id not in self._registry.by_id
+        cluster, pod_id = self._cluster, brought.task.task_id
+        # An ending from this epoch has been heard already, and its pod deleted since.
+        news = brought.state in UNDERWAY or run.partition("-")[0] not in ("", str(cluster.epoch))
+        unknown = news and not (
+            cluster.durable or pod_id in self._registry.by_id or self._submissions.claims(pod_id)
         )
         if not (
-            unknown
-            and not self._submissions.claims(pod_id)
-            and restoring.adopt(self._pods, agent, brought, run, owner)
+            unknown and restoring.adopt(self._pods, agent, brought, run, owner) and brought.state in UNDERWAY
         ):
-            self._cluster.tasks.dismiss(agent, PODS, pod_id)
+            cluster.tasks.dismiss(agent, PODS, pod_id)
 
     def task_changed(self, task: Task, message: str) -> None:
         """If it has ended, its resources are free and it has been forgotten."""

@@ -41,9 +41,7 @@ class Work(NamedTuple):
 class QueueingHints(Protocol):
     """Which waiting pods the latest changes could help."""
 
-    roomier: bool
-
-    def has_room_for(self, requests: Amounts) -> bool: ...
+    def has_total_room_for(self, amounts: Amounts) -> bool: ...
     def could_help(self, shape: Shape) -> bool: ...
 
 

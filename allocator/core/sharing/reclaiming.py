@@ -143,7 +143,11 @@ class Reclaimer:
         def ask(view: Placer, may_evict: Callable[[Binding], bool]) -> Plan | None:
             gang_of = self._host.gang_of
             return taker.preempt(
-                view, nodes=nodes, may_evict=may_evict, acceptable=rules.acceptable, gang_of=gang_of
+                view,
+                nodes=nodes,
+                may_evict=may_evict,
+                acceptable=rules.acceptable if rules.others else None,
+                gang_of=gang_of,
             )
 
         plan = ask(view, rules.may_evict) if nodes else None

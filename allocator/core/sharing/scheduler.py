@@ -171,9 +171,7 @@ class Scheduler:
         helped = cache(partial(_could_help, hints))
         for queue in self.queues.values():
             for group in list(queue.parked):
-                freed = (
-                    self._has_quota_again(group) if group.shortfalls else hints and _could_help(hints, group)
-                )
+                freed = self._has_quota_again(group) if group.shortfalls else _could_start(hints, group)
                 if freed or (more_kept and group.may_backfill()):
                     queue.wake(group)
         for unit, nomination in self.nominations.for_unit.items() if hints or more_kept else ():
@@ -186,6 +184,12 @@ class Scheduler:
             group.passed_over = True
             group.nominating.succeed()
         return not group.shortfalls
+
+
+def _could_start(hints: QueueingHints | None, group: EquivalenceClass) -> bool:
+    """On open room. A gang is not woken for less than it needs in all, unless it may add kept room."""
+    enough = hints and (group.single or group.may_backfill() or hints.has_total_room_for(group.needs))
+    return bool(enough) and _could_help(hints, group)
 
 
 def _could_help(hints: QueueingHints | None, group: EquivalenceClass) -> bool:

@@ -1,6 +1,8 @@
 """Whose pods may be evicted for whom."""
 
+from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 
 from apportion.allocator.core import Allocator
 from apportion.allocator.core.sharing.amounts import Amounts, add_into, less, total
@@ -8,6 +10,8 @@ from apportion.allocator.core.sharing.protocols import Binding, Claimant
 from apportion.allocator.core.sharing.shares import Shares
 from apportion.proto.names import is_within, lineage
 from apportion.proto.resources.amounts import Quantities
+
+_ROLE_AND_SHAPE = attrgetter("owner.role", "shape")
 
 
 def guarantor(allocator: Allocator, shares: Shares, role: str, more: Amounts) -> str:
@@ -30,7 +34,7 @@ class VictimRules:
     ) -> None:
         """It takes from its own role `below` a priority, from `others`, or both. `owed` is its guarantor."""
         self._allocator, self._shares = allocator, shares
-        self._role, self._below, self._others, self._owed = role, below, others, owed
+        self._role, self._below, self.others, self._owed = role, below, others, owed
         self._above: dict[str, bool] = {}
         self._held_under: dict[str, Quantities] = {}
 
@@ -40,16 +44,16 @@ class VictimRules:
             return False
         if pod.role == self._role:
             return self._below is not None and pod.priority < self._below
-        if self._others and pod.role not in self._above:
+        if self.others and pod.role not in self._above:
             self._above[pod.role] = self._shares.is_above(Claimant(pod.role))
-        return self._others and self._above[pod.role]
+        return self.others and self._above[pod.role]
 
     def acceptable(self, victims: Sequence[Binding]) -> bool:
         """No other role falls below its share, unless for a guarantee, nor ever below its own guarantee."""
         taken: dict[str, Quantities] = {}
-        for victim in victims:
-            if victim.owner.role != self._role:
-                add_into(taken.setdefault(victim.owner.role, {}), victim.shape.requests)
+        for (role, shape), count in Counter(map(_ROLE_AND_SHAPE, victims)).items():
+            if role != self._role:
+                add_into(taken.setdefault(role, {}), shape.requests, count)
         for role, amounts in taken.items():
             left = less(self._shares.held(Claimant(role)), amounts)
             for_guarantee = self._owed and not is_within(role, self._owed)

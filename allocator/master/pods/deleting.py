@@ -10,7 +10,7 @@ from apportion.allocator.master.slices import Slices, chunks
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.pods import DeletePods, KillPods, full_id
 
-_AT_ONCE = 500
+_AT_ONCE = 200
 
 
 def delete(pods: Pods, peer: Peer, command: DeletePods) -> Slices[int]:

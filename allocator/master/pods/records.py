@@ -11,12 +11,17 @@ from apportion.allocator.master.access import Peer
 from apportion.allocator.master.records import Task
 from apportion.allocator.master.stored import Record
 from apportion.proto.messages.pods import Pod, PodState
-from apportion.proto.messages.tasks import GangMember
+from apportion.proto.messages.tasks import GangMember, TaskState
 from apportion.proto.timers import Timer
 
 ENDED = frozenset(("finished", "failed", "killed", "lost"))
 Stop = Literal["", "killed", "preempted", "max_runtime"]
 """Why a pod has been told to stop."""
+
+
+def ending(state: TaskState) -> PodState:
+    """That of a pod whose task has ended so."""
+    return state if state in ("finished", "failed", "killed") else "lost"
 
 
 class StoredTemplate(Record, frozen=True):

@@ -11,17 +11,19 @@ from apportion.allocator.master.pods.records import (
     StoredPod,
     StoredTemplate,
     Template,
+    ending,
     restored,
 )
 from apportion.allocator.master.pods.running import Pods
 from apportion.allocator.master.records import Agent
 from apportion.allocator.master.stored import Record, Stored
+from apportion.proto import limits
 from apportion.proto.durations import to_seconds
 from apportion.proto.errors import Refusal
 from apportion.proto.kube.checks import check_pod
 from apportion.proto.messages.agents import AgentTask
 from apportion.proto.messages.pods import Pod
-from apportion.proto.messages.tasks import TaskState
+from apportion.proto.messages.tasks import UNDERWAY, TaskState
 
 TABLES = "pod", "pod-submission", "pod-object", "class", "volume", "claim"
 
@@ -86,6 +88,10 @@ def adopt(pods: Pods, agent: Agent, brought: AgentTask, run: str, owner: str) ->
     pod = PodRecord(next(registry.serials), spec.id, template, "pending", agent.id, task.gpus, now)
     pod.running_at = now if running else None
     registry.add(pod)
+    if brought.state not in UNDERWAY:
+        pod.run, pod.exit_code, pod.signal = run, brought.exit_code, brought.signal
+        registry.end(pod, ending(brought.state), brought.message[: limits.NAME_LENGTH])
+        return True
     pods.placer.submitted(shape, 1)
     pods.scheduler.nodes.sync()
     _rebind(pods, pod, brought.state, run or None)

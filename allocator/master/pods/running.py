@@ -12,7 +12,7 @@ from apportion.allocator.master import offers
 from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.cluster_objects import Objects
 from apportion.allocator.master.placer import Placer
-from apportion.allocator.master.pods.records import PodRecord, Stop
+from apportion.allocator.master.pods.records import PodRecord, Stop, ending
 from apportion.allocator.master.pods.registry import Registry
 from apportion.allocator.master.pods.waiting import Waiting
 from apportion.allocator.master.records import Task
@@ -20,11 +20,8 @@ from apportion.proto.durations import to_nanos
 from apportion.proto.messages.agents import PODS
 from apportion.proto.messages.external import Assignment, Decisions, Preemption
 from apportion.proto.messages.offers import Offer
-from apportion.proto.messages.pods import PodState
 from apportion.proto.messages.tasks import GangMember, TaskSpec, TaskState
 from apportion.proto.resources.amounts import Quantities
-
-_ENDINGS: dict[str, PodState] = {"finished": "finished", "failed": "failed", "killed": "killed"}
 
 
 def nominee(unit: Unit) -> str:
@@ -115,7 +112,7 @@ class Pods:
     def evict(self, plan: Plan, unit: Unit | None, taker: Claimant) -> int:
         victims: list[PodRecord] = [binding.owner for binding in plan.victims]
         reason = f"evicted for {nominee(unit) if unit else f'framework {taker.name}'} of role {taker.role}"
-        self.placer.commit(plan._replace(assignments=[]), 0)  # This counts them against their budgets.
+        self.placer.count_evictions(plan.victims)
         for pod in victims:
             pod.message, pod.evictions = reason, pod.evictions + 1
             self.stop(pod, "preempted")
@@ -197,7 +194,7 @@ class Pods:
         self.scheduler.notice(early_end=early)
 
     def task_ended(self, pod: PodRecord, task: Task, message: str) -> None:
-        state = _ENDINGS.get(task.state, "lost")
+        state = ending(task.state)
         self.vacate(pod)
         stop, pod.stop = pod.stop, ""
         if stop == "preempted" and state != "finished":
