@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from heapq import nsmallest
 from typing import Any
 
+from msgspec.structs import astuple
+
 from apportion.allocator.master.access import Principal
 from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.placer import Placer
+from apportion.allocator.master.slices import Locked, Slices, chunks
 from apportion.allocator.master.stored import Record, Stored
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
@@ -24,6 +27,7 @@ from apportion.proto.messages.pods import (
 )
 
 _KINDS = "namespaces", "services", "budgets"
+_AT_ONCE = 500
 
 
 class StoredClaim(Record, frozen=True):
@@ -44,42 +48,51 @@ class Objects:
     """Classes, volumes and namespaces are operators'. A claim, a service or a budget is its maker's."""
 
     def __init__(self, cluster: Cluster, placer: Placer) -> None:
+        self.locked = False
         self.mirrored: set[tuple[str, str]] = set()
         """The kinds and names of the storage that belongs to an external cluster."""
         self._cluster, self._placer = cluster, placer
         self._claim_owners: dict[str, str] = {}
         self._objects: dict[str, StoredObject] = {}
 
-    def add(self, principal: Principal, storage: Storage, objects: ClusterObjects) -> None:
-        store = self._placer.volumes
+    def add(self, principal: Principal, storage: Storage, objects: ClusterObjects) -> Slices[None]:
         if storage.classes or storage.volumes:
             principal.check_whole_cluster()
-        check_storage(storage)
         check_objects(objects)
-        parts = store.classes, store.volumes, store.claims, self._objects, storage.classes, storage.volumes
-        if sum(map(len, (*parts, storage.claims, objects.services, objects.budgets))) > limits.PENDING_PODS:
-            raise Refusal(
-                f"more classes, volumes and claims than the limit of {limits.PENDING_PODS}", "limit"
-            )
-        named: dict[str, str] = {}
-        for claim in storage.claims:
-            self._check_claim(principal, claim)
-            if claim.volume and named.setdefault(claim.volume, claim.id) != claim.id:
-                raise Refusal(f"two claims name volume {quote(claim.volume)}", "conflict")
-        # What an operator sets up is for anyone to use.
-        owner = "" if _runs_cluster(principal) else principal.name
-        if storage:
-            new = store.unknown(storage)
-            self._claim_owners.update((claim.id, owner) for claim in new.claims)
-            self._placer.add_storage(new)
-            self.save()
-        for kind in _KINDS:
-            for each in getattr(objects, kind):
+        while self.locked:
+            yield
+        with Locked(self):
+            yield from self._check(principal, storage, objects)
+            # What an operator sets up is for anyone to use.
+            owner = "" if _runs_cluster(principal) else principal.name
+            for part in in_parts(storage):
+                new = self._placer.volumes.unknown(part)
+                self._claim_owners.update((claim.id, owner) for claim in new.claims)
+                self._placer.add_storage(new)
+                self.save()
+                yield
+            for kind, each in [(name, one) for name in _KINDS for one in getattr(objects, name)]:
                 key = f"{kind}/{each.name if kind == 'namespaces' else each.id}"
                 if self._may_change(principal, key):
                     self._objects[key] = stored = StoredObject(ClusterObjects(**{kind: (each,)}), owner)
                     self._placer.add_objects(stored.objects)
                     self._cluster.store(f"pod-object/{key}", stored)
+                yield
+
+    def _check(self, principal: Principal, storage: Storage, objects: ClusterObjects) -> Slices[None]:
+        store, named = self._placer.volumes, dict[str, str]()
+        known = len(store.classes) + len(store.volumes) + len(store.claims) + len(self._objects)
+        if known + sum(map(len, (*astuple(storage), *astuple(objects)))) > limits.PENDING_PODS:
+            raise Refusal(
+                f"more classes, volumes and claims than the limit of {limits.PENDING_PODS}", "limit"
+            )
+        for part in in_parts(storage):
+            check_storage(part)
+            for claim in part.claims:
+                self._check_claim(principal, claim)
+                if claim.volume and named.setdefault(claim.volume, claim.id) != claim.id:
+                    raise Refusal(f"two claims name volume {quote(claim.volume)}", "conflict")
+            yield
 
     def trespass(self, principal_name: str, pod: Pod) -> str:
         for name in pod.claims:
@@ -88,7 +101,9 @@ class Objects:
                 return f"claim {quote(name)} belongs to another principal"
         return ""
 
-    def delete(self, principal: Principal, command: DeleteStorage) -> None:
+    def delete(self, principal: Principal, command: DeleteStorage) -> Slices[None]:
+        while self.locked:
+            yield
         store = self._placer.volumes
         classes, volumes = dict.fromkeys(command.classes), dict.fromkeys(command.volumes)
         claims = dict.fromkeys(map(full_id, command.claims))
@@ -195,6 +210,13 @@ class Objects:
                 raise Refusal(
                     f"claim {quote(claim.id)} names volume {quote(volume.name)}, which is taken", "conflict"
                 )
+
+
+def in_parts(storage: Storage) -> Iterator[Storage]:
+    """Each small enough for one slice. Claims come last, so that they find their classes and volumes."""
+    for kind in "classes", "volumes", "claims":
+        for some in chunks(getattr(storage, kind), _AT_ONCE):
+            yield Storage(**{kind: tuple(some)})
 
 
 def _runs_cluster(principal: Principal) -> bool:

@@ -1,8 +1,11 @@
 """The pods and storage of an external cluster, as its bridge mirrors them. None of it is stored."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from apportion.allocator.master.access import Peer
+from apportion.allocator.master.cluster_objects import in_parts
 from apportion.allocator.master.pods.records import PodRecord, StoredTemplate, Template
 from apportion.allocator.master.pods.running import Pods
 from apportion.allocator.master.slices import Slices, chunks
@@ -12,13 +15,19 @@ from apportion.proto.kube.checks import check_objects, check_pod, check_storage
 from apportion.proto.messages.external import ExternalPod, MirrorObjects, MirrorPods
 from apportion.proto.names import check_role
 
-_AT_ONCE = 500
+_AT_ONCE = 100
 _STORAGE = {"classes": "class", "volumes": "volume", "claims": "claim"}
 _OBJECTS = "namespaces", "services", "budgets"
 
 
+def _id_of(item: Any) -> str:
+    return str(getattr(item, "id", item.name))
+
+
 class Mirror:
     def __init__(self, pods: Pods) -> None:
+        self.loading = False
+        """Whether more pods are about to come, which should be seen before any is placed."""
         self._pods = pods
         self._known: dict[str, PodRecord] = {}
         """With other schedulers' pods, which have no role and are not in the registry."""
@@ -27,6 +36,7 @@ class Mirror:
 
     def mirror_pods(self, peer: Peer, command: MirrorPods) -> Slices[dict[str, str]]:
         self._check_bridge(peer)
+        self.loading = True
         for ids in chunks(command.gone, _AT_ONCE):
             for pod in filter(None, map(self._known.get, ids)):
                 self._forget(pod)
@@ -39,30 +49,29 @@ class Mirror:
                 except Refusal as refusal:
                     left_out[given.pod.id] = str(refusal)
             yield
+        self.loading = command.more and peer is self._peer
+        self._pods.scheduler.notice()
         return left_out
 
-    def mirror_objects(self, peer: Peer, command: MirrorObjects) -> None:
+    def mirror_objects(self, peer: Peer, command: MirrorObjects) -> Slices[None]:
         self._check_bridge(peer)
-        storage, objects, placer = command.storage, command.objects, self._pods.placer
-        check_storage(storage)
+        objects, placer = command.objects, self._pods.placer
         check_objects(objects)
-        # A claim is overwritten by taking it out, which also drops a volume that was planned for it.
-        self._remove(
-            {
-                **command.gone,
-                "claims": [*command.gone.get("claims", ()), *(each.id for each in storage.claims)],
-            }
-        )
-        for kind in *_STORAGE, *_OBJECTS:
-            given = getattr(storage if kind in _STORAGE else objects, kind)
-            names = [getattr(each, "id", each.name) for each in given]
-            if kind in _STORAGE:
-                self._pods.objects.mirrored.update((_STORAGE[kind], name) for name in names)
-            else:
-                self._objects[kind].update(names)
-        placer.add_storage(storage, bind=False)
+        for part in in_parts(command.storage):
+            check_storage(part)
+            yield
+        self._remove(command.gone)
         placer.add_objects(objects)
-        placer.volumes.changed = {}
+        for kind in _OBJECTS:
+            self._objects[kind].update(map(_id_of, getattr(objects, kind)))
+        for part in in_parts(command.storage):
+            # A claim is overwritten by taking it out, which also drops a volume that was planned for it.
+            self._remove({"claims": list(map(_id_of, part.claims))})
+            for kind, word in _STORAGE.items():
+                self._pods.objects.mirrored.update((word, _id_of(each)) for each in getattr(part, kind))
+            placer.add_storage(part, bind=False)
+            placer.volumes.changed = {}
+            yield
         self._pods.scheduler.notice()
 
     def node_removed(self, node: str) -> None:
@@ -71,7 +80,7 @@ class Mirror:
 
     def peer_closed(self, peer: Peer) -> None:
         if peer is self._peer:
-            self._peer = None
+            self._peer, self.loading = None, False
             for pod in list(self._known.values()):
                 self._forget(pod)
             mirrored = self._pods.objects.mirrored

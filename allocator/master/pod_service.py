@@ -54,6 +54,7 @@ class PodService:
         self._early_agents: dict[str, Agent] = {}
         """Until the placer is made: in order of arrival, which is what breaks its ties."""
         self._timer: Timer | None = None
+        self._deserved: tuple[object, dict[str, float]] = (None, {})
         self._shadow = Shadow()
         self._notes = PodNotes(cluster, registry, why.kind_of, self._explain)
         handlers: dict[type, Callable[[Peer, Any], object]] = {
@@ -109,12 +110,16 @@ class PodService:
     def due(self) -> bool:
         """Whether a pass over the waiting pods is wanted now."""
         waiting = self._in_use and (self._pods.scheduler.due or bool(self._pods.waiting.changed))
-        return waiting and not self._cluster.agents.holding_back
+        return waiting and not self._holding_back
+
+    @property
+    def _holding_back(self) -> bool:
+        return self._cluster.agents.holding_back or self._mirror.loading
 
     def allocate(self) -> Cycle | None:
         """Place pods, and run what is due in the core."""
         cluster = self._cluster
-        if not self._in_use or cluster.agents.holding_back:
+        if not self._in_use or self._holding_back:
             return cluster.allocator.allocate()
         scheduler = self._pods.scheduler
         self._pods.waiting.queue_gangs()
@@ -210,9 +215,15 @@ class PodService:
         return self._pods.placer.withheld(agent.id) if self._in_use else NOTHING
 
     def deserved_shares(self) -> dict[str, float]:
-        return deserved_shares(
-            self._cluster.allocator, self._pods.scheduler.shares.waiting() if self._in_use else {}
-        )
+        """By role. The last answer is kept, as each page of a listing asks again."""
+        allocator = self._cluster.allocator
+        waiting = self._pods.scheduler.shares.waiting() if self._in_use else {}
+        rules = dict(allocator.capacity()), allocator.weights(), dict(allocator.guarantees_and_limits())
+        if (basis := (*rules, allocator.framework_demands(), allocator.pod_use(), waiting)) != self._deserved[
+            0
+        ]:
+            self._deserved = basis, deserved_shares(allocator, waiting)
+        return self._deserved[1]
 
     def nominated(self) -> int:
         return len(self._pods.scheduler.nominations.for_unit) if self._in_use else 0

@@ -30,6 +30,8 @@ class _Point(NamedTuple):
 class _Vessel:
     """A role or a claimant."""
 
+    __slots__ = ("children", "curve", "demand", "held", "rising", "weight")
+
     def __init__(self, weight: float = 1.0, demand: Portion | None = None) -> None:
         self.weight = weight
         self.children: dict[str, _Vessel] = {}
@@ -107,14 +109,15 @@ def _trace(vessel: _Vessel, share_of: Callable[[Portion], float]) -> None:
     for child in vessel.children.values():
         _trace(child, share_of)
     if len(vessel.children) == 1:
-        points = [(point.share / child.weight, point.held) for point in child.curve]
-    elif vessel.children:
+        vessel.curve = [_Point(share, share / child.weight, held) for share, _, held in child.curve]
+        return
+    if vessel.children:
         points = _sum_of_children(vessel)
     else:
         points = [(0.0, vessel.held), (1.0, vessel.demand)] if vessel.rising else [(0.0, vessel.held)]
     vessel.curve, share = [], -1.0
     for level, held in points:
-        share = max(share_of(held), share + _LEAST_RISE)
+        share = max(share_of(held) if held else 0.0, share + _LEAST_RISE)
         vessel.curve.append(_Point(share, level, held))
 
 

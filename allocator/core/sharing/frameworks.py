@@ -1,11 +1,11 @@
 """Frameworks' nominations, which keep pods off the room that a framework is owed until it can be offered."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
 from functools import partial
 
 from apportion.allocator.core import Allocator, FrameworkDemand
 from apportion.allocator.core.sharing.amounts import Amounts, common, copies, fits, total
-from apportion.allocator.core.sharing.backoff import Backoff, Patience
+from apportion.allocator.core.sharing.backoff import SECOND, Backoff, Patience
 from apportion.allocator.core.sharing.nodes import Nodes
 from apportion.allocator.core.sharing.nominating import Nominator
 from apportion.allocator.core.sharing.nominations import Nomination, Nominations, Place
@@ -15,8 +15,10 @@ from apportion.allocator.core.sharing.shares import Shares
 from apportion.allocator.core.sharing.soonest import Forecast, sample
 from apportion.proto.messages.pod_specs import Pod, Toleration
 from apportion.proto.resources import Resources
+from apportion.proto.resources.amounts import Quantities
 
 _NODES_SEARCHED = 256
+_SEARCHES_PER_PASS = 4
 _MOST_COPIES = 10**6
 
 
@@ -70,59 +72,79 @@ class FrameworkNominator:
                 del self._histories[claimant]
 
     def after_cycle(self) -> None:
-        """Room that was free has now been offered, or is not wanted."""
-        for claimant in self._histories:
+        """Room that was free has now been offered, or is not wanted, unless a limit has yet to allow it."""
+        for claimant, history in self._histories.items():
             for nomination in list(self._nominations.of.get(claimant, ())):
-                if self._is_clear(nomination):
+                ((node, room),) = nomination.room.items()
+                size = history.size or room
+                offered = any(fits(size, offer.resources.plain) for offer in self._allocator.offers_on(node))
+                lacking = () if offered else self._shares.shortfalls(claimant, size, place=nomination.place)
+                if self._is_clear(nomination) and not any(each.holder for each in lacking):
                     self._nominations.remove(nomination)
 
-    def nominate(self) -> None:
-        """For each framework below its deserved share: free room first, and then room that must drain."""
-        shares = self._shares
-        wanting = [claimant for claimant, framework in shares.frameworks.items() if framework.wanting]
-        for claimant in wanting:
-            framework = shares.frameworks[claimant]
-            if shares.excess(claimant, shares.held(claimant)) < 0:
-                history = self._histories.get(claimant) or _History(framework.size)
-                self._histories[claimant] = history
-                self._to_free_room(claimant, history)
+    def nominate(self, pods_to_try: bool) -> None:
+        """For each framework below its deserved share: to free room if pods could take that, or else to room
+        that must drain."""
+        shares, effort = self._shares, self._forecast.effort
+        free: dict[Shape, dict[str, Amounts]] = {}
+        searches = _SEARCHES_PER_PASS
+        for claimant, framework in list(shares.frameworks.items()):
+            if effort.spent:
+                return
+            if not framework.wanting or shares.excess(claimant, shares.held(claimant)) >= 0:
+                continue
+            history = self._histories[claimant] = self._histories.get(claimant) or _History(framework.size)
+            if (shape := self._shape(history.size or {})) not in free:
+                free[shape] = self._free_nodes(shape, history.size)
+            if not self._to_free_room(claimant, history, free[shape], pods_to_try):
                 self._by_evicting(claimant, history, framework)
-                self._to_draining_room(claimant, history)
+                if searches:
+                    searches -= self._to_draining_room(claimant, history)
+                else:
+                    self._nominator.wake_by(self._allocator.now + SECOND)
 
-    def _to_free_room(self, claimant: Claimant, history: _History) -> None:
-        waiting = [each for each in self._nominations.of.get(claimant, ()) if not self._is_clear(each)]
-        waiting = [each for each in waiting if not each.evicted]
-        if not (waiting or self._is_owed(claimant, history.size or {})):
-            return
-        for node, size in self._free_nodes(claimant, history.size):
-            most = copies(size, self._nodes.room_for(node, None), _MOST_COPIES)
+    def _free_nodes(self, shape: Shape, size: Amounts | None) -> dict[str, Amounts]:
+        """Those with open room for a task, each with the task's size there."""
+        if size:
+            return dict.fromkeys(self._placer.room(shape), size)
+        totals = ((node, self._allocator.total_of(node).plain) for node in self._nodes.names)
+        return {
+            node: whole for node, whole in totals if whole and self._allocator.free_on(node).plain == whole
+        }
+
+    def _to_free_room(
+        self, claimant: Claimant, history: _History, free: dict[str, Amounts], keep: bool
+    ) -> bool:
+        """Returns whether there is enough of it. Without `keep`, any is taken to be enough."""
+        mine = self._nominations.of.get(claimant, ()) if free and keep else ()
+        waiting = [each for each in mine if not (each.evicted or self._is_clear(each))]
+        for node, size in list(free.items()):
+            room = self._nodes.room_for(node, None)
+            most = copies(size, room, _MOST_COPIES)
+            if not (most and self._would_offer(claimant, node, room)):
+                continue
+            if not keep or self._forecast.effort.spent:
+                return True
             for _ in range(min(most, len(waiting))):  # It has come sooner here.
                 self._nominations.remove(waiting.pop())
-            count = 0
-            while count < most and self._is_owed(claimant, size, count):
-                count += 1
+            count = bisect_left(range(most), True, key=partial(self._has_enough, claimant, size))
             if not count:
-                return
-            self._add(claimant, history, node, {name: units * count for name, units in size.items()}, None)
+                return True
+            self._add(claimant, history, node, _times(size, count), None)
+            if count == most:
+                del free[node]
             if self._allocator.next_cycle() is None:
                 self._allocator.trigger()
+        return False
 
-    def _free_nodes(self, claimant: Claimant, size: Amounts | None) -> Iterator[tuple[str, Amounts]]:
-        for node in list(self._placer.room(self._shape(size or {}))):
-            if size or not self._host.work_on(node):
-                room = self._nodes.room_for(node, None)
-                wanted = size or self._allocator.total_of(node).plain
-                if wanted and fits(wanted, room) and self._would_offer(claimant, node, room):
-                    yield node, wanted
-
-    def _to_draining_room(self, claimant: Claimant, history: _History) -> None:
-        """A size that is only a guess is worth one node at a time."""
+    def _to_draining_room(self, claimant: Claimant, history: _History) -> bool:
+        """Returns whether it searched. A size that is only a guess is worth one node at a time."""
         size, mine = history.size, self._nominations.of.get(claimant, ())
         most = max(16, len(self._nodes.names)) if size else 1
-        if len(mine) >= most or not self._is_owed(claimant, size or {}):
-            return
+        if len(mine) >= most or self._has_enough(claimant, size or {}):
+            return False
         if not self._nominator.may_search(history.draining, self._nominator.changes):
-            return
+            return False
         hosts = sample(self._placer.hosts(self._shape(size or {})), _NODES_SEARCHED, self._nominator.changes)
         nodes = [node for node in hosts if self._would_offer(claimant, node, None)]
 
@@ -135,7 +157,7 @@ class FrameworkNominator:
             # Against frameworks the order of offers decides, so some pod must be in the way.
             if node in taken or not any(work.binding for work in opening.gone):
                 continue
-            if len(self._nominations.of.get(claimant, ())) >= most or not self._is_owed(
+            if len(self._nominations.of.get(claimant, ())) >= most or self._has_enough(
                 claimant, size_on(node)
             ):
                 break
@@ -145,6 +167,7 @@ class FrameworkNominator:
             history.draining.succeed()
         else:
             history.draining.fail(self._nominator.changes, self._allocator.now)
+        return True
 
     def _by_evicting(self, claimant: Claimant, history: _History, framework: FrameworkDemand) -> None:
         """Take back a guarantee that was lent to pods."""
@@ -178,14 +201,17 @@ class FrameworkNominator:
         )
         return common(self._allocator.total_of(node).plain, guarantees or owed)
 
-    def _is_owed(self, claimant: Claimant, size: Amounts, chosen: int = 0) -> bool:
-        """Whether it may have one more of its size, after `chosen` that are not nominated yet."""
-        shares, more = self._shares, {name: units * chosen for name, units in size.items()}
-        if (chosen or claimant in self._nominations.of) and not shares.may_nominate_more(
-            claimant, size, more
-        ):
-            return False
-        return not any(each.holder for each in shares.shortfalls(claimant, more))
+    def _has_enough(self, claimant: Claimant, size: Amounts, chosen: int = 0) -> bool:
+        """Whether it may have no more of its size, after `chosen` that are not nominated yet."""
+        shares, first = self._shares, not (chosen or claimant in self._nominations.of)
+        if not (first or shares.may_nominate_more(claimant, size, _times(size, chosen))):
+            return True
+        # Only the first may wait for others under the same limit to end.
+        return any(
+            not first or units > shares.held_under(holder).get(name, 0) - shares.held(claimant).get(name, 0)
+            for holder, name, units in shares.shortfalls(claimant, _times(size, chosen + 1))
+            if holder
+        )
 
     def _add(
         self,
@@ -203,6 +229,7 @@ class FrameworkNominator:
         nomination.review_at = nomination.lapses_at
         self._nodes.sync()
         self._host.count("nominations")
+        self._forecast.effort.visits += 10
 
     def _is_clear(self, nomination: Nomination) -> bool:
         ((node, room),) = nomination.room.items()
@@ -217,6 +244,10 @@ class FrameworkNominator:
     def _shape(self, size: Amounts) -> Shape:
         """A pod that stands for a task, to ask the placer where there is room."""
         return self._placer.shape(Pod("task", Resources(dict(size), {}), tolerations=(Toleration(),)))
+
+
+def _times(size: Amounts, count: int) -> Quantities:
+    return {name: units * count for name, units in size.items()}
 
 
 def _preempt(shape: Shape, view: Placer, **rules: object) -> object:

@@ -68,13 +68,16 @@ class Nominator:
     def could_act(self, queue: Queue, first: bool) -> bool:
         """A quick test of whether anything could be done for a role's parked classes."""
         claimant, shares = queue.claimant, self._shares
+        parked = list(filter(self._nodes.could_hold, queue.parked))
+        if not parked:
+            return False
         if first and not shares.is_above(claimant):
             return True
         if shares.may_nominate_more(claimant, {}):
-            least = reduce(common, (group.needs for group in queue.parked))
+            least = reduce(common, (group.needs for group in parked))
             if shares.may_nominate_more(claimant, least):
                 return True
-        requests = [group.request for group in queue.parked]
+        requests = [group.request for group in parked]
         lower = [self._nominations.lowest_priority(claimant)]
         if any(request.preempts for request in requests):
             if shares.lends and shares.excess(claimant, shares.held(claimant)) < 0:

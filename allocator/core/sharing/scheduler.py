@@ -151,7 +151,7 @@ class Scheduler:
             served = self.nodes.version
             waited = self._turns.serve_nominees(make_way=first)
         if keep_for_frameworks and self._is_contested():
-            self._frameworks.nominate()
+            self._frameworks.nominate(pods_to_try=any(queue.awake for queue in self.queues.values()))
         self._turns.serve_queues()
         return waited
 

@@ -96,7 +96,7 @@ class PodRecord(Struct, eq=False):
     # The rest is not stored.
     unit: Unit | None = None
     gang: "Gang | None" = None
-    binding: Binding | None = None
+    binding: Binding = None
     task: Task | None = None
     ends_at: int | None = None
     """When it will have gone at the latest, if that is known."""

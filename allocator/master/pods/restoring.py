@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from apportion.allocator.master.pods.records import (
     ENDED,
     PodRecord,
+    Stop,
     StoredGang,
     StoredPod,
     StoredTemplate,
@@ -107,7 +108,8 @@ def _template(pods: Pods, serial: int, stored: StoredTemplate) -> Template:
 
 
 def _rebind(pods: Pods, pod: PodRecord, state: TaskState, run: str | None) -> None:
-    stop, pod.stop = pod.stop or "killed" * pod.deleting, ""
+    stop: Stop = "killed" if pod.deleting else pod.stop
+    pod.stop = ""
     started = to_seconds(pod.bound_at or 0)
     pods.occupy(pod, pods.placer.bind(pod.template.shape, pod.node or "", pod.gpus or None, started=started))
     pods.track(pod, state, run)

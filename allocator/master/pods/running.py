@@ -88,9 +88,9 @@ class Pods:
     def start(self, pods: list[PodRecord], bindings: Sequence[Binding]) -> None:
         """Commit a plan: the one way in which waiting pods get their nodes."""
         now, send, change = self.cluster.now, self.cluster.tasks.send, self.registry.change
-        gangs: dict[Unit | None, list[PodRecord]] = {}
+        gangs: dict[Unit, list[PodRecord]] = {}
         for pod, binding in zip(pods, bindings, strict=True):
-            if pod.gang:
+            if pod.gang and pod.unit:
                 gangs.setdefault(pod.unit, []).append(pod)
             pod.bound_at, pod.unit, pod.answers, pod.message = now, None, None, ""
             self.occupy(pod, binding)
@@ -101,7 +101,7 @@ class Pods:
         for pod in pods:
             if pod.template.mirror:
                 self._decisions(pod).bindings.append(
-                    Assignment(pod.id, pod.revision, pod.node, pod.binding.volumes)
+                    Assignment(pod.id, pod.revision, pod.binding.node, pod.binding.volumes)
                 )
             else:
                 send(self.track(pod, "staging", ""))

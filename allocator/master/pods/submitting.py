@@ -43,12 +43,15 @@ class Submissions:
         total = sum(1 if spec.replicas is None else spec.replicas for spec in command.pods)
         if total and pods.registry.pending() + sum(map(len, self._claimed)) + total > limits.PENDING_PODS:
             raise Refusal(f"{total} more pods would pass the limit of {limits.PENDING_PODS} pending", "limit")
-        self._claimed.append(ids := {})
+        ids: dict[str, None] = {}
+        self._claimed.append(ids)
         try:
             yield from self._claim_ids(principal, command.pods, ids)
             self._check_gangs(principal, command)
             if command.storage or command.objects:
-                pods.objects.add(principal, command.storage or Storage(), command.objects or ClusterObjects())
+                yield from pods.objects.add(
+                    principal, command.storage or Storage(), command.objects or ClusterObjects()
+                )
                 pods.scheduler.notice()
             records = yield from self._record(principal, command, shapes, iter(ids))
         finally:

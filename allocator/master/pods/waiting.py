@@ -74,6 +74,7 @@ class Waiting:
     def started(self, unit: Unit, pods: Sequence[PodRecord]) -> None:
         """These members of a gang's unit have got their nodes."""
         gang = pods[0].gang
+        assert gang is not None
         for pod in unit.pods:
             pod.unit = None
         for pod in pods:

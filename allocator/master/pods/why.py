@@ -125,7 +125,7 @@ def _with_sharing(
     limits = allocator.binding_limits(pod.role, dict(group.needs))
     others = kept_room(each for each in _in_the_way(pods, pod, shortfalls) if each is not own)
     nomination = kept_room([own])[0] if own else None
-    reasons += [each.text for each in (*limits, *others[:3])]
+    reasons += [each.text for each in limits] + [each.text for each in others[:3]]
     for holder, name, units in shortfalls[:1]:
         left, wanted = (
             format_amount(name, max(0, each)) for each in (group.needs[name] - units, group.needs[name])
