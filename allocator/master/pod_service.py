@@ -158,6 +158,7 @@ class PodService:
         if messages.HOSTNAME_LABEL not in spec.labels:  # A kubelet would always set it.
             spec = replace(spec, labels={**spec.labels, messages.HOSTNAME_LABEL: agent.info.hostname})
         self._pods.placer.add_node(spec, active=agent.active and self._cluster.machines.allows(agent))
+        self._pods.limits_pods |= spec.max_pods is not None
         self._pods.scheduler.change_node(agent.id)
         if self._predicates:
             self._predicates.node_changed(agent.id, spec)

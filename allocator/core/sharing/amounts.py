@@ -18,7 +18,8 @@ def add_into(sums: Quantities, amounts: Amounts, times: int = 1) -> None:
 def total(parts: Iterable[Amounts]) -> Quantities:
     sums: Quantities = {}
     for amounts in parts:
-        add_into(sums, amounts)
+        for name, units in amounts.items():
+            sums[name] = sums.get(name, 0) + units
     return sums
 
 
@@ -40,4 +41,4 @@ def copies(size: Amounts, room: Amounts, most: int) -> int:
 
 
 def fits(size: Amounts, room: Amounts) -> bool:
-    return copies(size, room, 1) == 1
+    return all(room.get(name, 0) >= units for name, units in size.items())

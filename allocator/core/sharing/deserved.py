@@ -49,6 +49,11 @@ class _Vessel:
 
 def fill(allocator: Allocator, demands: Mapping[Claimant, Portion], pool: Portion) -> dict[Claimant, Portion]:
     """What each claimant deserves of the pool."""
+    quotas = allocator.guarantees_and_limits()
+    if len(demands) == 1 and not quotas:  # There is nobody to share with.
+        ((claimant, demand),) = demands.items()
+        part = min([1, *(pool.get(name, 0) / units for name, units in demand.items())])
+        return {claimant: {name: units * part for name, units in demand.items()}}
     root, claimants = _Vessel(), {}
     roles = {"": root}
 
@@ -63,7 +68,6 @@ def fill(allocator: Allocator, demands: Mapping[Claimant, Portion], pool: Portio
         own = vessel_of(claimant.role).children.setdefault(".", _Vessel(allocator.weight(claimant.role)))
         claimants[claimant] = own.children[claimant.name] = _Vessel(demand=demand)
     pool = {name: pool.get(name, 0) for demand in demands.values() for name in demand}
-    quotas = allocator.guarantees_and_limits()
     for role in sorted(quotas.keys() & roles.keys(), reverse=True):  # Children come before their parents.
         _apply_quota(roles[role], *quotas[role], pool, allocator.share_of)
     _fill(root, pool, allocator.share_of)

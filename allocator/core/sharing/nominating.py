@@ -218,12 +218,13 @@ class Nominator:
     def _search(self, unit: Unit, place: Place, breadth: int, also: tuple[str, ...] = ()) -> Found | None:
         group, request = unit.group, unit.group.request
         self._nodes.sync()
-        if request.minimum > 1 and not also and not any(map(self._placer.depends_on_others, group.shapes)):
+        ask = None if self._planner.goes_by_size(unit) else partial(self._planner.plan, unit)
+        hosts, breadth = self._planner.hosts(unit), breadth + 2 * request.minimum
+        costly = request.minimum > 1 and not also and (ask or len(hosts) > breadth)
+        if costly and not any(map(self._placer.depends_on_others, group.shapes)):
             self._forecast.effort.visits += 10 * request.minimum
             if not self._placer.could_fit(request.shapes, request.minimum, request.topology):
                 return None
-        ask = None if self._planner.goes_by_size(unit) else partial(self._planner.plan, unit)
-        hosts, breadth = self._planner.hosts(unit), breadth + 2 * request.minimum
         while True:
             nodes = dict.fromkeys((*also, *sample(hosts, breadth, unit.serial)))
             openings = self._forecast.openings(

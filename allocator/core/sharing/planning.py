@@ -3,13 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from apportion.allocator.core.sharing.protocols import Placer, Plan, Predicates
+from apportion.allocator.core.sharing.protocols import Host, Placer, Plan, Predicates
 from apportion.allocator.core.sharing.queues import Queue, Unit
 
 
 class Planner:
-    def __init__(self, placer: Placer, queues: Mapping[str, Queue], predicates: Predicates | None) -> None:
+    def __init__(
+        self, placer: Placer, host: Host, queues: Mapping[str, Queue], predicates: Predicates | None
+    ) -> None:
         self._placer, self._queues, self._predicates = placer, queues, predicates
+        self._host = host
         self.has_predicates = predicates is not None
 
     def hosts(self, unit: Unit) -> Sequence[str]:
@@ -21,11 +24,13 @@ class Planner:
         return self._in_domain(unit, nodes) if unit.group.request.beside else nodes
 
     def goes_by_size(self, unit: Unit) -> bool:
-        """Whether amounts alone decide whether a host holds it, so that counting will do."""
-        group = unit.group
-        shape = group.shapes[0]
-        others = "gpus" in shape.requests or shape.spec.host_ports or self._placer.depends_on_others(shape)
-        return group.single and not (others or self.has_predicates)
+        """Whether amounts alone decide how many of its members a host holds, so that counting will do."""
+        group, shape = unit.group, unit.group.shapes[0]
+        if self.has_predicates or len(group.shapes) > 1 or group.request.topology or group.has_claims:
+            return False
+        if "gpus" in shape.requests or shape.spec.host_ports or self._placer.depends_on_others(shape):
+            return False
+        return group.request.minimum == 1 or not self._host.limits_pods
 
     def plan(self, unit: Unit, view: Placer, nodes: Sequence[str] | None = None) -> Plan | None:
         """On these `nodes` only, the earlier the better."""

@@ -40,7 +40,7 @@ class Scheduler:
         self.shares = shares = Shares(allocator, host, self.queues, nominations, nodes, preemption)
         self._allocator, self._placer, self._host = allocator, placer, host
         self._effort = effort = Effort()
-        planner = Planner(placer, self.queues, predicates)
+        planner = Planner(placer, host, self.queues, predicates)
         self._forecast = forecast = Forecast(allocator, placer, nodes, nominations, shares, effort)
         parts = allocator, placer, host, nodes, nominations, shares
         reclaimer = Reclaimer(*parts, forecast)

@@ -69,6 +69,7 @@ class Shares:
         self._allocator, self._host = allocator, host
         self._queues, self._nominations, self._nodes = queues, nominations, nodes
         self._deserved: dict[Claimant, Portion] = {}
+        self._shares: dict[Claimant, float] = {}
         self._pool: Amounts = {}
         self._filled_at, self._stale = 0, True
 
@@ -97,7 +98,8 @@ class Shares:
         """Offers count. Pods that have been told to stop do not."""
         if claimant.name == PODS:
             role = claimant.role
-            return less(self._allocator.pod_use_of(role), self._host.leaving.get(role, {}))
+            used = self._allocator.pod_use_of(role)
+            return less(used, self._host.leaving[role]) if role in self._host.leaving else used
         framework = self.frameworks.get(claimant)
         return total((framework.used, framework.offered)) if framework else {}
 
@@ -116,7 +118,10 @@ class Shares:
 
     def excess(self, claimant: Claimant, amounts: Portion) -> float:
         """How far above its deserved share it would be, holding these."""
-        excess = self._allocator.share_of(amounts) - self._allocator.share_of(self.deserved(claimant))
+        deserved = self.deserved(claimant)
+        if claimant not in self._shares:
+            self._shares[claimant] = self._allocator.share_of(deserved)
+        excess = self._allocator.share_of(amounts) - self._shares[claimant]
         return excess if abs(excess) > _SLACK else 0.0
 
     def is_above(self, claimant: Claimant) -> bool:
@@ -134,10 +139,9 @@ class Shares:
     def may_nominate_more(self, claimant: Claimant, size: Amounts, chosen: Amounts | None = None) -> bool:
         """A later one may if half of it fits the share. `chosen` is about to be nominated before it."""
         claimed = total((self.held(claimant), self._nominations.amounts.get(claimant, {}), chosen or {}))
-        if self.excess(claimant, claimed) >= 0:
-            return False
-        add_into(claimed, {name: units // 2 for name, units in size.items()})
-        return self.excess(claimant, claimed) <= 0
+        halfway = total((claimed, {name: units // 2 for name, units in size.items()}))
+        excess = self.excess(claimant, halfway)
+        return excess < 0 or (excess == 0 and self.excess(claimant, claimed) < 0)
 
     def headroom(self, claimant: Claimant) -> list[Headroom]:
         return self._allocator.headroom(claimant.role, not self.lends or claimant.name != PODS)
@@ -175,7 +179,7 @@ class Shares:
         if not self.lends and (idle := self._idle_guarantees()):
             self._pool = less(self._pool, idle)
             self._deserved = fill(allocator, demands, self._pool)
-        self._filled_at, self._stale = allocator.now, False
+        self._filled_at, self._stale, self._shares = allocator.now, False, {}
 
     def _idle_guarantees(self) -> Quantities:
         """What is held back for roles that do not want it, and so is not there to be shared."""

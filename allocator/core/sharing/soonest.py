@@ -103,7 +103,7 @@ class Forecast:
         plan: Callable[[Placer, list[str]], Plan | None] | None,
         size: Amounts,
     ) -> Found | None:
-        """Take ever more openings until they hold a `plan` or, without that, one of the `size`."""
+        """Take ever more openings until they hold a `plan` or, without that, enough of the `size`."""
         reached: dict[str, Opening] = {}
         shown: dict[str, int] = {}
         view, enough, room, stride = None, 0, 0, 1
@@ -118,7 +118,7 @@ class Forecast:
             # Of the nodes that are free by a known start, those that come free last leave the most open now.
             order = list(reached.values())[:: -1 if members > 1 and opening.start is not None else 1]
             if plan is None:
-                return _found({order[0].node: dict(size)}, reached)
+                return _found(_filled(order, members, size), reached)
             view = view or self._placer.overlay()
             for some in _fewest_then_all(order, members):
                 for each in some:
@@ -181,6 +181,15 @@ class Forecast:
 def _found(room: dict[str, Quantities], reached: dict[str, Opening]) -> Found:
     starts = [start for node in room if (start := reached[node].start) is not None]
     return Found(room, max(starts) if len(starts) == len(room) else None)
+
+
+def _filled(openings: list[Opening], members: int, size: Amounts) -> dict[str, Quantities]:
+    room = {}
+    for opening in openings:
+        if taken := min(members, opening.copies):
+            room[opening.node] = {name: units * taken for name, units in size.items()}
+            members -= taken
+    return room
 
 
 def _fewest_then_all(openings: list[Opening], members: int) -> Iterator[list[Opening]]:

@@ -62,6 +62,10 @@ class Starter:
         if group.problem:
             return False
         plan, borrowed = None, self._borrowable(unit, end, nomination) if self._nodes.kept else {}
+        if not group.single and not self._placer.has_total_room_for(
+            less(group.needs, total(borrowed.values()))
+        ):
+            return False
         if borrowed:
             view = view.overlay()
             for node, amounts in borrowed.items():

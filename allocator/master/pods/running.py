@@ -45,6 +45,7 @@ class Pods:
         preemption: bool,
     ) -> None:
         self.cluster, self.registry, self.placer = cluster, registry, placer
+        self.limits_pods = False
         self.leaving: dict[str, Quantities] = {}
         self.stopping_on: Counter[str] = Counter()
         self.priorities: dict[str, Counter[int]] = {}
