@@ -8,7 +8,7 @@ from apportion.allocator.core.sharing.backoff import Effort
 from apportion.allocator.core.sharing.nodes import Nodes
 from apportion.allocator.core.sharing.nominations import Nomination, Nominations
 from apportion.allocator.core.sharing.planning import Planner
-from apportion.allocator.core.sharing.protocols import Host, Placer, Plan
+from apportion.allocator.core.sharing.protocols import Host, Placer, Plan, QueueingHints
 from apportion.allocator.core.sharing.queues import EquivalenceClass, Queue, Unit, eased
 from apportion.allocator.core.sharing.shares import Shares
 
@@ -28,6 +28,8 @@ class Starter:
         planner: Planner,
         effort: Effort,
     ) -> None:
+        self.hints: QueueingHints | None = None
+        """The latest. What they say of free room is always up to date."""
         self._allocator, self._placer, self._host, self._nodes = allocator, placer, host, nodes
         self._nominations, self._shares, self._planner, self._effort = nominations, shares, planner, effort
 
@@ -62,9 +64,8 @@ class Starter:
         if group.problem:
             return False
         plan, borrowed = None, self._borrowable(unit, end, nomination) if self._nodes.kept else {}
-        if not group.single and not self._placer.has_total_room_for(
-            less(group.needs, total(borrowed.values()))
-        ):
+        lacking = {} if group.single else less(group.needs, total(borrowed.values()))
+        if lacking and self.hints and not self.hints.has_total_room_for(lacking):
             return False
         if borrowed:
             view = view.overlay()
