@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import partial
 
 from apportion.allocator.core import Cycle
 from apportion.allocator.master.cluster import Cluster
@@ -36,17 +35,20 @@ def deliver(cluster: Cluster, cycle: Cycle) -> None:
         # Ids only: the timer should not keep answered offers alive.
         made = {framework_id: [offer.id for offer in offers] for framework_id, offers in cycle.offers.items()}
         inverse = [offer for offers in cycle.inverse_offers.values() for offer in offers]
-        cluster.after(cluster.timeouts.offer, partial(_time_out, cluster, made, inverse))
+        cluster.after(cluster.timeouts.offer, lambda: cluster.defer(_time_out(cluster, made, inverse)))
 
 
-def _time_out(cluster: Cluster, made: dict[str, list[int]], inverse: list[InverseOffer]) -> None:
+def _time_out(cluster: Cluster, made: dict[str, list[int]], inverse: list[InverseOffer]) -> Slices[None]:
     for framework_id, offer_ids in made.items():
-        if framework_id in cluster.frameworks:
-            rescind(cluster, live(cluster, framework_id, offer_ids))
+        for chunk in chunks(offer_ids):
+            if framework_id in cluster.frameworks:
+                rescind(cluster, live(cluster, framework_id, chunk))
+            yield
     for offer in inverse:
         known = offer.framework_id in cluster.frameworks
         if known and offer.id in cluster.allocator.inverse_offers_of(offer.framework_id):
             _rescind_inverse(cluster, offer)
+        yield
 
 
 def live(cluster: Cluster, framework_id: str, offer_ids: Iterable[int]) -> list[Offer]:
