@@ -76,11 +76,11 @@ def log(level: Level, event: str, /, **fields: object) -> None:
 
 
 def log_notes(notes: list[tuple[str, dict[str, object]]]) -> None:
-    """One step can remove 50,000 agents. The first few of a kind say enough."""
+    """A step can remove 50,000 agents. The first few of a kind say enough, unless they say who did it."""
     seen: Counter[str] = Counter()
     for event, fields in notes:
-        seen[event] += 1
-        if seen[event] <= _MOST_ALIKE:
+        seen[event] += "principal" not in fields
+        if "principal" in fields or seen[event] <= _MOST_ALIKE:
             log("info", event, **fields)
     for event, count in seen.items():
         if count > _MOST_ALIKE:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace as replace_settings
 from itertools import groupby
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -16,7 +17,15 @@ from apportion.allocator.master.stored import RoleConfig
 from apportion.bench.simulate.trace import TIME_DIGITS, Job, Node, Outcome, Placed, pod_for
 from apportion.proto import limits
 from apportion.proto.messages.agents import PODS, RegisterAgents, Registration, ReportTasks, TaskReport
-from apportion.proto.messages.pods import Pod, PodUpdate, PodUpdates, SubmitPods, WatchPods, WhyPod
+from apportion.proto.messages.pods import (
+    Pod,
+    PodExplanation,
+    PodUpdate,
+    PodUpdates,
+    SubmitPods,
+    WatchPods,
+    WhyPod,
+)
 
 _TICK = limits.SECONDS * 10**9
 """The first periodic cycle. Those serve only frameworks, and a year of one a second would take hours."""
@@ -102,7 +111,7 @@ class _Cluster:
         reasons = {}
         for pod_id, job in self._waiting.items():
             if (alike := (job.request, job.role, job.replicas, job.gang)) not in answers:
-                answers[alike] = self._master.apply(self._peer, WhyPod(pod_id)).message  # type: ignore[attr-defined]
+                answers[alike] = cast(PodExplanation, self._master.apply(self._peer, WhyPod(pod_id))).message
             reasons[job.name] = answers[alike]
         return reasons
 

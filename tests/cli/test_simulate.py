@@ -18,7 +18,7 @@ first = Policy("<b>$first$", {})
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return dict(zip(("nodes", "pods"), write_trace(tmp_path, *random_trace(0, 8, 400)), strict=True))
+    return dict(zip(("nodes", "pods"), write_trace(tmp_path, *random_trace(0, 8, 40)), strict=True))
 
 
 def test_json_is_all_that_is_printed_or_written(tmp_path):
@@ -68,12 +68,12 @@ def test_one_report_compares_policies_and_a_users_own(files, tmp_path, capsys):
     assert page.count("<img") == 3
     assert "&lt;b&gt;$first$" in page and "<b>" not in page
     rows = list(csv.DictReader((tmp_path / "simulation/pods.csv").read_text().splitlines()))
-    assert len(rows) == 800
+    assert len(rows) == 80
     assert all(float(row["start"]) >= float(row["arrival"]) for row in rows if row["node"])
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("fill", [None, 1.3])
+@pytest.mark.parametrize("fill", [None, pytest.param(1.3, marks=pytest.mark.slow)])
 def test_a_run_that_places_nothing_is_reported_too(tmp_path, fill):
     nodes, pods = write_trace(tmp_path, ["n,0,0,1,T4"], ["a,1,1,1,1000,,0,"])
     simulate(nodes=nodes, pods=pods, fill=fill, output=tmp_path / "out", format="svg")

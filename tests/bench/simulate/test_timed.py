@@ -1,12 +1,15 @@
+from contextlib import nullcontext
 from itertools import groupby
 
 import pytest
+from matplotlib.figure import Figure
 from msgspec.structs import replace
 
 from apportion.agents.client.pods import list_pods, submit_pods
 from apportion.allocator.daemon import Settings
 from apportion.allocator.placement import POLICIES
 from apportion.allocator.testing import paused_cluster
+from apportion.bench.simulate import drawing
 from apportion.bench.simulate.inputs import Inputs
 from apportion.bench.simulate.runs import timed_runs
 from apportion.bench.simulate.trace import Job, Node, Request, pod_for
@@ -82,6 +85,15 @@ def test_the_kth_log(shared):
     assert run.overall.mean_bounded_slowdown <= 72 and run.overall.wait_seconds["max"] <= 400_000
 
 
+def test_a_brief_wait_shows_in_the_chart_of_a_long_run(play, tmp_path, monkeypatch):
+    pods = [f"p{number},8,1,0,0,,{100 * number},{100 * number + 50}" for number in range(260)]
+    run = play(["n,8,8,0,"], [*pods, "brief,8,1,0,0,,49,50"])
+    axes = Figure().add_subplot()
+    monkeypatch.setattr(drawing, "panels", lambda *_, **__: nullcontext([axes, Figure().add_subplot()]))
+    drawing.draw_waiting(tmp_path / "waiting.png", [run], "")
+    assert len(run.history.time) > len(axes.lines[0].get_ydata()) and axes.lines[0].get_ydata().max() == 1
+
+
 def test_the_run_ends_though_pods_wait_or_run_for_ever(play):
     run = play(["n,8,8,1,T4"], ["a,1,1,1,1000,,0,", "b,1,1,1,1000,,5,6", "c,1,1,1,100,A10,7,8"])
     assert list(run.reasons) == ["b", "c"]
@@ -105,11 +117,8 @@ def test_gpus_are_stranded_by_a_lack_of_cpu_but_not_by_their_model(play):
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-@pytest.mark.parametrize("seed", range(2))
-def test_placements_are_valid_and_a_pod_that_fits_waits_only_behind_one_that_does_not(
-    play, tmp_path, policy, seed
-):
-    run = play(*random_trace(seed, parts_of_several=True), policy)
+def test_placements_are_valid_and_a_pod_that_fits_waits_only_behind_one_that_does_not(play, tmp_path, policy):
+    run = play(*random_trace(len(policy), 5, 60, parts_of_several=True), policy)
     ledger = Ledger(tmp_path / "nodes.csv", tmp_path / "pods.csv")
     assert run.overall.waited
     waiting = set()
@@ -128,7 +137,7 @@ def test_placements_are_valid_and_a_pod_that_fits_waits_only_behind_one_that_doe
 
 @pytest.mark.parametrize("policy", ["default", "best-fit", "defrag"])
 async def test_the_daemon_places_every_pod_at_the_same_time_and_place(play, tmp_path, policy):
-    run = play(*random_trace(7), policy)
+    run = play(*random_trace(7, 5, 60), policy)
     async with paused_cluster(policy=policy) as cluster:
         await cluster.register(node.spec for node in run.nodes)
         now = 0

@@ -75,7 +75,7 @@ async def test_a_backup_moves_state_between_stores_and_over_damage(etcd, tmp_pat
     assert (tmp_path / "second.db.replaced-1").read_text() == "spoilt"
 
 
-@pytest.mark.parametrize("copied", ["by the command", "by hand"])
+@pytest.mark.parametrize("copied", [pytest.param("by the command", marks=pytest.mark.slow), "by hand"])
 async def test_a_plain_copy_is_never_mixed_with_a_killed_daemons_log(tmp_path, copied):
     state, saved = tmp_path / "state.db", tmp_path / "saved"
     async with serving(state) as client:

@@ -193,8 +193,13 @@ async def test_a_leader_of_format_1_keeps_its_place_for_as_long_as_its_key_lasts
         await store.lead()
 
 
-@pytest.mark.parametrize("build", ["system", "kubernetes"])
-@pytest.mark.parametrize("mebibytes", [8, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("build", "mebibytes"),
+    [
+        ("system", 8),
+        *(pytest.param(build, 100, marks=pytest.mark.slow) for build in ("system", "kubernetes")),
+    ],
+)
 async def test_a_large_state_is_read_back_in_replies_of_under_4_mib(build, mebibytes):
     chance = random.Random(3)
     commits = [{f"big/{number}": chance.randbytes(2**20) for number in range(mebibytes * 3 // 4)}]

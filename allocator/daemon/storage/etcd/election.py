@@ -21,7 +21,6 @@ from apportion.proto.errors import Refusal
 
 _GRANTED_SECONDS = 86_400
 _POLL_SECONDS = 0.1
-_FRESH_SECONDS = 0.5
 _RELEASE_SECONDS = 2.0
 _MEMBER_CHECK_SECONDS = 1.0
 
@@ -43,6 +42,7 @@ class Election:
         self._seconds = math.ceil(lease_seconds)
         self._granted: int | None = None
         self._lease: Lease | None = None
+        self._last_failure = ""
 
     async def look(self) -> Pair | None:
         """Learn who leads, and return the leader key."""
@@ -95,20 +95,23 @@ class Election:
     async def _try_to_win(self) -> bool:
         try:
             asked_at = now()
-            pair = await self.look()
-            # A slow answer may come from a member that was paused meanwhile, and so missed the renewals.
-            if pair is None or (await self._has_lapsed(pair) and now() - asked_at < _FRESH_SECONDS):
+            if (pair := await self.look()) is None or await self._has_lapsed(pair, asked_at):
                 await self._stand(pair)
+            self._last_failure = ""
         except Unreachable as error:
-            self.leader = None
-            log("warning", "etcd unreachable", cause=str(error))
+            if str(error) != self._last_failure:
+                log("warning", "etcd unreachable", cause=str(error))
+            self.leader, self._last_failure = None, str(error)
         return self._lease is not None
 
-    async def _has_lapsed(self, pair: Pair) -> bool:
+    async def _has_lapsed(self, pair: Pair, asked_at: float) -> bool:
+        """`asked_at` is from before a request that a quorum has since answered."""
         if (seconds := self._claim(pair).seconds) is None:
             return False
         lease = await self._keys.call("lease/timetolive", {"ID": str(pair.lease)})
-        return lease.seconds >= 0 and lease.granted_seconds - lease.seconds > seconds  # etcd rounds down.
+        # A slow answer may come from a member that was paused meanwhile, and so missed the renewals.
+        fresh = now() - asked_at < seconds / 2
+        return fresh and 0 <= lease.seconds < lease.granted_seconds - seconds  # etcd rounds down.
 
     async def _stand(self, lapsed: Pair | None) -> None:
         keys = self._keys
@@ -129,14 +132,14 @@ class Election:
             return
         self._lease, self.leader = Lease(keys.access, pair, self._seconds, asked_at), None
         if lapsed is not None:
-            await self._outwait(lapsed)
+            await self._outwait(lapsed, asked_at)
 
-    async def _outwait(self, old: Pair) -> None:
+    async def _outwait(self, old: Pair, asked_at: float) -> None:
         """The old leader may have renewed just before it was replaced, and then trusts its lease a while."""
-        with trio.move_on_after(self._claim(old).seconds or 0) as waiting:
+        with trio.move_on_after(self._claim(old).seconds or 0):
             with suppress(Unreachable):
-                if await self._has_lapsed(old):
-                    waiting.cancel()
+                if await self._has_lapsed(old, asked_at):
+                    return
             await trio.sleep_forever()
 
     async def _release(self) -> None:

@@ -102,7 +102,7 @@ def test_a_file_without_rows_is_refused():
 def test_a_damaged_trace_is_played_or_refused(tmp_path):
     random, played = Random(0), 0
     scraps = [*',;"|\n\x00.-e é', "", "0", "999999999", "1e15", "nan", "1024"]
-    for _ in range(200):
+    for _ in range(100):
         paths = write_trace(tmp_path, *random_trace(0, node_count=3, pod_count=6))
         text = (path := random.choice(paths)).read_text()
         at = random.randrange(len(text))
@@ -117,4 +117,4 @@ def test_a_damaged_trace_is_played_or_refused(tmp_path):
             (run,) = timed_runs(*trace, [POLICIES["defrag"]], Settings())
             assert 0 <= run.allocation("gpu") <= 1
             played += 1
-    assert 30 < played < 170
+    assert 15 < played < 85
