@@ -69,7 +69,7 @@ def test_defrag_gives_out_the_most_on_a_made_up_workload(tmp_path, seed):
 
 @pytest.mark.parametrize(
     ("workload", "seed", "papers_best_fit", "papers_own"),
-    [("default", 0, 0.9308, 0.9539), ("gpuspec33", 1, 0.9309, 0.9455)],
+    [("default", 0, 0.9308, 0.9539), pytest.param("gpuspec33", 1, 0.9309, 0.9455, marks=pytest.mark.slow)],
 )
 def test_the_papers_experiment(shared, workload, seed, papers_best_fit, papers_own):
     paths = shared / "openb/openb_node_list_all_node.csv", shared / f"openb/openb_pod_list_{workload}.csv"
