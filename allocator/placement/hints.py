@@ -23,7 +23,6 @@ class QueueingHints:
         """False if the events can only help pods that depend on other pods or on storage."""
         self._rows = np.fromiter(events.roomier, np.intp, len(events.roomier))
         self._most: dict[tuple[EligibleNodes | None, str], int] = {}
-        self._total: dict[str, float] = {}
         self._sweeping = events.specs_changed or len(events.arrived) + len(events.left) > _MOST_EVENTS
         self._position = view.nodes.position
 
@@ -33,7 +32,8 @@ class QueueingHints:
         return QueueingHints(self._view, replace(later._events, roomier=roomier))
 
     def has_room_for(self, requests: Mapping[str, int], among: EligibleNodes | None = None) -> bool:
-        self._forget_stale()
+        if self._position != self._nodes.position:
+            self._most, self._position = {}, self._nodes.position
         for name, units in requests.items():
             if self._most_free(among, name) < units:
                 return False
@@ -41,14 +41,7 @@ class QueueingHints:
 
     def has_total_room_for(self, amounts: Mapping[str, int]) -> bool:
         """Whether all nodes together have that much free."""
-        self._forget_stale()
-        for name, units in amounts.items():
-            if name not in self._total:
-                # Integers could overflow, and the sum of floats may be a trace too low.
-                self._total[name] = float(self._nodes.free(name).sum(dtype=np.float64)) * (1 + 1e-12)
-            if self._total[name] < units:
-                return False
-        return True
+        return self._nodes.have_in_all(amounts)
 
     def could_help(self, pod: Shape) -> bool:
         events, search = self._events, self._view.search(pod)
@@ -57,10 +50,6 @@ class QueueingHints:
         ):
             return True
         return self.roomier and self.has_room_for(pod.requests, search.ranking.eligible)
-
-    def _forget_stale(self) -> None:
-        if self._position != self._nodes.position:
-            self._most, self._total, self._position = {}, {}, self._nodes.position
 
     def _most_free(self, among: EligibleNodes | None, name: str) -> int:
         """On any roomier node that is eligible and can take one more pod, or -1 if there is none."""

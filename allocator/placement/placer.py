@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 from apportion.allocator.placement.bindings import Binding, Plan
 from apportion.allocator.placement.events import ClusterEvents
@@ -17,6 +18,8 @@ from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.messages.pod_specs import ClusterObjects, Pod, Storage
 from apportion.proto.resources import Resources
 
+_FEW_SHAPES = 256
+
 
 class Placer(Questions):
     """Its questions are in `Questions`. The methods here change the picture."""
@@ -28,6 +31,7 @@ class Placer(Questions):
         self.policies = {**POLICIES, **{each.name: each for each in policies}}
         self.policy = self._known(policy)
         self._shapes: dict[Hashable, Shape] = {}
+        self._sweep_at = _FEW_SHAPES
         self._look_at(View(State.new(), self.policies))
         kinds = dict.fromkeys(kind for each in self.policies.values() for kind in each.scores)
         self._observers = [self._view.plugin(kind) for kind in kinds if kind.submitted is not Score.submitted]
@@ -102,8 +106,8 @@ class Placer(Questions):
         key = shape_key(pod, policy)
         shape = self._shapes.get(key)
         if shape is None:
-            if len(self._shapes) > MOST_CACHED:
-                self._shapes.clear()
+            if len(self._shapes) >= self._sweep_at:
+                self._sweep()
             shape = self._shapes[key] = Shape(pod, self._known(policy))
         return shape
 
@@ -184,6 +188,15 @@ class Placer(Questions):
             return None
         events, self._events = self._events, ClusterEvents()
         return QueueingHints(self._view, events)
+
+    def _sweep(self) -> None:
+        """Forget the shapes that no caller and no binding holds, or all of them if there are very many."""
+        held = WeakValueDictionary(self._shapes if len(self._shapes) < MOST_CACHED else {})
+        self._shapes.clear()
+        self._view.forget_searches()
+        self._hosts = {}
+        self._shapes.update(held)
+        self._sweep_at = min(max(_FEW_SHAPES, 2 * len(self._shapes)), MOST_CACHED)
 
     def _look_at(self, view: View) -> None:
         Questions.__init__(self, view)

@@ -50,6 +50,10 @@ class Questions:
         rows = self._view.search(shape).with_room()
         return dict(zip(self._names(rows), copies(self._nodes, shape, rows).tolist(), strict=True))
 
+    def has_total_room_for(self, amounts: Mapping[str, int]) -> bool:
+        """Whether all nodes together have that much free."""
+        return self._nodes.have_in_all(amounts)
+
     def hosts(self, shape: Shape) -> Sequence[str]:
         """The nodes that would pass the static filters and have room if they were empty."""
         version, names = self._hosts.get(shape, (-1, ()))

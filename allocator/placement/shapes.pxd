@@ -8,6 +8,7 @@ cdef class Shape:
     cdef readonly tuple claims
     cdef readonly double cpus, mem
     cdef public bint dependent
+    cdef object __weakref__
 
 
 cdef object _cpus_and_mem(object resources)

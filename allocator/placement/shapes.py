@@ -14,8 +14,8 @@ _ASSUMED_MEM = to_units("mem", 200)
 
 class Shape:
     __slots__ = (
-        "arriving", "assumed_cpus", "assumed_mem", "claims", "cpus", "dependent", "gpus", "mem", "policy",
-        "requests", "spec", "traits",
+        "__weakref__", "arriving", "assumed_cpus", "assumed_mem", "claims", "cpus", "dependent", "gpus",
+        "mem", "policy", "requests", "spec", "traits",
     )  # fmt: skip
 
     def __init__(self, pod: Pod, policy: str) -> None:

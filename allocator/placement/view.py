@@ -44,11 +44,16 @@ class View:
         if self._shares_specs:
             self._shares_specs, self._rankings, self._searches = False, {}, {}
 
+    def forget_searches(self) -> None:
+        self._eligible, self._rankings, self._searches = {}, {}, {}
+        self._eligible_budget.shrink(0)
+        self._ranking_budget.shrink(0)
+
     def search(self, pod: Shape) -> Search:
         search = self._searches.get(pod)
         if search is None:
             if len(self._searches) > MOST_CACHED:
-                self._eligible, self._rankings, self._searches = {}, {}, {}
+                self.forget_searches()
             ranking, stage = self._ranking(pod), self._stage(pod.policy, "cluster")
             search = self._searches[pod] = Search(self.state, self._ranking_budget, pod, ranking, stage)
         return search

@@ -160,13 +160,12 @@ def test_given_nodes_are_used_in_their_order_and_vetoes_are_kept():
     assert carry_out(placer, placer.plan(members[:1], vetoes={0: {"n0", "n2", "n3"}})) == ["n1"]
 
 
-def test_hints_tell_whether_the_cluster_has_enough_in_all():
+def test_the_placer_tells_whether_the_cluster_has_enough_in_all():
     placer = placer_of([4, 4])
-    hints = placer.queueing_hints()
-    assert hints.has_total_room_for({"cpus": 8000})
-    assert not hints.has_total_room_for({"cpus": 8000, "gpus": 1})
+    assert placer.has_total_room_for({"cpus": 8000})
+    assert not placer.has_total_room_for({"cpus": 8000, "gpus": 1})
     placer.place(shape(placer, 0.001))
-    assert not hints.has_total_room_for({"cpus": 8000})
+    assert not placer.has_total_room_for({"cpus": 8000})
 
 
 def test_a_hopeless_puzzle_is_given_up():

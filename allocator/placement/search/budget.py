@@ -24,11 +24,14 @@ class CacheBudget:
         if entry.counted:
             return
         cells += _CELLS_PER_ENTRY
-        while self._entries and self._cells + cells > _MOST_CELLS:
+        self.shrink(_MOST_CELLS - cells)
+        entry.counted = True
+        self._entries.append((entry, cells))
+        self._cells += cells
+
+    def shrink(self, most: int) -> None:
+        while self._entries and self._cells > most:
             oldest, freed = self._entries.popleft()
             oldest.counted = False
             oldest.forget()
             self._cells -= freed
-        entry.counted = True
-        self._entries.append((entry, cells))
-        self._cells += cells

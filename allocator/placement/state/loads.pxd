@@ -7,7 +7,7 @@ from apportion.allocator.placement.state.node cimport Node
 cdef class LoadColumns:
     cdef readonly set stale
     cdef list _nodes
-    cdef dict _named, _free, _common
+    cdef dict _named, _free, _common, _totals
     cdef object _nothing
 
     @cython.locals(twin=LoadColumns)

@@ -24,6 +24,7 @@ class LoadColumns:
         self._named |= {name: np.zeros(0) for name in _AMOUNTS + _SIZES}
         self._free: dict[str, Ints] = {}
         self._nothing: Ints = np.zeros(0, np.int64)
+        self._totals: dict[str, float] = {}
         self._common: dict[str, float] | None = None
         """The sizes that are the same on all nodes."""
 
@@ -31,6 +32,7 @@ class LoadColumns:
         self._catch_up()
         twin = LoadColumns.__new__(LoadColumns)
         twin._nodes, twin.stale, twin._nothing, twin._common = nodes, set(), self._nothing, self._shared()
+        twin._totals = {}
         twin._named = {name: column.copy() for name, column in self._named.items()}
         twin._free = {name: column.copy() for name, column in self._free.items()}
         return twin
@@ -50,6 +52,13 @@ class LoadColumns:
             self._catch_up()
         return self._free.get(name, self._nothing)
 
+    def total_free(self, name: str) -> float:
+        """Perhaps a trace too high. Integers could overflow."""
+        free = self.free(name)
+        if name not in self._totals:
+            self._totals[name] = float(free.sum(dtype=np.float64)) * (1 + 1e-12)
+        return self._totals[name]
+
     def grow(self, more: int) -> None:
         self._named = {name: np.pad(column, (0, more)) for name, column in self._named.items()}
         self._free = {name: np.pad(column, (0, more)) for name, column in self._free.items()}
@@ -65,6 +74,7 @@ class LoadColumns:
 
     def clear(self, node: Node) -> None:
         self.stale.discard(node.row)
+        self._totals.clear()
         for column in (*self._named.values(), *[self._free[name] for name in node.free]):
             column[node.row] = 0
 
@@ -79,6 +89,7 @@ class LoadColumns:
 
     def _catch_up(self) -> None:
         for row in self.stale:
+            self._totals.clear()
             node = self._nodes[row]
             assert node is not None
             for name in _CHANGING:

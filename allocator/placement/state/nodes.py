@@ -1,6 +1,7 @@
 """Every node, as objects and as columns, with a log of which have changed."""
 
 import heapq
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,9 @@ class Nodes:
     def free(self, name: str) -> Ints:
         """Exact units: thousandths, but for `mem` and `disk` 1/125 byte."""
         return self._columns.free(name)
+
+    def have_in_all(self, amounts: Mapping[str, int]) -> bool:
+        return False not in [self._columns.total_free(name) >= units for name, units in amounts.items()]
 
     @property
     def cpu_load(self) -> Floats:
