@@ -43,7 +43,8 @@ class Conditions:
             pods = [pod for _, _, pod in due if self._still_waits(pod)]
             # A few at a time, newcomers first, and fewer while there are pods to bind.
             for start in range(0, min(len(pods), _BATCH if binding() else 20 * _BATCH), _BATCH):
-                await self._explain(pods[start : start + _BATCH])
+                with suppress(Refusal):  # The daemon logs its own faults, and they are asked about again.
+                    await self._explain(pods[start : start + _BATCH])
 
     def _still_waits(self, pod: KubePod) -> bool:
         """The API server itself says so of a pod with scheduling gates."""

@@ -1,6 +1,7 @@
-"""Telling the daemon what has changed in the cluster: nodes and objects first, and waiting pods last."""
+"""Telling the daemon what has changed in the cluster. It places nothing until it has heard a whole round."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
@@ -13,12 +14,14 @@ from apportion.agents.kube.cluster import Choice, Cluster, Store
 from apportion.agents.kube.pods import KubePod
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.agents import RegisterAgents, Registration, UnregisterAgents, UpdateAgent
+from apportion.proto.messages.base import Command, Result
 from apportion.proto.messages.external import (
     Assignment,
     CompareChoice,
     ExternalPod,
     MirrorObjects,
     MirrorPods,
+    ShadowDifference,
 )
 from apportion.proto.messages.pod_specs import ClusterObjects, Storage
 from apportion.proto.resources import NOTHING
@@ -36,6 +39,7 @@ class Mirror:
         self._cluster, self._client, self._on_waiting = cluster, client, on_waiting
         self._registered: set[str] = set()
         self._revisions = count(1)
+        self._in_round = False
 
     async def run(self) -> None:
         while True:
@@ -60,34 +64,28 @@ class Mirror:
         for choice in choices:
             pods.pop(choice.pod.id, None)
 
-        await self._mirror_pods([pod for pod in pods.values() if pod.host])
-        self.disturbances = disturbances
-        waiting = [pod for pod in pods.values() if not pod.host]
-        await self._mirror_pods(sorted(waiting, key=lambda pod: pod.created))
+        await self._mirror_pods(sorted(pods.values(), key=lambda pod: pod.created))
         for choice in choices:
             await self._compare(choice)
+        self.disturbances = disturbances
+        if self._in_round:
+            self._in_round = False
+            await self._client.send(MirrorPods())
 
-    async def _mirror_nodes(self, names: Iterable[str]) -> set[str]:
+    async def _mirror_nodes(self, names: Sequence[str]) -> set[str]:
         """Returns those that came or went."""
-        agents = {name: self._cluster.agent(name) for name in names}
-        before = agents.keys() & self._registered
-
-        async def register(some: Sequence[str]) -> None:
-            await self._client.call(
-                RegisterAgents([Registration(spec) for name in some if (spec := agents[name])])
-            )
-            self._registered.update(some)
-
-        async def update(some: Sequence[str]) -> None:
-            for spec in filter(None, map(agents.get, some)):
-                await self._client.call(UpdateAgent(spec))
-
-        await _in_batches("node", [name for name in agents if agents[name] and name not in before], register)
-        refused = await _in_batches("node", [name for name in before if agents[name]], update)
-        for some in _batches([*refused, *(name for name in before if not agents[name])]):
-            self._registered.difference_update(some)
-            await self._client.call(UnregisterAgents(list(some)))
-        return before ^ (agents.keys() & self._registered)
+        agents = {name: spec for name in names if (spec := self._cluster.agent(name))}
+        before = self._registered.intersection(names)
+        new = [Registration(spec) for name, spec in agents.items() if name not in before]
+        refused = {each.agent.id: why for each, why in await self._send(new, RegisterAgents)}
+        for name in before & agents.keys():
+            refused |= dict(await self._send([name], lambda some: UpdateAgent(agents[some[0]])))
+        for name, why in refused.items():
+            log.warning("left out", kind="Node", name=name, cause=why)
+        after = agents.keys() - refused.keys()
+        await self._send(sorted(before - after), UnregisterAgents)
+        self._registered ^= before ^ after
+        return before ^ after
 
     async def _mirror_objects(self) -> None:
         cluster = self._cluster
@@ -99,15 +97,15 @@ class Mirror:
         await self._mirror_kind("budgets", cluster.budgets)
 
     async def _mirror_kind(self, field: str, store: Store[Any]) -> None:
-        async def send(keys: Sequence[str]) -> None:
+        def command(keys: list[str]) -> MirrorObjects:
             present: Any = {field: tuple(store.items[key] for key in keys if key in store.items)}
             gone = {field: [key for key in keys if key not in store.items]}
             if field in Storage.__struct_fields__:
-                await self._client.call(MirrorObjects(storage=Storage(**present), gone=gone))
-            else:
-                await self._client.call(MirrorObjects(objects=ClusterObjects(**present), gone=gone))
+                return MirrorObjects(storage=Storage(**present), gone=gone)
+            return MirrorObjects(objects=ClusterObjects(**present), gone=gone)
 
-        await _in_batches(store.kind.name, store.take_changed(), send)
+        for key, why in await self._send(store.take_changed(), command):
+            log.warning("left out", kind=store.kind.name, name=key, cause=why)
 
     def _affected(self, nodes: set[str]) -> Iterator[KubePod]:
         """The pods on these nodes, and those whose controller or PodGroup has changed."""
@@ -125,26 +123,22 @@ class Mirror:
             elif pod.controller in owners or pod.unit in groups:
                 yield pod
 
-    async def _mirror_pods(self, pods: Sequence[KubePod]) -> None:
+    async def _mirror_pods(self, pods: list[KubePod]) -> None:
         cluster = self._cluster
-        for some in _with_gangs_whole(pods):
+        for some in _batches(pods) or [[]]:
             # Taken afresh for each batch, so that a name is forgotten before it is used again.
             gone, cluster.removed_pods = cluster.removed_pods, []
-            changed = [pod for pod in some if cluster.is_current(pod) and self._revise(pod)]
-            gone += [pod.id for pod in changed if not pod.mirrored]
-            if not (changed or gone):
-                continue
-            while len(gone) > _BATCH:
-                await self._client.call(MirrorPods([], gone[:_BATCH]))
-                del gone[:_BATCH]
-            problems = await self._client.call(
-                MirrorPods([pod.mirrored for pod in changed if pod.mirrored], gone)
-            )
-            for pod in changed:
-                if pod.id in problems and pod.give_up(
-                    problems[pod.id], pod.spec.resources if pod.host else NOTHING
-                ):
+            changed = {pod.id: pod for pod in some if cluster.is_current(pod) and self._revise(pod)}
+            gone += [pod.id for pod in changed.values() if not pod.mirrored]
+            given = [pod.mirrored for pod in changed.values() if pod.mirrored]
+            await self._send(gone, lambda ids: MirrorPods(gone=ids, more=True))
+            problems: dict[str, str] = {}
+            refused = await self._send(given, partial(MirrorPods, more=True), problems.update)
+            for pod_id, why in (*problems.items(), *((each.pod.id, why) for each, why in refused)):
+                pod = changed[pod_id]
+                if pod.give_up(why, pod.spec.resources if pod.host else NOTHING):
                     cluster.touch(pod)
+            for pod in changed.values():
                 if pod.waits:
                     self._on_waiting(pod)
 
@@ -167,45 +161,45 @@ class Mirror:
         """Each is judged against the cluster as it was just before."""
         pod, node = choice
         if not pod.mirrored and (not node or node in self._registered):
-            difference = await self._client.call(CompareChoice(self._cluster.completed(pod), pod.role, node))
-            if difference:
-                theirs, ours = difference.theirs or None, difference.ours or None
-                log.info("would differ", pod=pod.id, theirs=theirs, ours=ours, reason=difference.reason)
+            question = CompareChoice(self._cluster.completed(pod), pod.role, node)
+            await self._send([pod], lambda _: question, _log_difference)
         if node:
             await self._mirror_pods([pod])
 
+    async def _send(
+        self,
+        items: list[_T],
+        command: Callable[[list[_T]], Command[Result]],
+        on_result: Callable[[Result], object] = lambda result: None,
+    ) -> list[tuple[_T, str]]:
+        """In batches. Returns those that the daemon refuses, each with why. They hold up no others."""
+        batches, refused = _batches(items), []
+        if batches and not self._in_round:
+            self._in_round = True
+            await self._client.send(MirrorPods(more=True))
+        for some in batches:
+            try:
+                on_result(await self._client.call(command(some)))
+            except Refusal as refusal:
+                if self._client.closed.is_set():
+                    raise
+                if len(some) > 1:
+                    batches += [[item] for item in some]
+                else:
+                    refused.append((some[0], str(refusal)))
+        return refused
 
-def _batches(items: Sequence[_T]) -> list[Sequence[_T]]:
+
+def _batches(items: list[_T]) -> list[list[_T]]:
     return [items[start : start + _BATCH] for start in range(0, len(items), _BATCH)]
 
 
-def _with_gangs_whole(pods: Iterable[KubePod]) -> list[list[KubePod]]:
-    """At least one batch. Were a withdrawn gang split, the daemon would count its second part as started."""
-    units: dict[object, list[KubePod]] = {}
-    for pod in pods:
-        units.setdefault(pod.unit, []).append(pod)
-    batches: list[list[KubePod]] = [[]]
-    for unit in units.values():
-        if len(batches[-1]) >= _BATCH:
-            batches.append([])
-        batches[-1] += unit
-    return batches
-
-
-async def _in_batches(
-    kind: str, keys: Sequence[str], send: Callable[[Sequence[str]], Awaitable[None]]
-) -> list[str]:
-    """Returns the keys that the daemon refuses, which hold up no others."""
-    batches, refused = _batches(keys), list[str]()
-    for some in batches:
-        try:
-            await send(some)
-        except Refusal as refusal:
-            if refusal.code == "unavailable":
-                raise
-            if len(some) > 1:
-                batches += [[key] for key in some]
-            else:
-                log.warning("left out", kind=kind, name=some[0], cause=str(refusal))
-                refused += some
-    return refused
+def _log_difference(found: ShadowDifference | None) -> None:
+    if found:
+        log.info(
+            "would differ",
+            pod=found.id,
+            theirs=found.theirs or None,
+            ours=found.ours or None,
+            reason=found.reason,
+        )

@@ -13,6 +13,7 @@ from apportion.agents.concurrency import background
 from apportion.allocator.daemon import Settings, run_daemon
 from apportion.allocator.daemon.config import read_config
 from apportion.allocator.daemon.logs import Level, configure_logging, log
+from apportion.bench.files import check_outputs
 
 _WIRE_PORT, _HTTP_PORT, _STATE = 5055, 5050, "apportion.db"
 _typed: set[str] = set()
@@ -72,8 +73,10 @@ def serve(
     options |= {each.name: getattr(flags, each.name) for each in fields(Settings) if each.name in _typed}
     if "wire_port" not in options:
         options = {"wire_port": _WIRE_PORT, "port": _HTTP_PORT} | options
+    settings = Settings(**options)
+    check_outputs(filter(None, [settings.record]), [config])
     _allow_open_files()
-    trio.run(_serve_until_signalled, Settings(**options))
+    trio.run(_serve_until_signalled, settings)
 
 
 def _allow_open_files() -> None:

@@ -209,3 +209,15 @@ def test_pods_that_cannot_be_placed_say_why_and_stop_nothing(cluster, ns, bridge
         assert condition(cluster.get(kinds.POD, f"{ns}/gated"))["reason"] == "SchedulingGated"
         cluster.call("PATCH", kinds.POD.path(f"{ns}/gated"), {"spec": {"schedulingGates": None}})
         cluster.until_bound(f"{ns}/gated")
+
+
+def test_all_that_wait_at_the_start_are_heard_before_any_is_placed(cluster, ns, bridge):
+    cluster.add_node("a")
+    cluster.add_pods([f"{ns}/flood-{index}" for index in range(260)], "1", {"apportion/role": f"{ns}.flood"})
+    cluster.add_pods([f"{ns}/late-{index}" for index in range(4)], "1", {"apportion/role": f"{ns}.late"})
+    with bridge():
+        pods = cluster.until(kinds.POD, ns, lambda pods: bound(pods).total() == 4)
+    assert Counter(name.partition("-")[0] for name, pod in pods.items() if node_of(pod)) == {
+        "flood": 2,
+        "late": 2,
+    }
