@@ -22,7 +22,7 @@ class _Handler(BaseHTTPRequestHandler):
             if isinstance(verdict, int):
                 self._answer(verdict, [json.dumps({"message": f"the proxy says {verdict}"}).encode()])
                 return
-            headers = {"Content-Type": self.headers["Content-Type"]}
+            headers = {"Content-Type": self.headers.get("Content-Type", "application/json")}
             with self.server.upstream.stream(
                 self.command, self.path, content=body, headers=headers, timeout=None
             ) as response:
