@@ -13,7 +13,11 @@ from apportion.allocator.placement.terms import Term
 def nearby(nodes: Nodes, counts: Floats, topology_key: str, rows: Rows) -> Floats:
     """For each row, the sum of `counts` over the nodes that share its value of the label."""
     codes = nodes.labels.codes(topology_key)
-    sums: Floats = codes.totals(counts)[codes.column[rows]]
+    sums: Floats
+    if codes.singletons is None:
+        sums = codes.totals(counts).take(codes.column[rows])
+    else:
+        sums = counts[rows] * codes.singletons[rows]
     return sums
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Hashable
 from typing import Self
 
+import numpy as np
+
 from apportion.allocator.placement.events import ClusterEvents
 from apportion.allocator.placement.filters.selection import selections
 from apportion.allocator.placement.filters.taints import tolerations
@@ -24,7 +26,7 @@ class SpreadPlugin(Plugin):
 
     def __init__(self, state: State) -> None:
         super().__init__(state)
-        self._kept: dict[tuple[Shape, Spread], tuple[Mask, Mask]] = {}
+        self._kept: dict[tuple[Shape, Spread], tuple[Floats, Mask]] = {}
         self._version = -1
 
     def for_overlay(self, state: State) -> Self:
@@ -45,7 +47,7 @@ class SpreadPlugin(Plugin):
         kept = self._kept.get((pod, spread))
         if kept is None or len(kept[1]) != len(codes.values):
             counted = self._counted(pod.spec, spread)
-            kept = self._kept[pod, spread] = counted, codes.totals(counted) > 0
+            kept = self._kept[pod, spread] = counted.astype(np.float64), codes.totals(counted) > 0
         return codes.totals(self.pods_by_row(pod, spread) * kept[0]), kept[1]
 
     def _counted(self, pod: Pod, spread: Spread) -> Mask:
@@ -79,7 +81,7 @@ class TopologySpread(SpreadPlugin, Filter):
             yield f"no label {spread.topology_key}, which the pod's topology spread needs", domains != 0
             # skew = pods in the domain + the pod itself - pods in the emptiest domain
             within = pods + itself - fewest <= spread.max_skew
-            yield f"topology spread by {spread.topology_key} would be too uneven", within[domains]
+            yield f"topology spread by {spread.topology_key} would be too uneven", within.take(domains)
 
     def eased(self, pod: Shape, events: ClusterEvents) -> bool:
         return any(

@@ -30,6 +30,7 @@ class Codes:
         if self.column[row] != code:
             self.column[row] = code
             vars(self).pop("rows", None)
+            vars(self).pop("singletons", None)
 
     @cached_property
     def rows(self) -> dict[int, list[int]]:
@@ -38,6 +39,12 @@ class Codes:
         for row, code in enumerate(self.column.tolist()):
             rows[code].append(row)
         return rows
+
+    @cached_property
+    def singletons(self) -> Floats | None:
+        """If no two nodes share a value, as with hostnames: 1 where a row has one, or else 0."""
+        shared = np.bincount(self.column)[1:].max(initial=0) > 1
+        return None if shared else (self.column != 0).astype(np.float64)
 
     def totals(self, counts: Any) -> Floats:
         """The sums of a column by code, with nothing under 0."""
