@@ -80,8 +80,10 @@ def partition(cluster: Cluster, peer: Peer, command: faults.Partition) -> Slices
     if command.agent_id in cluster.absentees.partitioned:
         raise Refusal(f"agent {quote(command.agent_id)} is partitioned already", "conflict")
     agent = yield from agents.for_operator(cluster, command.agent_id)
-    if agent.peer is None or not agent.simulated:
-        raise Refusal(f"agent {quote(agent.id)} is not a simulated agent that is connected", "conflict")
+    if agent.peer is None:
+        raise Refusal(f"agent {quote(agent.id)} is not connected: after a heal, settle first", "conflict")
+    if not agent.simulated:
+        raise Refusal(f"agent {quote(agent.id)} is not simulated, so it cannot be partitioned", "conflict")
     cluster.absentees.partition(agent.id, agent.peer)
     yield from agents.disconnect(cluster, agent.id, agent.peer, silent=False)
 
