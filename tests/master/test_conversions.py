@@ -141,3 +141,14 @@ async def test_an_agent_that_returns_shows_the_reservations_that_an_old_state_la
     (await scene.agent()).link.close()
     await scene.agent(running=[AgentTask("f", "eng", task("t", volume()))], returning=True)
     assert await total(scene) == R(MACHINE) - R("disk:100") + volume()
+
+
+async def test_an_agent_that_returns_shows_that_a_stored_reservation_was_undone(scene):
+    agent, port = await scene.agent(), R("ports:[31000-31000]")
+    [stored] = port.to_objects()
+    await scene.call(
+        Operate("a", Reserve(R([{**stored, "reservations": [{"type": "DYNAMIC", "role": "eng"}]}])))
+    )
+    agent.link.close()
+    await scene.agent(running=[AgentTask("f", "ops", task("t", port))], returning=True)
+    assert await total(scene) == R(MACHINE)

@@ -14,7 +14,7 @@ from apportion.allocator.master.state.runs import is_later, unlabelled
 from apportion.proto.messages.agents import PODS, AgentTask
 from apportion.proto.messages.frameworks import FrameworkSpec
 from apportion.proto.messages.tasks import OWNER_LABEL, UNDERWAY
-from apportion.proto.resources import Disk, Kind, Resources
+from apportion.proto.resources import NOTHING, Disk, Kind, Resources
 
 
 def evict_impostors(cluster: Cluster, tasks: Iterable[AgentTask]) -> Slices[None]:
@@ -89,7 +89,7 @@ def infer_conversions(cluster: Cluster, agent: Agent) -> None:
     for kind, amount in (used - before).entries():
         origin, undone = _as_registered(kind), total
         held, source = Resources.of([(kind, amount)]), Resources.of([(origin, amount)])
-        needed = source + used.where(origin.__eq__) - held
+        needed = used.where(origin.__eq__) + (NOTHING if kind == origin else source)
         for other, free in sorted((total - used).others.items(), key=lambda entry: entry[0].indivisible):
             if needed not in undone and other != origin == _as_registered(other):
                 undone = undone - Resources.of([(other, free)]) + Resources.of([(origin, free)])
