@@ -29,8 +29,8 @@ _LONGEST_BACK_OFF = 60
 class _Ticket(NamedTuple):
     pod: KubePod
     assignment: Assignment
-    disturbances: int
-    """How many the daemon knew of when it decided."""
+    known_changes: int
+    """How many the daemon had heard of when it decided."""
 
 
 _Unit = list[_Ticket]
@@ -62,8 +62,8 @@ class Binder:
         incomplete: set[str] = set()
         for assignment in assignments:
             if pod := self._mirror.pod_of(assignment):
-                pod.assignment = assignment
-                units.setdefault(pod.unit, []).append(_Ticket(pod, assignment, self._mirror.disturbances))
+                self._cluster.assign(pod, assignment)
+                units.setdefault(pod.unit, []).append(_Ticket(pod, assignment, self._mirror.known_changes))
             else:
                 volumes.take_back(self._cluster, assignment)
                 incomplete.add(assignment.id.partition("/")[0])
@@ -80,7 +80,8 @@ class Binder:
         """Put a pod that is not bound back in its queue."""
         if pod.assignment:
             volumes.take_back(self._cluster, pod.assignment)
-        pod.assignment, pod.binding = None, False
+        pod.binding = False
+        self._cluster.assign(pod, None)
         self._cluster.touch(pod, again=True)
 
     def _enqueue(self, unit: _Unit) -> None:
@@ -167,10 +168,8 @@ class Binder:
         return None
 
     async def _is_unbound(self, pod: KubePod) -> bool:
-        path, selector = (
-            kinds.POD.path(f"{pod.spec.namespace}/"),
-            f"metadata.name={pod.spec.name},spec.nodeName=",
-        )
+        path = kinds.POD.path(f"{pod.spec.namespace}/")
+        selector = f"metadata.name={pod.spec.name},spec.nodeName="
         try:
             found = await self._api.request("GET", path, fieldSelector=selector)
         except Refusal:
@@ -181,9 +180,11 @@ class Binder:
         return self._cluster.is_current(ticket.pod) and ticket.pod.assignment is ticket.assignment
 
     def _holds(self, ticket: _Ticket) -> bool:
-        """False if its node has changed, or another scheduler has used it, since the daemon chose it."""
-        disturbed_at = self._cluster.disturbed_at.get(ticket.assignment.node, 0)
-        return self._is_live(ticket) and not ticket.pod.terminating and disturbed_at <= ticket.disturbances
+        """Whether the decision is still to be carried out."""
+        pod, node = ticket.pod, self._cluster.nodes.items.get(ticket.assignment.node)
+        if node is None or pod.terminating or not self._is_live(ticket):
+            return False
+        return self._cluster.occupancy.still_fits(pod, node, ticket.known_changes)
 
     def _all_hold(self, unit: _Unit) -> bool:
         return all(map(self._holds, unit))

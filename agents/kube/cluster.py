@@ -12,6 +12,7 @@ from apportion.agents.concurrency import Bell
 from apportion.agents.kube.api import kinds
 from apportion.agents.kube.api.kinds import Kind, Object
 from apportion.agents.kube.api.watch import OnChange
+from apportion.agents.kube.occupancy import Occupancy
 from apportion.agents.kube.pods import KubePod
 from apportion.agents.kube.roles import Grants
 from apportion.proto.errors import Refusal
@@ -20,6 +21,7 @@ from apportion.proto.kube.gangs import read_pod_group
 from apportion.proto.kube.nodes import read_node, read_volume_limits
 from apportion.proto.kube.storage import read_claim, read_class, read_volume
 from apportion.proto.messages.agents import AgentSpec
+from apportion.proto.messages.external import Assignment
 from apportion.proto.messages.pod_specs import Pod
 
 _T = TypeVar("_T")
@@ -99,9 +101,7 @@ class Cluster:
         self.changed_pods: dict[str, KubePod] = {}
         self.removed_pods: list[str] = []
         self.choices: list[Choice] = []
-        self.disturbances = 0
-        """Counts the changes that could make a node unfit for a pod that was assigned to it."""
-        self.disturbed_at: dict[str, int] = {}
+        self.occupancy = Occupancy()
 
     def listeners(self) -> Iterator[tuple[Kind, OnChange]]:
         """For each kind to watch. Pods come last."""
@@ -130,6 +130,10 @@ class Cluster:
             self.changed_pods[pod.id] = pod
             self.changes.ring()
 
+    def assign(self, pod: KubePod, assignment: Assignment | None) -> None:
+        before, pod.assignment = pod.host, assignment
+        self.occupancy.move(pod, before, pod.host)
+
     def agent(self, name: str) -> AgentSpec | None:
         node = self.nodes.items.get(name)
         return node and replace(node, volume_limits=self.volume_limits.items.get(name, {}), external=True)
@@ -152,8 +156,10 @@ class Cluster:
     def _hear_node(self, store: Store[Any], name: str, plain: Object | None) -> None:
         before = self.agent(name)
         store.hear(name, plain)
-        if before and before != self.agent(name):
-            self._disturb(name)
+        if (after := self.agent(name)) is None:
+            self.occupancy.forget(name)
+        elif not before or replace(before, images=after.images) != after:
+            self.occupancy.note_altered(name)
 
     def _hear_pod(self, pod_id: str, plain: Object | None) -> None:
         pod = self.pods.get(pod_id)
@@ -170,23 +176,18 @@ class Cluster:
         pod = self.pods[pod_id] = pod or KubePod.named(pod_id, plain)
         host, size, refused = pod.host, pod.spec.resources, pod.unschedulable is not None
         pod.update(plain, ours, options.grants, self.priorities.items)
+        self.occupancy.move(pod, host, pod.host)
         if pod.node and (pod.node, pod.spec.resources) != (host, size):
-            self._disturb(pod.node)
-        if (
-            options.shadow
-            and not host
-            and (known if pod.node else pod.unschedulable is not None and not refused)
-        ):
+            self.occupancy.note_entered(pod.node)
+        just_bound, just_refused = known and pod.node, pod.unschedulable is not None and not refused
+        if options.shadow and not host and (just_bound or just_refused):
             self.choices.append(Choice(pod, pod.node))
         self.touch(pod)
 
     def _remove(self, pod: KubePod) -> None:
         del self.pods[pod.id]
+        self.occupancy.move(pod, pod.host, "")
         self.changed_pods.pop(pod.id, None)
         if pod.mirrored:
             self.removed_pods.append(pod.id)
         self.changes.ring()
-
-    def _disturb(self, node: str) -> None:
-        self.disturbances += 1
-        self.disturbed_at[node] = self.disturbances

@@ -34,8 +34,8 @@ log = structlog.get_logger()
 
 class Mirror:
     def __init__(self, cluster: Cluster, client: Client, on_waiting: Callable[[KubePod], None]) -> None:
-        self.disturbances = 0
-        """How many of the cluster's the daemon knows of."""
+        self.known_changes = 0
+        """How many of those that the cluster's `occupancy` counts the daemon has heard of."""
         self._cluster, self._client, self._on_waiting = cluster, client, on_waiting
         self._registered: set[str] = set()
         self._revisions = count(1)
@@ -55,7 +55,7 @@ class Mirror:
 
     async def flush(self) -> None:
         cluster = self._cluster
-        disturbances, nodes = cluster.disturbances, cluster.nodes.take_changed()
+        changes, nodes = cluster.occupancy.changes, cluster.nodes.take_changed()
         pods, cluster.changed_pods = cluster.changed_pods, {}
         choices, cluster.choices = cluster.choices, []
         moved = await self._mirror_nodes([*nodes, *cluster.volume_limits.take_changed()])
@@ -67,7 +67,7 @@ class Mirror:
         await self._mirror_pods(sorted(pods.values(), key=lambda pod: pod.created))
         for choice in choices:
             await self._compare(choice)
-        self.disturbances = disturbances
+        self.known_changes = changes
         if self._in_round:
             self._in_round = False
             await self._client.send(MirrorPods())
@@ -116,12 +116,13 @@ class Mirror:
             for key in store.take_changed()
         }
         groups = {tuple(key.split("/")) for store in cluster.groups for key in store.take_changed()}
-        for pod in cluster.pods.values() if nodes or owners or groups else ():
-            if pod.host in nodes:
-                pod.doubt_mirror()
-                yield pod
-            elif pod.controller in owners or pod.unit in groups:
-                yield pod
+        for pod in (pod for node in nodes for pod in cluster.occupancy.pods_on(node)):
+            pod.doubt_mirror()
+            yield pod
+        if owners or groups:
+            yield from (
+                pod for pod in cluster.pods.values() if pod.controller in owners or pod.unit in groups
+            )
 
     async def _mirror_pods(self, pods: list[KubePod]) -> None:
         cluster = self._cluster

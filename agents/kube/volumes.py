@@ -6,7 +6,7 @@ import trio
 
 from apportion.agents.kube.api import kinds
 from apportion.agents.kube.api.client import Api
-from apportion.agents.kube.cluster import Cluster
+from apportion.agents.kube.cluster import Cluster, Identity
 from apportion.agents.kube.pods import KubePod
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.external import Assignment
@@ -38,19 +38,20 @@ async def bind_claims(
     api: Api, cluster: Cluster, pod: KubePod, assignment: Assignment, wanted: Callable[[], bool]
 ) -> None:
     """Returns once they are bound, or are no longer `wanted`."""
+    versions = {claim_id: _progress(cluster, claim_id, assignment)[1] for claim_id in assignment.volumes}
     for claim_id, volume in assignment.volumes.items():
-        await (
-            _give_volume(api, cluster, claim_id, volume)
-            if volume
-            else _select_node(api, cluster, claim_id, assignment.node)
-        )
-    deadline, asked = trio.current_time() + _PATIENCE_SECONDS, set[str]()
+        if volume:
+            await _give_volume(api, cluster, claim_id, volume)
+        else:
+            await _select_node(api, cluster, claim_id, assignment.node)
+    deadline = trio.current_time() + _PATIENCE_SECONDS
     while wanted() and (waiting := unbound_claims(cluster, pod)):
         for claim_id in waiting:
-            if _under_way(cluster, claim_id, assignment):
-                asked.add(claim_id)
-            elif claim_id in asked or claim_id not in cluster.claims.items:
-                # This is how a provisioner says that it cannot make the volume there.
+            asked, version = _progress(cluster, claim_id, assignment)
+            # Taking our request away is how a provisioner says that it cannot make the volume there.
+            if claim_id not in cluster.claims.items or (
+                not asked and version != versions.get(claim_id, version)
+            ):
                 raise Refusal(f"the binding of claim {claim_id} was withdrawn", "conflict")
         if trio.current_time() > deadline:
             raise Refusal(f"claim {waiting[0]} was not bound in {_PATIENCE_SECONDS} s", "conflict")
@@ -68,12 +69,13 @@ def _check_reach(cluster: Cluster, assignment: Assignment) -> None:
             raise Refusal(f"volume {volume.name} cannot be used there", "conflict")
 
 
-def _under_way(cluster: Cluster, claim_id: str, assignment: Assignment) -> bool:
-    claim, volume = (
-        cluster.claims.items.get(claim_id),
-        cluster.volumes.items.get(assignment.volumes.get(claim_id, "")),
-    )
-    return claim is not None and (volume.claim == claim_id if volume else claim.node == assignment.node)
+def _progress(cluster: Cluster, claim_id: str, assignment: Assignment) -> tuple[bool, Identity | None]:
+    """Whether our request shows in the volume or claim that takes it, and which version of that we have."""
+    if name := assignment.volumes.get(claim_id):
+        volume = cluster.volumes.items.get(name)
+        return bool(volume and volume.claim == claim_id), cluster.volumes.identities.get(name)
+    claim = cluster.claims.items.get(claim_id)
+    return bool(claim and claim.node == assignment.node), cluster.claims.identities.get(claim_id)
 
 
 async def _give_volume(api: Api, cluster: Cluster, claim_id: str, name: str) -> None:

@@ -14,7 +14,11 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def _handle(self):
+    def handle(self):
+        with suppress(ConnectionError):  # The bridge was killed.
+            super().handle()
+
+    def _forward(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.requests.append((self.command, self.path))
         verdict = self.server.interfere(self.command, self.path)
@@ -39,7 +43,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
         self.wfile.write(b"0\r\n\r\n")
 
-    do_GET = do_POST = do_PATCH = do_DELETE = _handle
+    do_GET = do_POST = do_PATCH = do_DELETE = _forward
 
     def log_message(self, *arguments):
         pass

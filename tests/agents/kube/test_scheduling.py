@@ -59,6 +59,10 @@ def test_a_deployment_is_spread_and_claims_are_bound_first(cluster, ns, bridge):
         assert cluster.until_bound(f"{ns}/local") == "small-2"
         assert cluster.get(kinds.CLAIM, f"{ns}/local")["spec"]["volumeName"] == "local"
 
+        cluster.until(kinds.CLAIM, ns, selected)
+        giving_up = {"metadata": {"annotations": {"volume.kubernetes.io/selected-node": None}}}
+        cluster.call("PATCH", kinds.CLAIM.path(f"{ns}/made"), giving_up)
+        assert "was withdrawn" in cluster.until_event(f"{ns}/made", "FailedBinding")["message"]
         claims = cluster.until(kinds.CLAIM, ns, selected)
         assert not node_of(cluster.get(kinds.POD, f"{ns}/made"))
         owner = {"namespace": ns, "name": "made", "uid": claims["made"]["metadata"]["uid"]}
