@@ -64,8 +64,8 @@ def fill(allocator: Allocator, demands: Mapping[Claimant, Portion], pool: Portio
         return roles[role]
 
     for claimant, demand in demands.items():
-        # As in the sorter, a role's own claimants stand together beside its subroles.
-        own = vessel_of(claimant.role).children.setdefault(".", _Vessel(allocator.weight(claimant.role)))
+        # As in the sorter, a role's own claimants stand together beside its subroles, with a weight of 1.
+        own = vessel_of(claimant.role).children.setdefault(".", _Vessel())
         claimants[claimant] = own.children[claimant.name] = _Vessel(demand=demand)
     pool = {name: pool.get(name, 0) for demand in demands.values() for name in demand}
     for role in sorted(quotas.keys() & roles.keys(), reverse=True):  # Children come before their parents.

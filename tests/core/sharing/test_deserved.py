@@ -30,6 +30,7 @@ ENDLESS = "cpus:1", 200
             [Quota("e", limits={"cpus": 27})],
             {"e": 0.3, "e/x": 0.2, "e/y": 0.1, "o": 0.7},
         ),
+        ({"e": ENDLESS, "e/x": ENDLESS}, {"e": 3}, [], {"e": 1, "e/x": 0.5}),
         # The example of the paper on dominant resource fairness.
         ({"a": ("cpus:1;mem:4", 200), "b": ("cpus:3;mem:1", 200)}, {}, [], {"a": 2 / 3, "b": 2 / 3}),
         # Those who need none of what has run out go on.
