@@ -45,15 +45,19 @@ class Nodes:
         """Note a change that the books do not show, as of ports, devices or expected ends."""
         self._touched[node] = None
 
-    def sync(self, books: bool = True) -> None:
-        """Pass on what has changed. Without `books`, only what offers need."""
+    def sync(self, books: bool = True, placed: bool = False) -> None:
+        """Pass on what has changed. Without `books`, only what offers need.
+
+        With `placed`, the books have changed only by pods that the placer bound itself.
+        """
         changed = self._allocator.take_changed() if books else ()
         for node in changed:
             if node in self._nominations.on or node in self.outside:
                 self._touched[node] = None
             elif node in self.names and node not in self._touched:
                 self._work.pop(node, None)
-                self._placer.set_free(node, self._allocator.free_on(node))
+                if not placed:
+                    self._placer.set_free(node, self._allocator.free_on(node))
         self.version += bool(changed or self._touched)
         for node in self._touched:
             self._update(node)

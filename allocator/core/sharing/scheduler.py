@@ -46,7 +46,7 @@ class Scheduler:
         reclaimer = Reclaimer(*parts, forecast)
         self._nominator = nominator = Nominator(*parts, forecast, reclaimer, planner)
         self._frameworks = FrameworkNominator(*parts, forecast, reclaimer, nominator)
-        self._starter = starter = Starter(*parts, planner, effort)
+        starter = Starter(*parts, planner, effort)
         self._turns = Turns(allocator, host, self.queues, nodes, nominations, nominator, starter, effort)
         self._version, self._news = 0, False
         self._offers_wait_until: int | None = None
@@ -168,7 +168,6 @@ class Scheduler:
         """Wake the classes and nominees that the latest changes could help. Returns the nodes' version."""
         self.nodes.sync()
         hints, more_kept, self.nodes.more_kept = self._placer.queueing_hints(), self.nodes.more_kept, False
-        self._starter.hints = hints or self._starter.hints
         helped = cache(partial(_could_help, hints))
         for queue in self.queues.values():
             for group in list(queue.parked):

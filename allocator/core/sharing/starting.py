@@ -8,7 +8,7 @@ from apportion.allocator.core.sharing.backoff import Effort
 from apportion.allocator.core.sharing.nodes import Nodes
 from apportion.allocator.core.sharing.nominations import Nomination, Nominations
 from apportion.allocator.core.sharing.planning import Planner
-from apportion.allocator.core.sharing.protocols import Host, Placer, Plan, QueueingHints
+from apportion.allocator.core.sharing.protocols import Binding, Host, Placer, Plan
 from apportion.allocator.core.sharing.queues import EquivalenceClass, Queue, Unit, eased
 from apportion.allocator.core.sharing.shares import Shares
 
@@ -28,8 +28,9 @@ class Starter:
         planner: Planner,
         effort: Effort,
     ) -> None:
-        self.hints: QueueingHints | None = None
-        """The latest. What they say of free room is always up to date."""
+        self._pods: list[object] = []
+        self._bindings: list[Binding] = []
+        """Plain pods that the placer has bound, until `flush` hands them over together."""
         self._allocator, self._placer, self._host, self._nodes = allocator, placer, host, nodes
         self._nominations, self._shares, self._planner, self._effort = nominations, shares, planner, effort
 
@@ -39,7 +40,7 @@ class Starter:
         return free and group.single and not self._shares.headroom(group.claimant)
 
     def start_plain(self, queue: Queue, group: EquivalenceClass, units: list[Unit]) -> int:
-        """Start as many as fit of a run of plain pods, and put back the rest. Returns how many."""
+        """Bind as many as fit of a run of plain pods, and put back the rest. Returns how many."""
         group.shortfalls, group.problem, bindings = [], "", []
         try:
             bindings = self._placer.place_many(group.shapes[0], len(units), self._allocator.now / 1e9)
@@ -49,8 +50,16 @@ class Starter:
                 group.put(unit)
             if started := units[: len(bindings)]:
                 queue.remove(*started)
-                self._host.start([unit.pods[0] for unit in started], bindings)
+                self._pods += [unit.pods[0] for unit in started]
+                self._bindings += bindings
         return len(bindings)
+
+    def flush(self) -> None:
+        """Must come between `start_plain` and any reading of the books."""
+        if self._pods:
+            pods, bindings, self._pods, self._bindings = self._pods, self._bindings, [], []
+            self._host.start(pods, bindings)
+            self._nodes.sync(placed=True)
 
     def start(self, queue: Queue, unit: Unit, nomination: Nomination | None = None) -> bool:
         group, view = unit.group, self._placer
@@ -65,7 +74,7 @@ class Starter:
             return False
         plan, borrowed = None, self._borrowable(unit, end, nomination) if self._nodes.kept else {}
         lacking = {} if group.single else less(group.needs, total(borrowed.values()))
-        if lacking and self.hints and not self.hints.has_total_room_for(lacking):
+        if lacking and not self._placer.has_total_room_for(lacking):
             return False
         if borrowed:
             view = view.overlay()

@@ -97,6 +97,7 @@ class Turns:
                 queue.turn = None
             allocator.set_waiting(role, False)
             del waiting[role]
+        self._starter.flush()
 
     def _turn(self, queue: Queue) -> Iterator[bool]:
         """By priority and age as far as the first nomination, and behind that shortest first."""
@@ -124,6 +125,7 @@ class Turns:
 
     def _in_order(self, queue: Queue, by_length: bool) -> list[tuple[Rank, int, EquivalenceClass]]:
         """The classes that are awake, and the others if the role could nominate or evict for them."""
+        self._starter.flush()
         groups = list(queue.awake)
         if queue.parked and self._nominator.could_act(queue, first=not by_length):
             groups += filter(self._nodes.could_hold, queue.parked)
@@ -143,11 +145,14 @@ class Turns:
             most = self._run_length if self._alone else 1
             started = self._starter.start_plain(queue, group, group.run(by_length, rival, most))
             self._run_length = min(_LONGEST_RUN, 4 * most) if started == most else max(1, started)
+            if not (started and self._alone):
+                self._starter.flush()
             if started:
                 return True
             queue.park(group)
-        elif group.awake:
-            if self._starter.start(queue, unit):
+        else:
+            self._starter.flush()
+            if group.awake and self._starter.start(queue, unit):
                 return True
             if queue.asking:
                 return False
@@ -159,6 +164,7 @@ class Turns:
         try:
             return bool(step(*arguments))
         except Exception as error:  # A user's own filter or score must not stop the daemon.
+            self._starter.flush()
             unit.group.problem = f"its policy failed: {type(error).__name__}: {error}"
             self._host.report(unit, unit.group.problem)
             if nomination := self._nominations.for_unit.get(unit):

@@ -131,17 +131,14 @@ class Waiting:
         self._scheduler.add(self._request(templates, minimum, beside), [unit])
 
     def _request(self, templates: list[Template], minimum: int, beside: str) -> Request:
-        first, specs = templates[0], [each.spec for each in dict.fromkeys(templates)]
-        allowed = self._preemption or first.mirror is not None
+        first = templates[0]
+        priority, preempts = first.spec.priority, self._preemption or first.mirror is not None
+        for each in templates:
+            priority = max(priority, each.spec.priority)
+            preempts = preempts and each.spec.preemption_policy != "Never"
+        shapes, topology = tuple([each.shape for each in templates]), first.spec.gang_topology
         return Request(
-            first.role,
-            max(spec.priority for spec in specs),
-            tuple(each.shape for each in templates),
-            minimum,
-            first.spec.gang_topology if first.spec.gang else "",
-            beside,
-            allowed and all(spec.preemption_policy != "Never" for spec in specs),
-            first.stored.principal,
+            first.role, priority, shapes, minimum, topology, beside, preempts, first.stored.principal
         )
 
     def _unqueue(self, pod: PodRecord) -> None:
