@@ -33,6 +33,7 @@ def real_path(path: Path) -> Path:
 class SqliteStore(Store):
     def __init__(self, path: Path, format_version: int) -> None:
         self._path = real_path(path)
+        self._log_path = file.beside(self._path, "wal")
         self._format_version = format_version
         self._database: sqlite3.Connection | None = None
         self._records: dict[str, bytes] = {}
@@ -56,7 +57,7 @@ class SqliteStore(Store):
                 raise OSError(0, "it is a directory")
             if path.stat().st_size == 1:  # SQLite would take it for empty, and overwrite it.
                 raise damaged(path, "it is not a database")
-            if file.beside(path, "wal").exists():
+            if self._log_path.exists():
                 file.read_with_log(path, self._format_version)
             self._database = database = file.connect(path, "mode=rw")
             database.execute("PRAGMA synchronous = FULL")
@@ -113,5 +114,5 @@ class SqliteStore(Store):
             file.restamp(database)
 
     def _is_in_place(self) -> bool:
-        present = self._path.exists() and file.beside(self._path, "wal").exists()
+        present = self._path.exists() and self._log_path.exists()
         return present and os.path.samestat(self._identity, self._path.stat())
