@@ -1,6 +1,6 @@
 """The pods' side, as the rest of the master sees it. The placer is made when the first pod comes."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -63,9 +63,7 @@ class PodService:
             messages.KillPods: lambda *call: deleting.kill(self._pods, *call),
             messages.DeleteStorage: lambda peer, command: self._pods.objects.delete(peer.principal, command),
             messages.GetStorage: self._get_storage,
-            messages.GetPods: lambda *call: queries.page(
-                registry, lambda pod: why.standing(self._pods, pod), *call
-            ),
+            messages.GetPods: self._get_pods,
             messages.CountPods: lambda *call: queries.count(registry, *call),
             messages.WatchPods: lambda *call: queries.watch(registry, *call),
             messages.GetPolicies: self._get_policies,
@@ -242,6 +240,10 @@ class PodService:
         return why.kept_room(
             each for node in nodes for each in scheduler.nominations.on.get(node, ()) if each.unit
         )
+
+    def _get_pods(self, peer: Peer, query: messages.GetPods) -> Slices[list[messages.PodView]]:
+        explained: dict[Hashable, str] = {}
+        return queries.page(self._registry, lambda pod: why.standing(self._pods, explained, pod), peer, query)
 
     def _get_storage(self, peer: Peer, query: messages.GetStorage) -> messages.Storage:
         check_user(peer.principal)

@@ -1,10 +1,13 @@
 """Why a pod waits: in a few words for lists, and in full for `why`."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
+from operator import itemgetter
 
 from msgspec.structs import replace
 
+from apportion.allocator.core.sharing.amounts import fits
 from apportion.allocator.core.sharing.nominations import Nomination
 from apportion.allocator.core.sharing.queues import Shortfall, Unit
 from apportion.allocator.master.access import Principal
@@ -21,17 +24,19 @@ from apportion.proto.messages.why import KeptRoom
 from apportion.proto.names import is_within
 from apportion.proto.resources.amounts import format_amount
 
-MOST_NOMINATIONS = 10
+_MOST_NOMINATIONS = 10
 _NODES_NAMED = 16
+_EXPLAINED_PER_PAGE = 20
 
 
-def standing(pods: Pods, pod: PodRecord) -> Standing:
+def standing(pods: Pods, explained: dict[Hashable, str], pod: PodRecord) -> Standing:
+    """`explained` keeps, for one page, the reasons that took a look at the nodes."""
     unit = pod.unit
     if unit and (nomination := pods.scheduler.nominations.for_unit.get(unit)):
         nodes = tuple(islice(nomination.room, _NODES_NAMED))
         more = f" and {len(nomination.room) - 1} more" * (len(nodes) > 1)
         return f"nominated to {nodes[0]}{more}", nodes, nomination.start
-    return _hindrance(pods, pod) or (_short_reason(pods, unit) if unit else ""), (), None
+    return _hindrance(pods, pod) or (_short_reason(pods, unit, explained) if unit else ""), (), None
 
 
 def _hindrance(pods: Pods, pod: PodRecord) -> str:
@@ -52,22 +57,28 @@ def _hindrance(pods: Pods, pod: PodRecord) -> str:
     return "the rest of its gang is being evicted" if stopping else "it waits for its turn"
 
 
-def _short_reason(pods: Pods, unit: Unit) -> str:
-    group, scheduler = unit.group, pods.scheduler
-    if not scheduler.nodes.could_hold(group):
-        return unit.pods[0].template.spec.defect or "no node could hold it"
-    for each in sorted(group.shortfalls, reverse=True):
-        return (
-            f"{each.holder} is at its limit of {each.name}"
-            if each.holder
-            else "the rest is guaranteed to others"
-        )
+def _short_reason(pods: Pods, unit: Unit, explained: dict[Hashable, str]) -> str:
+    group, nodes = unit.group, pods.scheduler.nodes
+    shortfalls = pods.scheduler.shares.shortfalls(group.claimant, group.needs)
+    for holder, name, _ in filter(itemgetter(0), shortfalls):
+        return f"{holder} is at its limit of {name}"
     if group.awake:
         return "it waits for its turn"
-    kept = ", or it is kept for another" * bool(scheduler.nodes.kept)
-    return (
-        f"no room for its gang of {group.request.minimum}{kept}" if len(unit.pods) > 1 else f"no room{kept}"
-    )
+    for node in islice(nodes.kept, _NODES_NAMED) if nodes.could_hold(group) else ():
+        if fits(group.smallest, nodes.free(node).plain) and node in pods.scheduler.nominations.on:
+            return f"room is kept for {_name(pods.scheduler.nominations.on[node][0])}"
+    if shortfalls:
+        return "the rest is guaranteed to other roles"
+    if len(unit.pods) > 1:
+        return f"its gang of {group.request.minimum} does not fit"
+    if group not in explained and len(explained) < _EXPLAINED_PER_PAGE:
+        with suppress(Exception):  # A user's own filter may fail, which `why` reports.
+            explained[group] = pods.placer.explain(group.shapes[0]).rejections[0].text
+    return explained.get(group, "no node takes it")
+
+
+def _name(nomination: Nomination) -> str:
+    return nominee(nomination.unit) if nomination.unit else f"framework {nomination.claimant.name}"
 
 
 def was_tried(pods: Pods, pod: PodRecord) -> bool:
@@ -165,12 +176,11 @@ def kept_room(nominations: Iterable[Nomination]) -> list[KeptRoom]:
     """The first few, once each."""
     found: dict[Nomination, KeptRoom] = {}
     for each in nominations:
-        (role, framework_id), nodes = each.claimant, len(each.room)
-        who = nominee(each.unit) if each.unit else f"framework {framework_id}"
+        who, role, nodes = _name(each), each.claimant.role, len(each.room)
         where = next(iter(each.room)) if nodes == 1 else f"{nodes} nodes"
         text = f"room on {where} is kept for the nomination of {who} of role {role}"
         start = None if each.start is None else to_seconds(each.start)
         found[each] = KeptRoom(who.partition(" ")[2], role, nodes, text, start)
-        if len(found) == MOST_NOMINATIONS:
+        if len(found) == _MOST_NOMINATIONS:
             break
     return list(found.values())

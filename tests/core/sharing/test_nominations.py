@@ -8,7 +8,7 @@ from support.pods import counter, job, pod, starts, states, submit, view
 
 async def test_short_pods_backfill_kept_room_shortest_first_and_delay_nobody(cluster):
     await cluster.add_agents(1, "cpus:4")
-    await submit(cluster, job("first", 2, 100), job("large", 4, 10))
+    await submit(cluster, job("first", 2, 100), job("large", 4, 10), job("huge", 5, 1))
     await submit(cluster, pod("endless"), job("long", 1, 101), job("middling", 2, 60), job("brief", 2, 30))
     large, why = await view(cluster, "large"), await why_pod(cluster.client, "long")
     assert (large.nominated, large.expected_start, large.reason) == (
@@ -21,6 +21,8 @@ async def test_short_pods_backfill_kept_room_shortest_first_and_delay_nobody(clu
     assert [(each.nominee, each.role, each.expected_start) for each in why.nominations] == [
         ("default/large", "*", 100)
     ]
+    reasons = [(await view(cluster, name)).reason for name in ("long", "huge")]
+    assert reasons == ["room is kept for pod default/large", "insufficient cpus"]
     await cluster.advance(20)
     assert await starts(cluster) == {
         "first": 0,

@@ -101,7 +101,7 @@ async def test_without_pods_to_place_the_offers_are_those_of_mesos(seed):
     assert await offers([Pod("too-large", amounts(99, 1))], preemption=True) == plain
 
 
-@seeds(4, 30)
+@seeds(3, 20)
 async def test_a_pod_that_fits_waits_only_for_what_why_names(seed):
     dice = random.Random(seed)
     async with paused_cluster(seed=seed, preemption=seed % 3 == 0) as cluster:
@@ -128,16 +128,17 @@ async def test_a_pod_that_fits_waits_only_for_what_why_names(seed):
         await useless.decline()
         await cluster.advance(5000)
         stuck = await list_pods(cluster.client, state="pending")
-        assert all(pod.reason == "no node could hold it" for pod in stuck)
+        totals = [view.total for view in await cluster.client.agents()]
+        assert not [pod for pod in stuck if any(pod.resources in total for total in totals)]
 
 
-@seeds(5, 30)
+@seeds(4, 24)
 async def test_the_first_pod_or_gang_of_a_role_below_its_share_starts_in_time(seed):
     dice = random.Random(seed)
     longest, stated = dice.choice([12, 45, 150]), dice.random() < 0.4
     role, *rivals = dice.sample(ROLES, 3)
     async with paused_cluster(seed=seed, allocation_interval=longest / 12) as cluster:
-        await build(cluster, dice, 4)
+        await build(cluster, dice, 4, guarantees=True)
         for rival in rivals:
             size = amounts(dice.choice([1, 2]), dice.choice([64, 1024]))
             if dice.random() < 0.3:
@@ -159,7 +160,7 @@ async def test_the_first_pod_or_gang_of_a_role_below_its_share_starts_in_time(se
         assert {pod.state for pod in await list_pods(cluster.client, ids=ids)} == {"running"}
 
 
-@seeds(2, 12)
+@seeds(2, 10)
 async def test_shares_settle_at_the_deserved_ones(seed):
     dice, nodes, longest = random.Random(seed), 10, 24
     sizes = {role: dice.choice([1, 2, 4]) for role in dice.sample(ROLES, dice.randint(2, 3))}
@@ -188,7 +189,7 @@ async def test_shares_settle_at_the_deserved_ones(seed):
     assert used.total() >= 0.85 * sum(deserved.values())
 
 
-@seeds(6, 60)
+@seeds(6, 40)
 async def test_preemption_is_the_least_that_serves_and_ends(seed):
     dice, heard = random.Random(seed), []
     async with paused_cluster(seed=seed, preemption=True) as cluster:

@@ -1,11 +1,13 @@
 import json
 import random
+import ssl
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import trio
+import trustme
 
 from apportion.agents import Client
 from apportion.agents.client.pods import delete_pods, submit_pods, wait_for_pods, why_pod
@@ -156,7 +158,7 @@ async def test_a_hoarders_offers_are_taken_only_where_the_predicate_agrees():
 
 
 @contextmanager
-def extender(answer):
+def extender(answer, tls=None):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             status, body = answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
@@ -168,9 +170,11 @@ def extender(answer):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/filter"
+            yield f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}/filter"
         finally:
             server.shutdown()
 
@@ -203,6 +207,20 @@ async def test_an_extender_filters_nodes(style):
     sent = requests[0]["Pod"]
     assert (sent["metadata"]["name"], sent["metadata"]["annotations"]) == ("p-0", {"k": "v"})
     assert sent["spec"]["containers"][0]["resources"]["requests"] == {"cpu": "2500m", "memory": "1048576"}
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+async def test_an_extender_may_have_a_private_authority(tmp_path, trusted):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    settings = {"extender_ca": tmp_path / "ca.pem"} if trusted else {}
+    with extender(lambda request: (200, {"Nodes": request["Nodes"]}), tls) as url:
+        async with paused_cluster(extender=url, predicate_timeout=60, **settings) as cluster:
+            await cluster.register(NODES[:1])
+            await submit(cluster, pod("p"))
+            why = await why_pod(cluster.client, "p")
+    assert why.node == "n0" if trusted else "give its authority with --extender-ca" in why.message
 
 
 async def test_an_extender_that_cannot_be_reached_is_named_with_the_cause():

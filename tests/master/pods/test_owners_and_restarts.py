@@ -6,6 +6,10 @@ from msgspec.structs import replace
 from apportion.agents import Client
 from apportion.agents.client.pods import delete_pods, list_pods, submit_pods, why_pod
 from apportion.allocator.daemon import Settings, run_daemon
+from apportion.allocator.daemon.placing import Placing
+from apportion.allocator.master.access import Peer
+from apportion.allocator.master.master import Master
+from apportion.allocator.master.stored import encode
 from apportion.proto import Refusal, Resources
 from apportion.proto.messages.agents import (
     PODS,
@@ -29,6 +33,7 @@ from apportion.proto.messages.pods import (
     PodUpdates,
     Storage,
     StorageClass,
+    SubmitPods,
     Volume,
     WatchPods,
 )
@@ -157,3 +162,19 @@ async def test_a_principal_cannot_touch_anothers_pods_or_claims(tmp_path):
             assert await bob.call(DeletePods(all=True)) == 1
             assert sum((await bob.call(CountPods())).values()) == 0
             assert await states(ann) == await states(ops) == {"a": "bound"}
+
+
+@pytest.mark.parametrize(("finished", "expected"), [(False, 0), (True, 5000)])
+def test_a_submission_that_a_crash_cuts_short_leaves_nothing(finished, expected):
+    settings, peer, stored = Settings(), Peer("test"), {}
+
+    def start():
+        return Master(settings.rules(), settings.timeouts(), Placing(settings).options, stored=stored)
+
+    master = start()
+    for _ in master.begin(peer, SubmitPods([pod("p", replicas=5000)])):
+        stored |= encode(master.take_effects().writes)
+        if not finished and len(stored) > 1000:
+            break
+    stored = {key: value for key, value in stored.items() if value is not None}
+    assert start().apply(peer, CountPods())["pending"] == expected

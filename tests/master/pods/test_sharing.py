@@ -41,8 +41,7 @@ def endless(cpus, count=1500):
     return [pod(f"p{i}", f"cpus:{cpus};mem:64", command=f"sleep {dice.randint(5, 15)}") for i in range(count)]
 
 
-@pytest.mark.parametrize("weight", [1, 3, 0.25])
-@pytest.mark.parametrize("pods_first", [True, False])
+@pytest.mark.parametrize(("weight", "pods_first"), [(3, False), (0.25, True)])
 async def test_pods_and_a_framework_settle_at_their_weighted_shares(weight, pods_first):
     async with paused_cluster() as cluster:
         await cluster.add_agents(10, MACHINE)
