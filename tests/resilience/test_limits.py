@@ -26,7 +26,8 @@ from apportion.bench.simulate import fill
 from apportion.bench.simulate.trace import Job, Node, Request
 from apportion.proto import Refusal, Resources, limits
 from apportion.proto.addresses import split_address
-from apportion.proto.kube import new_pods, read_manifests, yaml_text
+from apportion.proto.kube import new_pods, read_manifests
+from apportion.proto.kube.documents import yaml_text
 from apportion.proto.messages import agents, clock, frameworks, operators, pods, queries
 from apportion.proto.messages.session import Heartbeat
 

@@ -1,11 +1,15 @@
 import random
+import re
 import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
+import trio
 
 from apportion.allocator.daemon.storage import Addresses, open_store
 from apportion.proto.errors import Refusal
@@ -209,3 +213,18 @@ async def test_a_full_disk_is_named(path, existing):
     limited = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))" + CRASH
     done = subprocess.run([sys.executable, "-B", "-c", limited, path], capture_output=True, text=True)
     assert "its folder cannot be written (File too large)" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("locked", "cause"), [("a.db", r"a\.db is read-only"), (".", "folder cannot be written")]
+)
+def test_a_read_only_place_is_named(locked, cause):
+    with tempfile.TemporaryDirectory() as name:
+        trio.run(write, path := Path(name, "a.db"), RECORDS)
+        path.chmod(0o666)
+        path.parent.chmod(0o777)
+        (path.parent / locked).chmod(0o555)
+        # Nothing is read-only to root.
+        unprivileged = CRASH.replace("trio.run(", "os.getuid() or os.setuid(65534)\ntrio.run(")
+        done = subprocess.run([sys.executable, "-c", unprivileged, path], capture_output=True, text=True)
+    assert re.search(f"Refusal: .*{cause}", done.stderr)
