@@ -77,7 +77,7 @@ class Actor:
             runner.work()
         wake_at = math.inf if held_up else self._clock.drive(runner)
 
-        effects = runner.master.take_effects()
+        effects = runner.master.take_effects(keep_for=self._clock.can_wait(runner))
         for job in effects.jobs:
             runner.jobs_running += 1
             nursery.start_soon(self._work, job)

@@ -3,6 +3,7 @@
 import math
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -41,6 +42,10 @@ class Clock(ABC):
     @abstractmethod
     def drive(self, runner: Runner) -> float:
         """Called after a step's commands. Returns when, on Trio's clock, the next step is wanted."""
+
+    def can_wait(self, runner: Runner) -> Iterable[Session]:
+        """Those whose events need not go out with this step."""
+        return ()
 
     def forget(self, runner: Runner, session: Session) -> Slices[None]:
         """Called when a session has closed, before the master hears of it."""

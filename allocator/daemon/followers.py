@@ -89,6 +89,14 @@ class Followers:
             follower.held = []
         runner.run([(self, apply)])
 
+    def between_steps(self, runner: Runner) -> list[Session]:
+        """While held commands are applied, what followers hear waits for their next step."""
+        return (
+            [each for each in self._all if each not in runner.answers.handled]
+            if runner.is_busy_with(self)
+            else []
+        )
+
     def due(self, now: int) -> list[Session]:
         """Those that have had events since their last step, or have reached their deadline."""
         return [

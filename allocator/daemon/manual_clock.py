@@ -59,6 +59,9 @@ class ManualClock(Clock):
             runner.reply(session, reply_to, refusal)
         return True
 
+    def can_wait(self, runner: Runner) -> list[Session]:
+        return self._followers.between_steps(runner)
+
     def forget(self, runner: Runner, session: Session) -> Slices[None]:
         self._requests = deque(request for request in self._requests if request.session is not session)
         return self._followers.forget(runner, session)

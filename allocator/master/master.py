@@ -153,10 +153,11 @@ class Master:
         deadlines = cluster.timers.next_deadline(), cluster.allocator.next_cycle()
         return min((deadline for deadline in deadlines if deadline is not None), default=None)
 
-    def take_effects(self) -> Effects:
+    def take_effects(self, keep_for: Iterable[Peer] = ()) -> Effects:
+        """The events for some peers can be kept, to go with a later step's."""
         if self._cluster.effects.writes:
             self.save_time()
-        return self._cluster.take_effects()
+        return self._cluster.take_effects(keep_for)
 
     def restarted(self, asker: Peer, peers: Iterable[Peer]) -> "Master":
         """A master on the manual clock that knows only what a store would hold. This one is finished.

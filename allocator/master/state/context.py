@@ -1,7 +1,7 @@
 """What every owner of state works with: the books, the time, and the effects of the present step."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from itertools import count
 from typing import Protocol
@@ -117,8 +117,11 @@ class Context:
     def new_uuid(self) -> bytes:
         return (self.epoch << 64 | next(self.serials)).to_bytes(16)
 
-    def take_effects(self) -> Effects:
+    def take_effects(self, keep_for: Iterable[Peer] = ()) -> Effects:
         effects, self.effects = self.effects, Effects()
+        self.effects.events.update(
+            {peer: effects.events.pop(peer) for peer in keep_for if peer in effects.events}
+        )
         return effects
 
     def resume_effects(self, earlier: Effects) -> None:
