@@ -19,6 +19,8 @@ from apportion.proto.resources.amounts import Quantities
 
 _NODES_SEARCHED = 256
 _SEARCHES_PER_PASS = 4
+_LOOKS_PER_PASS = 5000
+"""At free nodes, beyond one at each. Only frameworks that would not be offered most of them need so many."""
 _MOST_COPIES = 10**6
 
 
@@ -48,6 +50,7 @@ class FrameworkNominator:
         self._allocator, self._placer, self._host, self._nodes = allocator, placer, host, nodes
         self._nominations, self._shares, self._forecast = nominations, shares, forecast
         self._reclaimer, self._nominator = reclaimer, nominator
+        self._looks = 0
         self._histories: dict[Claimant, _History] = {}
 
     def review(self, contested: bool) -> None:
@@ -87,7 +90,7 @@ class FrameworkNominator:
         that must drain."""
         shares, effort = self._shares, self._forecast.effort
         free: dict[Shape, dict[str, Amounts]] = {}
-        searches = _SEARCHES_PER_PASS
+        searches, self._looks = _SEARCHES_PER_PASS, _LOOKS_PER_PASS + len(self._nodes.names)
         for claimant, framework in list(shares.frameworks.items()):
             if effort.spent:
                 return
@@ -107,7 +110,11 @@ class FrameworkNominator:
         """Those with open room for a task, each with the task's size there."""
         if size:
             return dict.fromkeys(self._placer.room(shape), size)
-        totals = ((node, self._allocator.total_of(node).plain) for node in self._nodes.names)
+        totals = (
+            (node, self._allocator.total_of(node).plain)
+            for node in self._nodes.names
+            if node not in self._nodes.kept
+        )
         return {
             node: whole for node, whole in totals if whole and self._allocator.free_on(node).plain == whole
         }
@@ -118,9 +125,16 @@ class FrameworkNominator:
         """Returns whether there is enough of it. Without `keep`, any is taken to be enough."""
         mine = self._nominations.of.get(claimant, ()) if free and keep else ()
         waiting = [each for each in mine if not (each.evicted or self._is_clear(each))]
+        if not waiting and self._has_enough(claimant, history.size or {}):
+            return False
         for node, size in list(free.items()):
+            self._looks -= 1
+            if self._looks < 0:
+                return True
             room = self._nodes.room_for(node, None)
             most = copies(size, room, _MOST_COPIES)
+            if not most:
+                del free[node]
             if not (most and self._would_offer(claimant, node, room)):
                 continue
             if not keep or self._forecast.effort.spent:
@@ -229,7 +243,7 @@ class FrameworkNominator:
         nomination.review_at = nomination.lapses_at
         self._nodes.sync()
         self._host.count("nominations")
-        self._forecast.effort.visits += 10
+        self._forecast.effort.visits += 25
 
     def _is_clear(self, nomination: Nomination) -> bool:
         ((node, room),) = nomination.room.items()
