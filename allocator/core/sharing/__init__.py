@@ -1,6 +1,7 @@
 """How pods and frameworks share a cluster: deserved share, nomination, backfill and reclaiming.
 
-`Scheduler` runs the passes that place pods. `shares` says who is owed what, `nominations` and `nodes` what
-is kept for whom, `soonest` where to nominate, and `reclaiming` what to take back. `protocols` is what
-they need of the master and of placement.
+`scheduler` runs a pass, in which `turns` goes through the `queues`. A unit that fits is left to `starting`,
+and one that does not to `nominating`, which asks `soonest` where and `reclaiming` at whose cost. `frameworks`
+does the same for frameworks. `shares` says who is owed what, and `nominations` and `nodes` what is kept for
+whom. `protocols` is what all this needs of the master and of placement.
 """

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from functools import partial
+from typing import Any
 
 from apportion.allocator.core import Allocator, FrameworkDemand
 from apportion.allocator.core.sharing.amounts import Amounts, common, copies, fits, total
@@ -9,7 +10,7 @@ from apportion.allocator.core.sharing.backoff import SECOND, Backoff, Patience
 from apportion.allocator.core.sharing.nodes import Nodes
 from apportion.allocator.core.sharing.nominating import Nominator
 from apportion.allocator.core.sharing.nominations import Nomination, Nominations, Place
-from apportion.allocator.core.sharing.protocols import Claimant, Host, Placer, Shape
+from apportion.allocator.core.sharing.protocols import Claimant, Host, Placer, Plan, Shape
 from apportion.allocator.core.sharing.reclaiming import Reclaimer, Taker
 from apportion.allocator.core.sharing.shares import Shares
 from apportion.allocator.core.sharing.soonest import Forecast, sample
@@ -35,6 +36,8 @@ class _History:
 
 
 class FrameworkNominator:
+    """Makes and drops the nominations of frameworks."""
+
     def __init__(
         self,
         allocator: Allocator,
@@ -264,5 +267,5 @@ def _times(size: Amounts, count: int) -> Quantities:
     return {name: units * count for name, units in size.items()}
 
 
-def _preempt(shape: Shape, view: Placer, **rules: object) -> object:
-    return view.preempt([shape], **rules)  # type: ignore[arg-type]
+def _preempt(shape: Shape, view: Placer, **rules: Any) -> Plan | None:
+    return view.preempt([shape], **rules)

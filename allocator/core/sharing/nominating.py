@@ -23,6 +23,8 @@ _MOST_VISITS_SAVED = 20_000
 
 
 class Nominator:
+    """Decides which units are nominated, where, and for how long."""
+
     def __init__(
         self,
         allocator: Allocator,

@@ -8,6 +8,8 @@ from apportion.allocator.core.sharing.queues import Queue, Unit
 
 
 class Planner:
+    """Asks the placer, or an overlay of it, about units."""
+
     def __init__(
         self, placer: Placer, host: Host, queues: Mapping[str, Queue], predicates: Predicates | None
     ) -> None:

@@ -35,6 +35,8 @@ class Taker(NamedTuple):
 
 
 class Reclaimer:
+    """Rescinds offers, and chooses victims with the placer."""
+
     def __init__(
         self,
         allocator: Allocator,

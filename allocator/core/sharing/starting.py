@@ -17,6 +17,8 @@ _NODES_TO_BACKFILL = 8
 
 
 class Starter:
+    """Finds nodes for a unit that quota allows, and hands the result to the host."""
+
     def __init__(
         self,
         allocator: Allocator,

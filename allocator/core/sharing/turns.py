@@ -17,6 +17,8 @@ _LONGEST_RUN = 128
 
 
 class Turns:
+    """Gives each nominee and each queue its tries, until the step's effort is spent."""
+
     def __init__(
         self,
         allocator: Allocator,
@@ -67,7 +69,7 @@ class Turns:
             if elsewhere or nomination.touched or nomination.shortfalls:
                 if self._guarded(unit, self._starter.start, queue, unit, nomination):
                     continue
-                if len(unit.pods) == 1 and unit.runtime is None:
+                if len(unit.pods) == 1 and unit.runtime is None and not nomination.shortfalls:
                     failed.add(group)
             if self._guarded(unit, self._nominator.review, nomination):
                 break  # Offers were rescinded, and what is left of them may spare others.

@@ -1,1 +1,1 @@
-"""Pods: their queues, and their life from submission to ending."""
+"""A pod's life: submitting, waiting, running and ending. `core/sharing` decides when each starts."""

@@ -178,7 +178,7 @@ class Pods:
             self.scheduler.notice()
             if pod.gang:
                 self.waiting.changed[pod.gang] = None
-        elif pod.stop == "preempted" and why == "max_runtime":
+        elif why == "max_runtime":
             return
         pod.stop = why
         self.registry.save(pod)

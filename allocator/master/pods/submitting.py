@@ -21,6 +21,8 @@ _SPECS_AT_ONCE = 100
 
 
 class Submissions:
+    """Checks, records and queues what is submitted."""
+
     def __init__(self, pods: Pods) -> None:
         self._pods = pods
         self._claimed: list[dict[str, None]] = []

@@ -34,6 +34,8 @@ def members_needed(gang: Gang) -> int:
 
 
 class Waiting:
+    """Owns the gangs, and turns pending pods into the scheduler's units."""
+
     def __init__(self, cluster: Cluster, scheduler: Scheduler, preemption: bool) -> None:
         self.gangs: dict[str, Gang] = {}
         self.changed: dict[Gang, None] = {}
