@@ -62,6 +62,7 @@ def serve(
     """Run the daemon.
 
     It serves msgpack on port 5055 and HTTP on port 5050. Given only `--wire-port`, it serves no HTTP.
+    With `--kubeconfig` or `--in-cluster`, it also schedules that Kubernetes cluster: try `--shadow` first.
 
     Args:
         config: A TOML file of these options, and of roles with their weights and quota. Flags beat it.

@@ -211,6 +211,8 @@ async def open_kube_lab(suite: Suite, access: Access, simulate_nodes: bool) -> A
         finally:
             # Even at a second Ctrl-C, since nothing else would ever remove them.
             with trio.move_on_after(lab.clean_up_seconds, shield=True):
-                await api.request("DELETE", kinds.NAMESPACE.path(lab.name))
-                if simulate_nodes:
-                    await lab.remove_nodes()
+                try:
+                    await api.request("DELETE", kinds.NAMESPACE.path(lab.name))
+                finally:
+                    if simulate_nodes:
+                        await lab.remove_nodes()

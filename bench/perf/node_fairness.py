@@ -160,6 +160,6 @@ def _draw_buckets(axes: Axes, timeline: _Timeline) -> None:
     # Held a little past the end, or the final state would have no width.
     times, counts = [*timeline.times, 1.05 * timeline.times[-1]], [*timeline.buckets, timeline.buckets[-1]]
     axes.stackplot(times, np.transpose(counts), labels=_BUCKETS, colors=colours, step="post", lw=0)
-    axes.set(xlabel="seconds", ylabel="nodes")
+    axes.set(title="Its nodes, by how full they are", xlabel="seconds", ylabel="nodes")
     axes.margins(0)
     axes.yaxis.set_major_formatter(charts.PLAIN_NUMBERS)
