@@ -74,8 +74,11 @@ function columnsFor(nameOf, scale) {
   return [
     { title: "Role", compare: byText(({ role }) => role), cell: nameOf },
     figure("Weight", "weight", false, ({ weight }) => number(weight)),
-    figure("Share", "share", "The largest fraction of any resource that it uses or is offered", (role) =>
-      h("b", percent(role.share)),
+    figure(
+      "Share",
+      "share",
+      "The largest fraction of any resource that it uses, is offered or has a nomination for",
+      (role) => h("b", percent(role.share)),
     ),
     { heading: `0 to ${percent(scale)}`, cell: (role) => shareBar(role, scale) },
     figure("Deserved", "deserved_share", "What it is owed, given weights, quota and what everyone wants"),
@@ -103,7 +106,7 @@ function branch(role) {
 
 function shareBar({ share, deserved_share: deserved, used, offered, reserved }, scale) {
   const fractions = Object.entries(used).map(([resource, value]) => value / amountIn(capacity, resource));
-  const inUse = Object.keys(offered).length ? Math.min(share, Math.max(0, ...fractions)) : share;
+  const inUse = Math.min(share, Math.max(0, ...fractions));
   const holdings = Object.entries({ Used: used, Offered: offered, Reserved: reserved });
   const title = holdings.map(([word, values]) => `${word}: ${amounts(values) || "nothing"}`).join("\n");
   const parts = [
