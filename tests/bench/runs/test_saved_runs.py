@@ -92,6 +92,11 @@ def test_mesos_figures_are_those_recorded(shared):
         f"{row.pop('name')}/{row.pop('agents')}Agents/{row.pop('frameworks')}Frameworks": row
         for row in baseline["results"]
     }
+    for row in json.loads((shared / "mesos-hard-cases.json").read_text())["results"]:
+        scale = baseline["yardstick_s"] / row["yardstick_s"]
+        figures = {field: pytest.approx(row[field] * scale) for field in ("allocate_s", "add_agents_s")}
+        name = f"{row['name']}/10000Agents/1000Frameworks"
+        recorded.setdefault(name, figures | {"peak_mib": row["peak_mib"]})
     assert (recorded, baseline["yardstick_s"]) == (mesos.RECORDED, mesos.YARDSTICK_S)
 
 
