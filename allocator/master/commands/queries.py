@@ -14,7 +14,7 @@ from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.commands import tasks
 from apportion.allocator.master.commands.checks import check_page
 from apportion.allocator.master.records import Agent, Framework, Task
-from apportion.allocator.master.slices import CHUNK, Slices, chunks
+from apportion.allocator.master.slices import Slices, chunks
 from apportion.allocator.master.state.views import agent_load, agent_view, framework_view, task_view
 from apportion.proto.durations import to_seconds
 from apportion.proto.errors import Refusal, quote
@@ -33,6 +33,7 @@ _COUNTERS = (
     "nominations", "backfills", "evictions",
 )  # fmt: skip
 _VIEWS_AT_ONCE = 50
+_ROLES_AT_ONCE = 1000
 _serial_of = attrgetter("serial")
 
 
@@ -59,14 +60,14 @@ def summary(cluster: Cluster, peer: Peer, query: asked.GetSummary) -> asked.Summ
 def roles(cluster: Cluster, peer: Peer, query: asked.GetRoles) -> Slices[list[asked.RoleView]]:
     if query.limit is not None:
         check_page(query.limit)
-        return cluster.allocator.roles(query.after, query.limit, cluster.pods.deserved_shares())
     deserved, views = cluster.pods.deserved_shares(), list[asked.RoleView]()
     while True:
-        page = cluster.allocator.roles(views[-1].role if views else query.after, CHUNK, deserved)
-        views += page
-        if len(page) < CHUNK:
-            return views
         yield
+        most = _ROLES_AT_ONCE if query.limit is None else min(_ROLES_AT_ONCE, query.limit - len(views))
+        page = cluster.allocator.roles(views[-1].role if views else query.after, most, deserved)
+        views += page
+        if len(page) < most or len(views) == query.limit:
+            return views
 
 
 def weights(cluster: Cluster, peer: Peer, query: asked.GetWeights) -> dict[str, float]:
