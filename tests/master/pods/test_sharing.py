@@ -264,3 +264,26 @@ async def test_room_kept_for_part_of_a_gpu_keeps_all_of_it():
             await framework.decline(refuse_seconds=0)
             await cluster.advance(1)
         assert [str(offer.resources) for offer in framework.offers] == ["gpus:1;mem:512"]
+
+
+async def test_a_framework_that_can_use_no_agent_keeps_no_pod_waiting(cluster):
+    await cluster.add_agents(4, "cpus:8;mem:1024;gpus:1")
+    await cluster.add_framework("without-gpus", "tasks")
+    await submit(cluster, *endless(1, 100), role="pods")
+    for _ in range(3):
+        assert await running(cluster) == 32
+        await cluster.advance(4.5)
+
+
+async def test_a_framework_that_comes_late_and_keeps_declining_costs_pods_little(cluster):
+    await cluster.add_agents(4, MACHINE)
+    await submit(cluster, *endless(1, 300), role="pods")
+    framework = await cluster.add_framework("idle", "tasks")
+    counts = []
+    for _ in range(40):
+        await cluster.advance(1)
+        await framework.decline(refuse_seconds=0)
+        await cluster.settle()
+        counts.append(await running(cluster))
+    assert min(counts) >= 24
+    assert set(counts[20:]) == {32}
