@@ -142,7 +142,9 @@ class _TrioThread:
             finally:
                 self._local.reacting = False
 
-        return react if inspect.iscoroutinefunction(react) else partial(trio.to_thread.run_sync, in_thread)
+        if inspect.iscoroutinefunction(react):
+            return react
+        return lambda now: trio.to_thread.run_sync(in_thread, now)
 
     async def _serve(self, started: Future[None]) -> None:
         async with trio.open_nursery() as self._nursery:
