@@ -51,7 +51,7 @@ def roles(books: Books, after: str, limit: int | None, deserved: Mapping[str, fl
             RoleView(
                 role=path,
                 weight=tree.weights.get(path, 1.0),
-                share=tree.scale().share(role),
+                share=tree.scale().share_of(_held(role, claimants)),
                 fair_share=fair_shares.get(path, 0.0),
                 used=_amounts(role.used.quantities()),
                 offered=_amounts(_offered(role, claimants)),
@@ -74,7 +74,8 @@ def standing(books: Books, role: str, deserved: Mapping[str, float]) -> RoleStan
     subscribed = [each for each in books.claimants_under(role) if each.subscribed and not each.is_queue]
     wanting = [each for each in subscribed if each.wanting]
     ids = sorted({each.name for each in wanting})
-    share = books.tree.scale().share(books.tree.roles[role]) if role in books.tree.roles else 0.0
+    held = _held(books.tree.roles[role], books.claimants_under(role)) if role in books.tree.roles else {}
+    share = books.tree.scale().share_of(held)
     suppressed = len({each.name for each in subscribed}) - len(ids)
     limits = limits_on(books.ledger, role, wanting)
     return RoleStanding(role, share, deserved.get(role, 0.0), limits, ids[:_MOST_NAMED], len(ids), suppressed)
@@ -113,12 +114,17 @@ def _fair_shares(books: Books) -> dict[str, float]:
     return shares
 
 
-def _offered(holder: Holder, claimants: list[Claimant]) -> Quantities:
-    """What it holds, less what tasks use and what these claimants beneath it have nominated."""
-    offered = holder.quantities()
-    add_into(offered, holder.used.quantities(), -1)
+def _held(holder: Holder, claimants: list[Claimant]) -> Quantities:
+    """Without what these claimants beneath it have nominated, which counts only in the order."""
+    held = holder.quantities()
     for claimant in claimants:
-        add_into(offered, claimant.nominated.plain, -1)
+        add_into(held, claimant.nominated.plain, -1)
+    return held
+
+
+def _offered(holder: Holder, claimants: list[Claimant]) -> Quantities:
+    offered = _held(holder, claimants)
+    add_into(offered, holder.used.quantities(), -1)
     return offered
 
 

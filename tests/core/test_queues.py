@@ -35,13 +35,14 @@ def test_queues_take_turns_by_weight_down_the_tree(sorter, error):
     assert take_turns(core, 600) == pytest.approx({"x/a": 200, "x/b": 200, "y": 200}, abs=error)
 
 
-def test_a_nomination_counts_in_its_roles_share_but_not_as_use():
+def test_a_nomination_counts_in_the_order_but_in_no_view():
     core = cluster()
     for role in "xy":
         core.set_waiting(role, True)
     core.set_nominated("x", parse("cpus:3").plain)
     assert take_turns(core, 5) == {"x": 1, "y": 4}
     assert core.totals() == ({"cpus": 8}, {"cpus": 5}, {})
+    assert [role.share for role in core.roles()] == [1 / 8, 4 / 8]
     core.set_nominated("x", {})
     assert core.queue_order() == ["x", "y"]
 
