@@ -1,7 +1,6 @@
 """`APPORTION_SEEDS=1-1000` runs those seeds in place of the usual ones."""
 
 import os
-from collections import Counter
 from functools import cache
 
 import pytest
@@ -37,5 +36,7 @@ def test_a_seed_always_tells_the_same_story():
 
 
 def test_the_storms_reach_what_they_are_meant_to():
-    total = sum(map(tally, QUICK), Counter())
-    assert [happening for happening in HAPPENINGS if not total[happening]] == []
+    missing, candidates = set(HAPPENINGS), iter(range(1, 101))
+    while missing and (seed := next(candidates, None)):
+        missing -= set(+tally(seed))
+    assert missing == set()
