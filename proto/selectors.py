@@ -27,7 +27,7 @@ def holds(requirement: Requirement, value: str | None) -> bool:
 
 
 def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
-    for requirement in selector:  # noqa: SIM110 (twice as fast as `all`)
+    for requirement in selector:
         if not holds(requirement, labels.get(requirement.key)):
             return False
     return True

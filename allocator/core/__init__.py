@@ -5,6 +5,9 @@ state, `cycle` the deciding, and `trace` and `replay` the recordings. `Allocator
 `sharing` builds on it to divide the cluster between pods and frameworks.
 """
 
+from apportion.proto import build as build  # First, because it decides how the other modules are loaded.
+
+# isort: split
 from apportion.allocator.core.allocator import Allocator as Allocator
 from apportion.allocator.core.rules import (
     Cycle as Cycle,

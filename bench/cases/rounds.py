@@ -49,7 +49,7 @@ class Rounds:
         self._offers_made: list[int] = []
         self._arrived: list[Offers] | None = None
         """The offers of the cycle that is being timed."""
-        client.listen(Offers, lambda event: self._arrived is None or self._arrived.append(event))
+        client.listen(Offers, self._note_arrival)
 
     async def add_frameworks(self, specs: Sequence[FrameworkSpec]) -> None:
         with self._meter.timed("add_frameworks") as lap:
@@ -164,6 +164,10 @@ class Rounds:
         self._arrived = None
         check_nothing_refused(self.client)
         return lap, self._outstanding() - before
+
+    def _note_arrival(self, event: Offers) -> None:
+        if self._arrived is not None:
+            self._arrived.append(event)
 
     def _outstanding(self) -> int:
         """Counted where they arrive, so an offer that has not reached its subscriber is not one."""

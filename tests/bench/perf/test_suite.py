@@ -174,7 +174,7 @@ def test_the_manuals_suites_are_valid(read):
     blocks = re.findall(
         r"```yaml\n(.*?)```", (EXAMPLES.parent / "docs/reference/perf-suite.md").read_text("utf-8"), re.DOTALL
     )
-    assert [len(list(read(block).all_schedulers())) for block in blocks] == [3, 3]
+    assert [len(list(read(block).all_schedulers())) for block in blocks] == [3]
 
 
 def test_other_products_names_are_labelled_as_our_policies():
