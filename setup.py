@@ -20,7 +20,7 @@ SOURCES = [*TYPES, *(path.with_suffix(".py") for path in TYPES)]
 STAMP = Path("proto", "compiled-from.txt")
 
 # Ties in the fair order depend on exact floats, so multiplying and adding must not be fused.
-FLAGS = [] if sys.platform == "win32" else ["-O2", "-g0", "-w", "-ffp-contract=off"]
+FLAGS = [] if sys.platform == "win32" else ["-O2", "-g0", "-w", "-fno-plt", "-ffp-contract=off"]
 DIRECTIVES = {
     "language_level": 3,
     "annotation_typing": False,  # Annotations are for mypy. They would become checks at run time.

@@ -160,7 +160,8 @@ class Rounds:
             await self.client.settle()
             for event in self._arrived:
                 for offer in event.offers:
-                    _ = offer.agent, offer.resources
+                    _ = offer.agent
+                    _ = offer.resources
         self._arrived = None
         check_nothing_refused(self.client)
         return lap, self._outstanding() - before

@@ -34,8 +34,8 @@ cdef class Agent:
     cdef void convert(self, Resources consumed, Resources converted)
     cpdef tuple offers(self)
     cdef offer_since(self, object first_id, Claimant claimant)
-    cdef void add_offer(self, object offer)
-    cdef void lend(self, Resources part)
+    cdef int add_offer(self, object offer) except -1
+    cdef int lend(self, Resources part) except -1
     cdef void take_back(self, object offer)
     cdef void start_using(self, Claimant claimant, Resources resources)
     cdef void stop_using(self, Claimant claimant, Resources resources)
@@ -49,7 +49,7 @@ cdef class Agent:
     @cython.locals(unheld=Resources)
     cdef void _subtract_offers(self)
     @cython.locals(free=Resources)
-    cdef void _set_unheld(self, Resources unheld)
+    cdef int _set_unheld(self, Resources unheld) except -1
 
 
 cdef Resources _remainder(Resources whole, Resources part)

@@ -94,7 +94,10 @@ class Agent:
 
     def lend(self, part: Resources) -> None:
         """Take from what is free what has been put in one of its offers."""
-        self._set_unheld(NOTHING if part is self.unheld else self.unheld - part)
+        if part is self.unheld and self.shared is None:
+            self.unheld = self.free = NOTHING
+        else:
+            self._set_unheld(self.unheld - part)
 
     def take_back(self, offer: Offer) -> None:
         if offer is self._latest:

@@ -16,4 +16,4 @@ cdef class Agents:
     cpdef void describe(self, Agent agent, object info, bint active)
     cpdef void reopen(self, Agent agent)
     cdef void close(self, Agent agent, bint below_minimum)
-    cdef void note_change(self, Agent agent)
+    cdef int note_change(self, Agent agent) except -1

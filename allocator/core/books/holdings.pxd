@@ -31,8 +31,8 @@ cdef class Holdings:
     cpdef void convert(self, Agent agent, Resources consumed, Resources converted)
     cdef void _count_free(self, Agent agent, Resources before)
     cdef void _count_total(self, Resources total, int sign)
-    cdef void _lend(self, Claimant claimant, Agent agent, Resources resources)
+    cdef int _lend(self, Claimant claimant, Agent agent, Resources resources) except -1
     cdef void _count_use(self, Claimant claimant, Agent agent, Resources before, Resources resources, int sign, int count)
     @cython.locals(footprint=Footprint)
-    cdef void _consume(self, Claimant claimant, Agent agent, Resources before, Resources resources, int sign)
+    cdef int _consume(self, Claimant claimant, Agent agent, Resources before, Resources resources, int sign) except -1
     cdef void _after_release(self, Claimant claimant)

@@ -5,17 +5,24 @@ from cpython.list cimport PyList_GET_ITEM
 from apportion.allocator.core.books.agent cimport Agent
 
 cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void *address) noexcept
+    """
+    #define prefetch(address) __builtin_prefetch(address)
+    #define prefetch_once(address) __builtin_prefetch(address, 0, 0)
+    #define keys_of(dictionary) ((char *) ((PyDictObject *) (dictionary))->ma_keys)
+    """
+    void prefetch(const void *address) noexcept
+    void prefetch_once(const void *address) noexcept
+    char *keys_of(void *dictionary) noexcept
 
 
 # Each step loads what the one before has made it cheap to find. Casts touch no reference counts.
-cdef inline void agents_after(list agents, Py_ssize_t index) noexcept:
+cdef inline void agents_after(list agents, Py_ssize_t index, bint amounts) noexcept:
     cdef char *agent
     if index + 12 < len(agents):
         agent = <char *> PyList_GET_ITEM(agents, index + 12)
-        prefetch(agent)
-        prefetch(agent + 64)
-        prefetch(agent + 112)
+        prefetch_once(agent)
+        prefetch_once(agent + 64)
+        prefetch_once(agent + 112)
         agent = <char *> PyList_GET_ITEM(agents, index + 8)
         prefetch(<void *> (<Agent> <void *> agent).info)
         prefetch(<void *> (<Agent> <void *> agent).free)
@@ -24,3 +31,8 @@ cdef inline void agents_after(list agents, Py_ssize_t index) noexcept:
         agent = <char *> PyList_GET_ITEM(agents, index + 4)
         prefetch(<void *> (<Agent> <void *> agent).free._footprint)
         prefetch(<char *> <void *> (<Agent> <void *> agent).free._footprint + 64)
+        if amounts:
+            prefetch(<void *> (<Agent> <void *> agent).free.plain)
+            agent = <char *> PyList_GET_ITEM(agents, index + 2)
+            prefetch(keys_of(<void *> (<Agent> <void *> agent).free.plain))
+            prefetch(keys_of(<void *> (<Agent> <void *> agent).free.plain) + 64)

@@ -6,5 +6,5 @@ A pass visits agents in a shuffled order, so each would otherwise wait for memor
 from apportion.allocator.core.books.agent import Agent
 
 
-def agents_after(agents: list[Agent], index: int) -> None:
-    """Start loading the agents that come shortly after `index`."""
+def agents_after(agents: list[Agent], index: int, amounts: bool) -> None:
+    """Start loading the agents that come shortly after `index`, and if asked, their amounts by name."""

@@ -14,6 +14,6 @@ cdef class Batch:
     cdef object _seconds, _first_id
 
     cdef Resources free_on(self, Agent agent)
-    cdef void grant(self, Claimant claimant, Agent agent, Resources resources)
+    cdef int grant(self, Claimant claimant, Agent agent, Resources resources) except -1
     @cython.locals(claimant=Claimant)
     cpdef dict finish(self)

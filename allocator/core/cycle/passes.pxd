@@ -28,7 +28,7 @@ cdef class Pass:
     @cython.locals(agent=Agent, sorter=Sorter, index=Py_ssize_t)
     cpdef void run(self, list agents, str salt)
     @cython.locals(turn=int)
-    cdef void _visit(self, Agent agent)
+    cdef int _visit(self, Agent agent) except -1
     @cython.locals(candidates=Candidates, free=Resources, claimant=Claimant)
     cdef Claimant _round(self, Agent agent, int turn)
     @cython.locals(account=Account, limit=Account)

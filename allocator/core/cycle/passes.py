@@ -37,7 +37,7 @@ class Pass:
         sorter = self._contenders.sorter
         sorter.start(salt)
         for index in range(len(agents)):
-            prefetch.agents_after(agents, index)
+            prefetch.agents_after(agents, index, len(self._ledger.accounts) > 0)
             agent = agents[index]
             if self._first and not (sorter.root.size and self._ledger.holds_back(None)):
                 break

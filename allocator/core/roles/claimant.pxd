@@ -33,7 +33,7 @@ cdef class Claimant(Holder):
     cdef readonly Resources nominated
     cdef Resources _last_task
 
-    cdef void add_offer(self, object offer)
+    cdef int add_offer(self, object offer) except -1
     @cython.locals(offers=list)
     cpdef list file_offers(self)
     cdef void remove_offer(self, object offer)

@@ -8,7 +8,7 @@ cdef class Tally:
     cdef readonly dict rest
     cdef dict _copies
 
-    cpdef void add(self, Footprint footprint, int sign)
+    cpdef int add(self, Footprint footprint, int sign) except -1
 
 
 @cython.final

@@ -13,7 +13,7 @@ cdef class Holder(Tally):
     cdef readonly Tally used
 
     @cython.locals(footprint=Footprint, holder=Holder)
-    cpdef void charge(self, object agent, Resources resources, int sign, int count)
+    cpdef int charge(self, object agent, Resources resources, int sign, int count) except -1
     @cython.locals(footprint=Footprint, holder=Holder)
     cdef void charge_use(self, object agent, Resources resources, int sign)
 

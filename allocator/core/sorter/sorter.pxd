@@ -53,12 +53,12 @@ cdef class Sorter:
     cdef Seat _seat_of(self, Holder holder, bint in_order)
     @cython.locals(seat=Seat)
     cdef void _sort(self, Seat parent)
-    cdef void _rank(self, Seat seat)
+    cdef int _rank(self, Seat seat) except -1
     cpdef Seat _choose(self, Seat parent, Py_ssize_t passed)
     cdef Sorter _empty_copy(self)
 
 
 cdef class DrfSorter(Sorter):
-    cdef void _rank(self, Seat seat)
+    cdef int _rank(self, Seat seat) except -1
     @cython.locals(seat=Seat, other=Seat, last=Py_ssize_t)
     cpdef Seat _choose(self, Seat parent, Py_ssize_t passed)
