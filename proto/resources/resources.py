@@ -100,7 +100,9 @@ class Resources:
         """Without the odd bytes that Mesos' thousandths cannot express."""
         if self.footprint().whole_thousandths:
             return self
-        return Resources.of([_rounded_down(kind, amount) for kind, amount in self.entries()])
+        plain = {name: whole for name, units in self.plain.items() if (whole := round_down(name, units))}
+        others = dict([_rounded_down(kind, amount) for kind, amount in self.others.items()])
+        return bundle(plain, {kind: amount for kind, amount in others.items() if amount})
 
     def fits(self, piece: "Resources") -> int:
         """How many copies of another bundle's plain scalars there is room for."""

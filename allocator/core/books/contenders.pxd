@@ -25,6 +25,8 @@ cdef class Contenders:
     cpdef void outdate(self, Holder holder)
     @cython.locals(minimum=Minimum)
     cpdef bint meets_any_minimum(self, Resources free)
+    @cython.locals(minimum=Minimum)
+    cdef bint any_minimum_within(self, dict bounds)
     cdef void set_aside(self, Claimant claimant, Account limit_of)
     cdef void bring_back(self, Claimant claimant)
     cpdef void release(self, Account account)

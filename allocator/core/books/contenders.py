@@ -6,6 +6,7 @@ from apportion.allocator.core.roles.claimant import Claimant
 from apportion.allocator.core.roles.demands import Demands, Minimum
 from apportion.allocator.core.roles.tree import Holder
 from apportion.allocator.core.sorter.sorter import Sorter
+from apportion.proto.resources.amounts import Quantities
 from apportion.proto.resources.resources import Resources
 
 
@@ -80,6 +81,12 @@ class Contenders:
             return True
         for minimum in self._own_minimums:
             if minimum.met_by(free):
+                return True
+        return False
+
+    def any_minimum_within(self, bounds: Quantities) -> bool:
+        for minimum in (self.minimum, *self._own_minimums):
+            if minimum.within_reach(bounds):
                 return True
         return False
 

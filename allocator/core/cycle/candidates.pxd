@@ -2,9 +2,9 @@ cimport cython
 
 from apportion.allocator.core.books.agent cimport Agent
 from apportion.allocator.core.books.contenders cimport Contenders
-from apportion.allocator.core.cycle.hopeless cimport is_hopeless_for
+from apportion.allocator.core.cycle.hopeless cimport is_hopeless_for, subtree_at_limit
 from apportion.allocator.core.cycle.shortlist cimport Shortlist, Shortlists
-from apportion.allocator.core.quota.ledger cimport Ledger
+from apportion.allocator.core.quota.ledger cimport Account, Ledger
 from apportion.allocator.core.roles.claimant cimport Claimant
 from apportion.allocator.core.roles.tree cimport Holder, RoleTree
 from apportion.allocator.core.sorter.sorter cimport Sorter
@@ -30,7 +30,7 @@ cdef class Candidates:
     cdef Claimant first(self, Agent agent, int turn)
     cdef Claimant next(self)
     cdef Claimant after_grant(self, Claimant claimant, Agent agent, Resources free)
-    @cython.locals(narrower=Sorter)
+    @cython.locals(narrower=Sorter, account=Account)
     cdef Claimant after_refusal(self, Claimant claimant, Agent agent, Resources free, object refusal)
     cdef Claimant _switch(self, Sorter order, Agent agent)
     cdef Sorter _narrower(self, Agent agent, Resources free)

@@ -2,8 +2,8 @@
 
 from apportion.allocator.core.books.agent import Agent
 from apportion.allocator.core.books.books import Books
-from apportion.allocator.core.cycle.hopeless import is_hopeless_for
-from apportion.allocator.core.cycle.judge import FILTER, No
+from apportion.allocator.core.cycle.hopeless import is_hopeless_for, subtree_at_limit
+from apportion.allocator.core.cycle.judge import CUT_TOO_LITTLE, FILTER, No
 from apportion.allocator.core.cycle.shortlist import Shortlist, Shortlists
 from apportion.allocator.core.roles.claimant import Claimant
 from apportion.allocator.core.roles.tree import Holder
@@ -60,8 +60,13 @@ class Candidates:
                 claimant, self._ledger.account_of(claimant.role), free, refusal, self._first_pass
             ):
                 self._hopeless.append((self._order, claimant))
-        elif self._order.narrows and (narrower := self._narrower(agent, free)) is not None:
-            return self._switch(narrower, agent)
+        elif self._order.narrows:
+            if (narrower := self._narrower(agent, free)) is not None:
+                return self._switch(narrower, agent)
+            if refusal is CUT_TOO_LITTLE:
+                account = subtree_at_limit(self._ledger.account_of(claimant.role), free, self._contenders)
+                if account is not None:
+                    return self._from(self._order.next_outside(self._tree.roles[account.role]))
         return self.next()
 
     def _switch(self, order: Sorter, agent: Agent) -> Claimant | None:

@@ -3,10 +3,12 @@
 Within a pass, what quota allows only shrinks.
 """
 
+from apportion.allocator.core.books.contenders import Contenders
 from apportion.allocator.core.cycle.judge import CUT_TOO_LITTLE, NOT_OWED, NOT_OWED_THIS, No
 from apportion.allocator.core.quota.ledger import Account, Ledger
 from apportion.allocator.core.roles.claimant import Claimant
 from apportion.proto.names import is_within
+from apportion.proto.resources.amounts import Quantities
 from apportion.proto.resources.footprint import COMMON
 from apportion.proto.resources.resources import Resources
 
@@ -46,8 +48,27 @@ def is_hopeless_for(
     for role in footprint.roles:
         if is_within(claimant.role, role):
             return False
-    bounds.update(dict.fromkeys(COMMON.difference(footprint.plain), 0))
-    return not claimant.demands.minimum.within_reach(bounds)
+    return not claimant.demands.minimum.within_reach(_without_absent(bounds, free))
+
+
+def subtree_at_limit(account: Account, free: Resources, contenders: Contenders) -> Account | None:
+    """An account, this or an ancestor, whose limits leave nobody beneath it enough of `free`."""
+    footprint = free.footprint()
+    while account.limited and account.parent is not None and not footprint.revocable:
+        for role in footprint.roles:
+            if is_within(role, account.role) or is_within(account.role, role):
+                return None
+        if not contenders.any_minimum_within(_without_absent(account.left(), free)):
+            return account
+        account = account.parent
+    return None
+
+
+def _without_absent(bounds: Quantities, free: Resources) -> Quantities:
+    for name in COMMON:
+        if name not in free.footprint().plain:
+            bounds[name] = 0
+    return bounds
 
 
 def _has_only_plain(claimant: Claimant, ledger: Ledger) -> bool:

@@ -17,7 +17,7 @@ from apportion.allocator.core.roles.tree import RoleTree
 from apportion.allocator.core.sorter.sorter import Sorter
 from apportion.proto.resources.resources import Resources
 
-_SEATS_PER_REFUSAL = 4
+_SEATS_PER_REFUSAL = 2
 """How many claimants may be sorted into a shortlist for each refusal that it could have saved."""
 
 

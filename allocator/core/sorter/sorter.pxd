@@ -42,6 +42,7 @@ cdef class Sorter:
     cpdef Holder first(self, object occasion, int turn)
     @cython.locals(seat=Seat)
     cpdef Holder next(self)
+    cpdef Holder next_outside(self, Holder role)
     @cython.locals(sorter=Sorter)
     cpdef Sorter narrowed(self, object claimants)
     @cython.locals(seat=Seat)

@@ -126,6 +126,11 @@ class Sorter:
             seat = self._seats.get(seat.holder.parent)
         return None
 
+    def next_outside(self, role: Holder) -> Holder | None:
+        """Like `next`, but pass over the rest of a role that the walk is in."""
+        self._current = self._seats[role]
+        return self.next()
+
     def narrowed(self, claimants: Iterable[Holder]) -> "Sorter":
         """The same order over only these. It holds for as long as no share falls."""
         sorter = self._empty_copy()
