@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.base import Command, Event
-from apportion.proto.resources import Resources
+from apportion.proto.resources.resources import Resources, decode_resources
 
 _T = TypeVar("_T")
 _S = TypeVar("_S", bound=Struct)
@@ -26,7 +26,7 @@ def to_json(message: object) -> bytes:
 
 def from_plain(plain: object, expected: type[_T]) -> _T:
     try:
-        return msgspec.convert(plain, expected, builtin_types=(bytes,), dec_hook=_read_resources)
+        return msgspec.convert(plain, expected, builtin_types=(bytes,), dec_hook=decode_resources)
     except msgspec.ValidationError as error:
         cause = error.__cause__
         raise Refusal(str(error)[:500], cause.code if isinstance(cause, Refusal) else "invalid") from None
@@ -57,7 +57,7 @@ def decode_event(body: bytes | bytearray) -> Event | None:
 @cache
 def _event_decoder() -> "msgspec.msgpack.Decoder[Event]":
     any_event: Any = reduce(or_, leaf_classes(Event))
-    return msgspec.msgpack.Decoder(any_event, dec_hook=_read_resources)
+    return msgspec.msgpack.Decoder(any_event, dec_hook=decode_resources)
 
 
 @cache
@@ -65,10 +65,6 @@ def result_type(command: type[Command[Any]]) -> Any:
     """What the reply to this command carries."""
     bases = (base for ancestor in command.__mro__ for base in vars(ancestor).get("__orig_bases__", ()))
     return next(get_args(base)[0] for base in bases if get_args(base))
-
-
-def _read_resources(expected: type, plain: Any) -> Resources:
-    return Resources.parse(plain)
 
 
 @cache

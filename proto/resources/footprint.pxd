@@ -5,7 +5,7 @@ cimport cython
 @cython.no_gc
 cdef class Footprint:
     cdef readonly double cpus, mem, disk
-    cdef readonly dict rest, plain
+    cdef readonly dict rest, plain, unreserved
     cdef readonly tuple roles
     cdef readonly Footprint plain_part
     cdef readonly bint revocable, shared, whole_thousandths

@@ -1,11 +1,13 @@
 """What a bundle of resources amounts to, worked out once so that a cycle need not look inside it."""
 
+from sys import intern
 from typing import Any
 
 from apportion.proto.resources.amounts import SIZE_GRAIN, Quantities
 from apportion.proto.resources.kinds import Kind
 
 COMMON = frozenset(("cpus", "mem", "disk"))
+_NONE: dict[Kind, Any] = {}
 
 
 class Footprint:
@@ -17,7 +19,7 @@ class Footprint:
 
     __slots__ = (
         "cpus", "disk", "mem", "plain", "plain_part", "rest", "revocable", "roles", "shared",
-        "whole_thousandths",
+        "unreserved", "whole_thousandths",
     )  # fmt: skip
 
     def __init__(self, plain: Quantities, others: dict[Kind, Any]) -> None:
@@ -27,6 +29,8 @@ class Footprint:
         """The footprint of just that, if there is more."""
         self.roles: tuple[str, ...] = ()
         """Those for which something is reserved."""
+        self.unreserved = others
+        """Those of the others that are reserved for nobody."""
         self.revocable = self.shared = False
         self.whole_thousandths = not (plain.get("mem", 0) % SIZE_GRAIN or plain.get("disk", 0) % SIZE_GRAIN)
         scalars = plain
@@ -48,10 +52,12 @@ class Footprint:
 
     def _include(self, others: dict[Kind, Any]) -> Quantities:
         """Note what is not plain. Returns all the scalars by name."""
-        scalars, separate_disks, roles = dict(self.plain), 0, {}
+        scalars, separate_disks, roles, unreserved = dict(self.plain), 0, {}, {}
         for kind, amount in others.items():
             if kind.reservations:
-                roles[kind.reservations[-1].role] = True
+                roles[intern(kind.reservations[-1].role)] = True
+            else:
+                unreserved[kind] = amount
             self.revocable |= kind.revocable
             self.shared |= kind.shared
             if kind.type == "SCALAR":
@@ -61,6 +67,7 @@ class Footprint:
                 if kind.disk and not (kind.reservations or kind.revocable):
                     separate_disks += amount
         self.roles = tuple(roles)
+        self.unreserved = unreserved or _NONE
         if separate_disks:
             self.plain = self.plain | {"disk": self.plain.get("disk", 0) + separate_disks}
         if roles or self.revocable:

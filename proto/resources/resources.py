@@ -189,6 +189,11 @@ class Resources:
 NOTHING = Resources({}, {})
 
 
+def decode_resources(expected: type, spelling: Any) -> Resources:
+    """As msgspec's `dec_hook`."""
+    return Resources.parse(spelling)
+
+
 def bundle(plain: Quantities, others: dict[Kind, Any]) -> Resources:
     """`NOTHING` itself if both are empty."""
     return Resources(plain, others) if plain or others else NOTHING

@@ -79,7 +79,7 @@ class Agent:
 
     def offer_since(self, first_id: int, claimant: Claimant) -> Offer | None:
         """The claimant's offer here, if it has one with this id or a later one."""
-        if self._has_offers():
+        if self._latest is not None or self._earlier:
             for offer in reversed(self.offers()):
                 if offer.id < first_id:
                     break

@@ -60,7 +60,7 @@ class Candidates:
                 claimant, self._ledger.account_of(claimant.role), free, refusal, self._first_pass
             ):
                 self._hopeless.append((self._order, claimant))
-        elif self._order.narrows:
+        elif self._order.takes_shortcuts:
             if (narrower := self._narrower(agent, free)) is not None:
                 return self._switch(narrower, agent)
             if refusal is CUT_TOO_LITTLE:

@@ -70,8 +70,12 @@ def judge_quota(
 
 def usable_part(demands: Demands, role: str, resources: Resources) -> Resources:
     """The empty role stands for one that has no reservations."""
-    if resources.footprint().plain_part is None:
+    footprint = resources.footprint()
+    if footprint.plain_part is None:
         return resources
+    if len(footprint.roles) == 1 and not (footprint.revocable or footprint.shared):
+        ours = is_within(role, footprint.roles[0])  # The footprint decides, with no look at each kind.
+        return resources if ours else bundle(resources.plain, footprint.unreserved)
     others = {
         kind: amount for kind, amount in resources.others.items() if barrier(demands, role, kind) is None
     }

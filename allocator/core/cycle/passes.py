@@ -8,7 +8,7 @@ from apportion.allocator.core.books.books import Books
 from apportion.allocator.core.cycle.batch import Batch
 from apportion.allocator.core.cycle.candidates import Candidates
 from apportion.allocator.core.cycle.hopeless import is_hopeless, limit_reached
-from apportion.allocator.core.cycle.judge import No, judge, judge_quota
+from apportion.allocator.core.cycle.judge import TOO_LITTLE, No, judge, judge_quota
 from apportion.allocator.core.quota.ledger import Account
 from apportion.allocator.core.roles.claimant import Claimant
 from apportion.proto.resources.resources import NOTHING, Resources
@@ -65,10 +65,12 @@ class Pass:
     def _round(self, agent: Agent, turn: int) -> Claimant | None:
         """Stops early at a queue of pods, and returns it."""
         candidates, free = self._candidates, self._batch.free_on(agent)
-        claimant = candidates.first(agent, turn) if self._is_worth_asking(free) else None
+        if free is NOTHING or (self._first and not self._is_worth_asking(free)):
+            return None
+        claimant = candidates.first(agent, turn)
         while claimant is not None:
             if claimant.is_queue:
-                if self._admits(claimant):
+                if self._is_worth_asking(free) and self._admits(claimant):
                     return claimant
                 claimant = candidates.next()
             elif isinstance(verdict := self._consider(claimant, agent, free), Resources):
@@ -78,6 +80,8 @@ class Pass:
                     break
                 self._uncharged.append((claimant, verdict))
                 claimant = candidates.after_grant(claimant, agent, free)
+            elif verdict is TOO_LITTLE and not self._is_worth_asking(free):
+                break
             else:
                 claimant = candidates.after_refusal(claimant, agent, free, verdict)
         return None

@@ -8,11 +8,14 @@ from array import array
 from hashlib import blake2b
 
 from apportion.allocator.core.books.agent import Agent
+from apportion.proto.build import BUILD
 
 
 def shuffled(agents: list[Agent], salt: str) -> list[Agent]:
     # Winding the agents' random lots round a circle thousands of times gives an unrelated order each time.
     turns = 1024 + int.from_bytes(blake2b(salt.encode(), digest_size=6).digest()) / 2**36
+    if BUILD != "compiled":  # The same order. Only compiled does the sort below beat Python's.
+        return _sorted_by_python(agents, turns)
     count = len(agents)
     angles = array("d", bytes(8 * count))
     for index in range(count):
@@ -22,6 +25,10 @@ def shuffled(agents: list[Agent], salt: str) -> list[Agent]:
         angles[index] = wound - whole_turns
     order = _sorted_indices(angles, count)
     return [agents[order[index]] for index in range(count)]
+
+
+def _sorted_by_python(agents: list[Agent], turns: float) -> list[Agent]:
+    return sorted(agents, key=lambda agent: agent.lot * turns % 1.0)
 
 
 def _sorted_indices(fractions: "array[float]", count: int) -> "array[int]":

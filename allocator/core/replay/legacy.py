@@ -16,7 +16,7 @@ class SeededLottery(Sorter):
 
     def __init__(self, tree: RoleTree) -> None:
         super().__init__(tree)
-        self.narrows = False
+        self.takes_shortcuts = False
         self._salt, self._random = "", Random()
         self._drawn: dict[Seat, list[Seat]] = {}
 
@@ -53,7 +53,7 @@ class QueuesInCycle:
     def set_queue(self, role: str, waiting: bool) -> None:
         books = self._books
         queue = books.frameworks.claimant(books.frameworks.pods, role)
-        books.contenders.sorter.narrows = False
+        books.contenders.sorter.takes_shortcuts = False
         books.contenders.sorter.discard(queue)
         queue.subscribed = queue.wanting = waiting
         self.waiting.pop(role, None)

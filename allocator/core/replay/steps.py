@@ -12,6 +12,7 @@ from apportion.allocator.core.trace import ops
 from apportion.proto.codec import leaf_classes
 from apportion.proto.errors import Refusal
 from apportion.proto.resources import NOTHING, Resources
+from apportion.proto.resources.resources import decode_resources
 
 
 class Step(NamedTuple):
@@ -99,4 +100,4 @@ def _merged(offers: list[ops.Offered]) -> dict[tuple[str, str, str], Resources]:
 @cache
 def _decoder() -> "msgspec.json.Decoder[ops.Op]":
     any_op: Any = reduce(or_, leaf_classes(ops.Op))
-    return msgspec.json.Decoder(any_op, dec_hook=lambda _, spelling: Resources.parse(spelling))
+    return msgspec.json.Decoder(any_op, dec_hook=decode_resources)

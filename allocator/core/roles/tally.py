@@ -17,9 +17,14 @@ class Tally:
         self._copies: dict[Hashable, int] | None = None
 
     def add(self, footprint: Footprint, sign: int) -> None:
-        self.cpus += sign * footprint.cpus
-        self.mem += sign * footprint.mem
-        self.disk += sign * footprint.disk
+        if sign > 0:
+            self.cpus += footprint.cpus
+            self.mem += footprint.mem
+            self.disk += footprint.disk
+        else:
+            self.cpus -= footprint.cpus
+            self.mem -= footprint.mem
+            self.disk -= footprint.disk
         if footprint.rest is not None:
             if self.rest is None:
                 self.rest = {}

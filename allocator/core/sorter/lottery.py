@@ -30,8 +30,6 @@ class Lottery(Sorter):
         return Sorter.first(self, occasion, turn)
 
     def _choose(self, parent: Seat, passed: int) -> Seat:
-        if len(parent.children) == 1:
-            return parent.children[0]
         if parent.odds is None:
             parent.odds = list(accumulate([child.holder.weight for child in parent.children]))
         for _ in range(_TRIES):

@@ -25,11 +25,11 @@ cdef class Seat:
 
 cdef class Sorter:
     cdef readonly Seat root
-    cdef public bint narrows
+    cdef public bint takes_shortcuts
     cdef readonly RoleTree _tree
     cdef Scale _scale
     cdef dict _seats, _outdated
-    cdef Seat _current
+    cdef Seat _parent
 
     cpdef void add(self, Holder claimant)
     @cython.locals(seat=Seat, parent=Seat)
@@ -49,6 +49,7 @@ cdef class Sorter:
     cpdef Py_ssize_t size_under(self, Holder role)
     @cython.locals(seat=Seat, seats=list)
     cpdef list claimants_under(self, Holder role)
+    @cython.locals(only_child=bint)
     cdef Holder _descend(self, Seat seat, Py_ssize_t passed)
     @cython.locals(seat=Seat, parent=Seat)
     cdef Seat _seat_of(self, Holder holder, bint in_order)

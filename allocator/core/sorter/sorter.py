@@ -68,13 +68,14 @@ class Sorter:
 
     def __init__(self, tree: RoleTree) -> None:
         self.root = Seat(tree.root)
-        self.narrows = True
-        """Whether a `narrowed` copy may stand in for it."""
+        self.takes_shortcuts = True
+        """Whether its walks may pass over claimants, or give way to those of a `narrowed` copy."""
         self._tree = tree
         self._scale = tree.scale()
         self._seats: dict[Holder | None, Seat] = {tree.root: self.root}
         self._outdated: dict[Seat, None] = {}
-        self._current = self.root
+        self._parent: Seat | None = None
+        """Of where the walk stands."""
 
     def add(self, claimant: Holder) -> None:
         self._seat_of(claimant, True)
@@ -119,7 +120,7 @@ class Sorter:
         return self._descend(self.root, 0) if self.root.size else None
 
     def next(self) -> Holder | None:
-        seat = self._seats.get(self._current.holder.parent)
+        seat = self._parent
         while seat is not None:
             if seat.cursor + 1 < len(seat.children):
                 return self._descend(seat, seat.cursor + 1)
@@ -128,7 +129,7 @@ class Sorter:
 
     def next_outside(self, role: Holder) -> Holder | None:
         """Like `next`, but pass over the rest of a role that the walk is in."""
-        self._current = self._seats[role]
+        self._parent = self._seats[role.parent]
         return self.next()
 
     def narrowed(self, claimants: Iterable[Holder]) -> "Sorter":
@@ -159,10 +160,10 @@ class Sorter:
 
     def _descend(self, seat: Seat, passed: int) -> Holder:
         while seat.children:
-            seat.cursor = passed
-            seat = self._choose(seat, passed)
+            self._parent, seat.cursor = seat, passed
+            only_child = len(seat.children) == 1 and self.takes_shortcuts
+            seat = seat.children[0] if only_child else self._choose(seat, passed)
             passed = 0
-        self._current = seat
         return seat.holder
 
     def _seat_of(self, holder: Holder, in_order: bool) -> Seat:
