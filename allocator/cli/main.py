@@ -5,25 +5,28 @@ from difflib import get_close_matches
 
 from cyclopts import App, Group
 
-from apportion.allocator.cli.streams import outlast_readers
+from apportion.allocator.cli.common.streams import outlast_readers
 from apportion.proto.errors import Refusal, lone_error, quote
 
 _COMMANDS = {
     "Start a cluster": {
         "demo": ("cluster.demo:demo", "Watch shares converge on a simulated cluster."),
         "init": ("cluster.init:init", "Make the credentials and the certificate for a real cluster."),
-        "serve": ("serve:app", "Run the daemon."),
+        "serve": ("cluster.serve:app", "Run the daemon."),
         "worker": ("cluster.worker:worker", "Offer this machine to a daemon, and run its tasks."),
-        "agents": ("agents:agents", "Connect simulated agents. To list a cluster's agents, use `nodes`."),
-        "framework": ("framework:framework", "Connect a simulated framework."),
+        "agents": (
+            "cluster.agents:agents",
+            "Connect simulated agents. To list a cluster's agents, use `nodes`.",
+        ),
+        "framework": ("cluster.framework:framework", "Connect a simulated framework."),
     },
     "Run work": {
         "run": ("jobs.run:run", "Run a command on the cluster, and show its output."),
-        "submit": ("submit:submit", "Submit pods from Kubernetes manifests."),
-        "pods": ("pods:pods", "List or delete pods."),
+        "submit": ("jobs.submit:submit", "Submit pods from Kubernetes manifests."),
+        "pods": ("jobs.pods:pods", "List or delete pods."),
         "logs": ("jobs.logs:logs", "Show the output of a job, a pod or a task."),
         "kill": ("jobs.kill:kill", "Kill jobs, pods or tasks."),
-        "why": ("why:why", "Explain why a framework or a pod is getting nothing."),
+        "why": ("jobs.why:why", "Explain why a framework or a pod is getting nothing."),
     },
     "Share it out": {
         "roles": ("operate.roles:roles", "Show the role tree, with weight, share, quota and use."),
@@ -44,18 +47,18 @@ _COMMANDS = {
         "drain": ("operate.draining:drain", "Cordon nodes, and end what runs on them."),
         "remove": ("operate.draining:remove", "Take nodes out of the cluster."),
         "maintenance": ("operate.maintenance:app", "Show or change the maintenance windows."),
-        "clock": ("clock:clock", "Show, advance or settle the clock."),
-        "backup": ("backup:backup", "Save the daemon's state to a file."),
-        "restore": ("backup:restore", "Replace the daemon's state with a backup."),
+        "clock": ("operate.clock:clock", "Show, advance or settle the clock."),
+        "backup": ("operate.backup:backup", "Save the daemon's state to a file."),
+        "restore": ("operate.backup:restore", "Replace the daemon's state with a backup."),
     },
     "Work offline": {
-        "replay": ("replay:replay", "Play a trace through the allocator."),
-        "place": ("place:place", "Place pods on a cluster described by Kubernetes manifests."),
-        "simulate": ("simulate:simulate", "Play a trace of jobs through the scheduler."),
+        "replay": ("offline.replay:replay", "Play a trace through the allocator."),
+        "place": ("offline.place:place", "Place pods on a cluster described by Kubernetes manifests."),
+        "simulate": ("offline.simulate:simulate", "Play a trace of jobs through the scheduler."),
     },
     "Measure": {
-        "bench": ("bench:app", "Run, compare and chart benchmarks."),
-        "perf": ("perf:perf", "Run a perf suite over real sockets, and chart it."),
+        "bench": ("measure.bench:app", "Run, compare and chart benchmarks."),
+        "perf": ("measure.perf:perf", "Run a perf suite over real sockets, and chart it."),
     },
 }
 

@@ -5,8 +5,8 @@ import structlog
 import trio
 
 from apportion.agents import ServiceFramework
+from apportion.allocator.cli.common.options import read_duration
 from apportion.allocator.cli.main import build_app
-from apportion.allocator.cli.options import read_duration
 from apportion.proto import Refusal, Resources
 from apportion.proto.errors import printable
 from apportion.proto.messages.operations import Reserve

@@ -7,8 +7,8 @@ import pytest
 import trio
 from cyclopts import App
 
-from apportion.allocator.cli.replay import replay
-from apportion.allocator.cli.why import why
+from apportion.allocator.cli.jobs.why import why
+from apportion.allocator.cli.offline.replay import replay
 from apportion.allocator.testing import paused_cluster
 from apportion.proto import Refusal
 from support.processes import APPORTION, run

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from apportion.allocator.cli.simulate import simulate
+from apportion.allocator.cli.offline.simulate import simulate
 from apportion.proto.errors import Refusal
 from support.gpu_traces import random_trace, swf_line, write_trace
 from support.processes import run

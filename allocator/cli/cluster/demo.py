@@ -10,8 +10,8 @@ from apportion.agents import BatchFramework, Client, SimulatedAgents, connect, i
 from apportion.agents.concurrency import background
 from apportion.agents.simulators.simulation import Simulation, Simulator
 from apportion.allocator.cli.cluster.demo_view import View, largest_gap, open_view
-from apportion.allocator.cli.connection import run_interruptibly, until_interrupted
-from apportion.allocator.cli.options import Flag
+from apportion.allocator.cli.common.connection import run_interruptibly, until_interrupted
+from apportion.allocator.cli.common.options import Flag
 from apportion.allocator.daemon import Settings, run_daemon
 from apportion.proto.messages.queries import RoleView
 

@@ -9,8 +9,8 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from apportion.allocator.cli.common.output import percent, print_table
 from apportion.allocator.cli.operate.roles import as_tree
-from apportion.allocator.cli.output import percent, print_table
 from apportion.proto.errors import printable
 from apportion.proto.messages.queries import RoleView, Summary
 

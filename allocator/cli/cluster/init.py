@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from apportion.allocator.cli.options import Flag, Repeatable
+from apportion.allocator.cli.common.options import Flag, Repeatable
 from apportion.proto.addresses import join_address
 from apportion.proto.errors import Refusal, quote
 

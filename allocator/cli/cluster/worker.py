@@ -13,9 +13,14 @@ from cyclopts import Parameter
 
 from apportion.agents.concurrency import background
 from apportion.agents.worker.settings import WorkerSettings
-from apportion.allocator.cli import options
-from apportion.allocator.cli.connection import WAIT_SECONDS, Connection, run_interruptibly, until_interrupted
-from apportion.allocator.cli.options import Flag, Repeatable
+from apportion.allocator.cli.common import options
+from apportion.allocator.cli.common.connection import (
+    WAIT_SECONDS,
+    Connection,
+    run_interruptibly,
+    until_interrupted,
+)
+from apportion.allocator.cli.common.options import Flag, Repeatable
 from apportion.allocator.daemon.logs import Level, configure_logging, log
 from apportion.proto.addresses import split_address
 from apportion.proto.errors import Refusal

@@ -1,9 +1,9 @@
 """`apportion kill`."""
 
 from apportion.agents.client.client import Client
-from apportion.allocator.cli.connection import Connection, run
+from apportion.allocator.cli.common.connection import Connection, run
+from apportion.allocator.cli.common.output import JsonFlag, print_json
 from apportion.allocator.cli.jobs.names import nothing_named, pods_named
-from apportion.allocator.cli.output import JsonFlag, print_json
 from apportion.proto.errors import Refusal, printable
 from apportion.proto.messages.pods import KillPods
 from apportion.proto.messages.queries import TaskView

@@ -7,11 +7,11 @@ from cyclopts import Parameter
 
 from apportion.agents.client.logs import LogReader
 from apportion.agents.client.reconnecting import Dial, stay_connected
-from apportion.allocator.cli.connection import Connection, run_interruptibly
+from apportion.allocator.cli.common.connection import Connection, run_interruptibly
+from apportion.allocator.cli.common.options import Flag
 from apportion.allocator.cli.jobs.following import Follower
 from apportion.allocator.cli.jobs.names import nothing_named, pods_named
 from apportion.allocator.cli.jobs.printing import TaskLog, open_printer
-from apportion.allocator.cli.options import Flag
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.agents import PODS
 

@@ -7,8 +7,8 @@ import trio
 
 from apportion.agents.client.logs import LogReader
 from apportion.agents.concurrency import background
+from apportion.allocator.cli.common.streams import STDERR, STDOUT, reader_has_gone, write_all
 from apportion.allocator.cli.jobs.names import short_name
-from apportion.allocator.cli.streams import STDERR, STDOUT, reader_has_gone, write_all
 from apportion.proto.errors import printable
 from apportion.proto.messages.logs import LogPosition, Output
 

@@ -17,11 +17,11 @@ from apportion.agents.client.client import Client
 from apportion.agents.client.pods import submit_pods
 from apportion.agents.client.reconnecting import Dial, stay_connected
 from apportion.agents.concurrency import background
-from apportion.allocator.cli import options
-from apportion.allocator.cli.connection import Connection, run as run_connected
+from apportion.allocator.cli.common import options
+from apportion.allocator.cli.common.connection import Connection, run as run_connected
+from apportion.allocator.cli.common.options import Flag, Repeatable
 from apportion.allocator.cli.jobs.following import Follower
 from apportion.allocator.cli.jobs.printing import open_printer
-from apportion.allocator.cli.options import Flag, Repeatable
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, printable, quote
 from apportion.proto.messages.logs import OPEN_LOGS

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable, Sequence
 import trio
 
 from apportion.agents import Client
-from apportion.allocator.cli.connection import Connection, run
+from apportion.allocator.cli.common.connection import Connection, run
+from apportion.allocator.cli.common.options import Flag, read_duration
+from apportion.allocator.cli.common.output import JsonFlag, print_changed, say
 from apportion.allocator.cli.operate.nodes import Node, Selector, find_nodes
-from apportion.allocator.cli.options import Flag, read_duration
-from apportion.allocator.cli.output import JsonFlag, print_changed, say
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.queries import AgentView
 

@@ -1,8 +1,15 @@
 """`apportion frameworks` and `apportion teardown`."""
 
 from apportion.agents import Client
-from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.output import JsonFlag, amounts, percent, print_changed, print_json, print_table
+from apportion.allocator.cli.common.connection import Connection, run
+from apportion.allocator.cli.common.output import (
+    JsonFlag,
+    amounts,
+    percent,
+    print_changed,
+    print_json,
+    print_table,
+)
 from apportion.proto.messages.queries import FrameworkView
 
 _ROLES_SHOWN = 3

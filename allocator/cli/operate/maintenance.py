@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from cyclopts import App
 
 from apportion.agents import Client
-from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.options import read_duration
-from apportion.allocator.cli.output import JsonFlag, print_changed, print_json, print_table, span, warn
+from apportion.allocator.cli.common.connection import Connection, run
+from apportion.allocator.cli.common.options import read_duration
+from apportion.allocator.cli.common.output import JsonFlag, print_changed, print_json, print_table, span, warn
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.offers import Window
 from apportion.proto.messages.operators import Maintenance

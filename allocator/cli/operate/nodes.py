@@ -6,12 +6,12 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from apportion.agents import Client
-from apportion.allocator.cli.connection import Connection, run
+from apportion.allocator.cli.common.connection import Connection, run
+from apportion.allocator.cli.common.options import Flag, Repeatable
+from apportion.allocator.cli.common.output import JsonFlag, amount, number, print_json, print_table, span
 from apportion.allocator.cli.operate.maintenance import describe_window
 from apportion.allocator.cli.operate.offers import print_offers
 from apportion.allocator.cli.operate.tasks import print_tasks
-from apportion.allocator.cli.options import Flag, Repeatable
-from apportion.allocator.cli.output import JsonFlag, amount, number, print_json, print_table, span
 from apportion.proto.errors import Refusal, printable, quote
 from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.messages.pods import HOSTNAME_LABEL

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from apportion.agents import Client
-from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.output import JsonFlag, print_json, print_table, span
+from apportion.allocator.cli.common.connection import Connection, run
+from apportion.allocator.cli.common.output import JsonFlag, print_json, print_table, span
 from apportion.proto.messages.offers import Offer
 from apportion.proto.names import is_within
 

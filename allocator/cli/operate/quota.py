@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 
 from apportion.agents import Client
-from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.options import Flag
-from apportion.allocator.cli.output import JsonFlag, amount, amounts, print_json, print_table, warn
+from apportion.allocator.cli.common.connection import Connection, run
+from apportion.allocator.cli.common.options import Flag
+from apportion.allocator.cli.common.output import JsonFlag, amount, amounts, print_json, print_table, warn
 from apportion.proto.errors import Refusal, printable
 from apportion.proto.messages.operators import Quota
 from apportion.proto.messages.queries import RoleView

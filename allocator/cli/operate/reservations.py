@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from apportion.agents import Client
-from apportion.allocator.cli.connection import Connection, run
+from apportion.allocator.cli.common.connection import Connection, run
+from apportion.allocator.cli.common.output import JsonFlag, print_json
 from apportion.allocator.cli.operate.nodes import find_nodes
-from apportion.allocator.cli.output import JsonFlag, print_json
 from apportion.proto.errors import Refusal, printable, quote
 from apportion.proto.messages.operations import Reserve, Unreserve
 from apportion.proto.messages.queries import AgentView

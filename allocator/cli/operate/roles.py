@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from apportion.agents import Client
-from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.output import JsonFlag, amounts, number, percent, print_json, print_table
+from apportion.allocator.cli.common.connection import Connection, run
+from apportion.allocator.cli.common.output import JsonFlag, amounts, number, percent, print_json, print_table
 from apportion.proto.messages.queries import RoleView
 
 _NUMBERS = ("weight", "share", "fair", "deserved", "frameworks")

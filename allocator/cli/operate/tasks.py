@@ -6,9 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from apportion.agents import Client
-from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.options import Flag
-from apportion.allocator.cli.output import JsonFlag, amounts, print_json, print_table, span
+from apportion.allocator.cli.common.connection import Connection, run
+from apportion.allocator.cli.common.options import Flag
+from apportion.allocator.cli.common.output import JsonFlag, amounts, print_json, print_table, span
 from apportion.proto.messages.queries import TaskView
 from apportion.proto.names import is_within
 from apportion.proto.resources.amounts import to_values

@@ -1,8 +1,8 @@
 """`apportion weight`."""
 
 from apportion.agents import Client
-from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.output import JsonFlag, print_json, print_table
+from apportion.allocator.cli.common.connection import Connection, run
+from apportion.allocator.cli.common.output import JsonFlag, print_json, print_table
 from apportion.proto.names import check_role
 
 

@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from apportion.agents import connect
-from apportion.allocator.cli.backup import StateOptions, backup, restore
+from apportion.allocator.cli.operate.backup import StateOptions, backup, restore
 from apportion.allocator.daemon import Settings, run_daemon
 from apportion.proto.errors import Refusal
 from support.etcd import etcd_cluster

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from apportion.agents import ServiceFramework
-from apportion.allocator.cli import output
+from apportion.allocator.cli.common import output
 from apportion.allocator.testing import sync_cluster
 from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.messages.external import CompareChoice

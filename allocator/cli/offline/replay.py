@@ -4,8 +4,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from apportion.allocator.cli.options import Flag
-from apportion.allocator.cli.output import warn
+from apportion.allocator.cli.common.options import Flag
+from apportion.allocator.cli.common.output import warn
 from apportion.allocator.core.replay.steps import Step, replay as replay_lines
 from apportion.proto.codec import to_json
 from apportion.proto.errors import Refusal, printable

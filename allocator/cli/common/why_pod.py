@@ -2,7 +2,7 @@
 
 from apportion.agents import Client
 from apportion.agents.client.pods import why_pod
-from apportion.allocator.cli.output import print_json, print_table, span
+from apportion.allocator.cli.common.output import print_json, print_table, span
 from apportion.proto.errors import printable
 from apportion.proto.messages.pods import NodeScores, PodExplanation
 

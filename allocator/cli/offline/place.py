@@ -12,10 +12,10 @@ from cyclopts import Parameter
 from rich.console import Console
 from rich.progress import Progress
 
-from apportion.allocator.cli.manifests import list_files, read_files
-from apportion.allocator.cli.options import Flag, Repeatable
-from apportion.allocator.cli.output import JsonFlag, warn
-from apportion.allocator.cli.place_report import print_answer
+from apportion.allocator.cli.common.manifests import list_files, read_files
+from apportion.allocator.cli.common.options import Flag, Repeatable
+from apportion.allocator.cli.common.output import JsonFlag, warn
+from apportion.allocator.cli.offline.place_report import print_answer
 from apportion.allocator.placement import POLICIES, Placer, Policy
 from apportion.allocator.placement.offline.scheduler import Options
 from apportion.allocator.placement.offline.snapshot import Snapshot, Track

@@ -7,9 +7,9 @@ from cyclopts import Parameter
 
 from apportion.agents import Client
 from apportion.agents.client.pods import delete_pods, list_pods
-from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.options import Flag
-from apportion.allocator.cli.output import JsonFlag, amounts, print_json, print_table
+from apportion.allocator.cli.common.connection import Connection, run
+from apportion.allocator.cli.common.options import Flag
+from apportion.allocator.cli.common.output import JsonFlag, amounts, print_json, print_table
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.pods import CountPods, DeletePods, PodState, PodView, full_id
 from apportion.proto.resources.amounts import to_values

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from apportion.allocator.cli.output import amount, percent, print_json, print_table, say, warn
-from apportion.allocator.cli.why_pod import print_explanation
+from apportion.allocator.cli.common.output import amount, percent, print_json, print_table, say, warn
+from apportion.allocator.cli.common.why_pod import print_explanation
 from apportion.allocator.placement.offline.capacity import Capacity
 from apportion.allocator.placement.offline.scheduler import Outcome
 from apportion.allocator.placement.offline.snapshot import Use

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from apportion.agents import Client
-from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.options import read_duration
-from apportion.allocator.cli.output import JsonFlag, print_json
+from apportion.allocator.cli.common.connection import Connection, run
+from apportion.allocator.cli.common.options import read_duration
+from apportion.allocator.cli.common.output import JsonFlag, print_json
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.clock import ClockView
 

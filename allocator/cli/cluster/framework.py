@@ -7,9 +7,14 @@ import trio
 
 from apportion.agents import BatchFramework, HoardingFramework, ServiceFramework, simulate
 from apportion.agents.simulators.simulation import Simulation
-from apportion.allocator.cli.connection import WAIT_SECONDS, Connection, run_interruptibly, until_interrupted
-from apportion.allocator.cli.options import Repeatable
-from apportion.allocator.cli.output import JsonFlag, print_json
+from apportion.allocator.cli.common.connection import (
+    WAIT_SECONDS,
+    Connection,
+    run_interruptibly,
+    until_interrupted,
+)
+from apportion.allocator.cli.common.options import Repeatable
+from apportion.allocator.cli.common.output import JsonFlag, print_json
 from apportion.allocator.daemon.logs import configure_logging, log
 from apportion.proto.errors import Refusal, printable
 

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from apportion.allocator.cli.options import Repeatable
-from apportion.allocator.cli.output import JsonFlag, print_json, warn
+from apportion.allocator.cli.common.options import Repeatable
+from apportion.allocator.cli.common.output import JsonFlag, print_json, warn
 from apportion.proto.errors import Refusal, printable
 
 _MOST_SEEDS = 100

@@ -8,11 +8,11 @@ from cyclopts import Parameter
 
 from apportion.agents import Client
 from apportion.agents.client.pods import list_pods, submit_pods, wait_for_pods, why_pod
-from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.manifests import read_files
-from apportion.allocator.cli.options import Flag
-from apportion.allocator.cli.output import JsonFlag, print_json, warn
-from apportion.allocator.cli.pods import print_pods
+from apportion.allocator.cli.common.connection import Connection, run
+from apportion.allocator.cli.common.manifests import read_files
+from apportion.allocator.cli.common.options import Flag
+from apportion.allocator.cli.common.output import JsonFlag, print_json, warn
+from apportion.allocator.cli.jobs.pods import print_pods
 from apportion.proto.durations import check_seconds
 from apportion.proto.errors import Refusal, printable
 from apportion.proto.kube import Manifests

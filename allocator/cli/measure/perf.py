@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import trio
 from cyclopts import Parameter
 
-from apportion.allocator.cli.connection import Connection
+from apportion.allocator.cli.common.connection import Connection
 from apportion.proto.errors import Refusal
 
 _Scenario = Literal["throughput", "e2e_perf", "node_fairness", "role_fairness"]

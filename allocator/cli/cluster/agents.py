@@ -8,9 +8,14 @@ from msgspec.structs import replace
 
 from apportion.agents import SimulatedAgents, identical_agents, simulate
 from apportion.agents.simulators.inventory import read_nodes
-from apportion.allocator.cli.connection import WAIT_SECONDS, Connection, run_interruptibly, until_interrupted
-from apportion.allocator.cli.options import Repeatable, read_attributes, read_labels, read_taints
-from apportion.allocator.cli.output import warn
+from apportion.allocator.cli.common.connection import (
+    WAIT_SECONDS,
+    Connection,
+    run_interruptibly,
+    until_interrupted,
+)
+from apportion.allocator.cli.common.options import Repeatable, read_attributes, read_labels, read_taints
+from apportion.allocator.cli.common.output import warn
 from apportion.allocator.daemon.logs import configure_logging, log
 from apportion.bench.files import read_file
 from apportion.proto.errors import Refusal

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from apportion.agents import Client
-from apportion.allocator.cli.connection import Connection, run
-from apportion.allocator.cli.output import JsonFlag, number, print_json
-from apportion.allocator.cli.replay import play
-from apportion.allocator.cli.why_pod import explain_pod, print_explanation
+from apportion.allocator.cli.common.connection import Connection, run
+from apportion.allocator.cli.common.output import JsonFlag, number, print_json
+from apportion.allocator.cli.common.why_pod import explain_pod, print_explanation
+from apportion.allocator.cli.offline.replay import play
 from apportion.allocator.core.replay.player import Player
 from apportion.allocator.core.sharing.shares import deserved_shares
 from apportion.proto.errors import Refusal, printable, quote

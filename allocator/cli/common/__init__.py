@@ -1,0 +1,1 @@
+"""What several commands share: connecting, options, reading manifests, and printing."""
