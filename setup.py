@@ -3,6 +3,7 @@
 The rest of the configuration is in pyproject.toml. `proto/build.py` decides at run time what is loaded.
 """
 
+import multiprocessing
 import os
 import shutil
 import sys
@@ -61,10 +62,14 @@ class Compile(build_ext):
         self.compiler.compile([str(probe)], self.build_temp)  # Fails at once where nothing can be compiled.
 
         self.parallel = os.cpu_count()
+        # Any other way of starting Cython's workers would run this file again in each.
+        workers = self.parallel if multiprocessing.get_start_method() == "fork" else 0
         staged = [
             Extension(each.name, [str(tree / "apportion" / each.sources[0])]) for each in self.extensions
         ]
-        translated = cythonize(staged, include_path=[str(tree)], compiler_directives=DIRECTIVES, quiet=True)
+        translated = cythonize(
+            staged, include_path=[str(tree)], compiler_directives=DIRECTIVES, quiet=True, nthreads=workers
+        )
         sources = {each.name: each.sources for each in translated}
         for extension in self.extensions:
             extension.sources = sources[extension.name]

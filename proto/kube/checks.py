@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from apportion.proto import limits
 from apportion.proto.codec import to_json
 from apportion.proto.errors import Refusal, quote
@@ -18,6 +20,7 @@ from apportion.proto.messages.pod_specs import (
     Storage,
 )
 from apportion.proto.names import check_id, check_length
+from apportion.proto.resources import NOTHING
 
 LARGEST_REQUEST = 2**62
 """In units or bytes. It leaves room in the 64-bit columns of the node search."""
@@ -40,9 +43,9 @@ def check_pod(pod: Pod) -> None:
     constrained = pod.node_affinity or pod.affinity or pod.anti_affinity or pod.spread or pod.host_ports
     if constrained or pod.claims or pod.tolerations or pod.controller_selector:
         _check_constraints(pod)
-        _check_size(pod)
-    elif pod.labels or pod.node_selector or pod.command or pod.annotations or _has_more_text(pod):
-        _check_size(pod)
+    elif not (pod.labels or pod.node_selector or pod.command or pod.annotations or _has_more_text(pod)):
+        return
+    _check_size(replace(pod, resources=NOTHING))  # Those have limits of their own, and are slow to spell.
 
 
 def _has_more_text(pod: Pod) -> bool:

@@ -2,10 +2,12 @@ import re
 import subprocess
 
 import httpx
+import pytest
 
 from support.processes import APPORTION, run
 
 
+@pytest.mark.slow
 def test_shares_converge_and_no_file_is_left(tmp_path):
     done = run("demo", cwd=tmp_path)
     assert (done.returncode, done.stderr, list(tmp_path.iterdir())) == (0, "", [])

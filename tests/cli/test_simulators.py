@@ -23,6 +23,7 @@ def master():
         yield served.wire
 
 
+@pytest.mark.slow
 def test_a_real_inventory_runs_ten_thousand_tasks(shared, master):
     inventory = shared / "openb" / "openb_node_list_all_node.csv"
     with background("agents", "--master", master, "--nodes", inventory) as agents:

@@ -32,7 +32,6 @@ async def test_an_operator_kills_a_task_and_that_is_logged_with_who_did(scene):
     await framework.launch(offers, task("t"))
     with structlog.testing.capture_logs() as lines:
         await scene.call(operators.StopTask("t", grace_seconds=2))
-    structlog.reset_defaults()
     assert [(line["event"], line["task_id"], line["peer"]) for line in lines] == [
         ("stop task", "t", "operator")
     ]

@@ -265,4 +265,5 @@ def test_runs_of_alike_nodes_are_ranked_as_if_each_were_judged(policy):
     pod = Pod("new", Resources.parse("cpus:2;mem:1500"))
     fitting = [node for node in plain.nodes.values() if not node.spec.cordoned and plain.has_room(pod, node)]
     fitting.sort(key=lambda node: -plain.by_load(pod, node, policy))
+    assert placer.best(placer.shape(pod)) == fitting[0].spec.id
     assert placer.ranked(placer.shape(pod)) == [node.spec.id for node in fitting]

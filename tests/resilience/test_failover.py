@@ -55,6 +55,7 @@ async def assert_redirects(standby, leader):
             )
 
 
+@pytest.mark.slow
 async def test_the_leader_is_killed_after_a_member_of_etcd(cluster):
     await assert_redirects(cluster.standbys[0], cluster.leader)
     async with simulate(cluster.masters, SimulatedAgents(identical_agents(5, "cpus:2;mem:256"))):
@@ -98,6 +99,7 @@ async def test_a_pause_of_etcds_own_leader_costs_nothing_nor_does_its_waking(clu
     await assert_redirects(cluster.standbys[0], cluster.leader)
 
 
+@pytest.mark.slow
 async def test_a_leader_that_wakes_after_its_lease_offers_and_writes_nothing(cluster):
     old = cluster.leader
     async with connect(old.wire, heartbeat=False) as stale:

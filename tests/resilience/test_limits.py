@@ -14,7 +14,7 @@ import re2
 import trio
 
 from apportion.agents import connect, list_pods, submit_pods
-from apportion.allocator.cli import agents as agents_command
+from apportion.allocator.cli.cluster import agents as agents_command
 from apportion.allocator.daemon import Settings, run_daemon
 from apportion.allocator.daemon.config import read_config
 from apportion.allocator.testing import paused_cluster

@@ -74,6 +74,7 @@ class CountingAgent(Agent):
 
 
 @pytest.mark.timeout(60 + 15 * KILLS)
+@pytest.mark.slow
 async def test_kill_9_under_load_loses_nothing_and_gives_nothing_twice(tmp_path):
     chance, ledger, masters = random.Random(KILLS), Ledger(), []
     agents = [CountingAgent(f"agent-{number}", chance) for number in range(8)]

@@ -35,6 +35,7 @@ def test_a_seed_always_tells_the_same_story():
     assert repr(simulate(0).story) == repr(simulate(0).story)
 
 
+@pytest.mark.slow
 def test_the_storms_reach_what_they_are_meant_to():
     missing, candidates = set(HAPPENINGS), iter(range(1, 101))
     while missing and (seed := next(candidates, None)):

@@ -28,6 +28,8 @@ class EligibleNodes:
         """By row: its index in `rows`, or -1."""
         self.scores = _NO_SCORES
         """The sum of the static scores, in the order of `rows`."""
+        self.even = True
+        """Whether those are all the same."""
 
     def refresh(self) -> None:
         """Call this before reading."""
@@ -42,4 +44,5 @@ class EligibleNodes:
         self.places = np.full(len(nodes.by_row), -1, np.intp)
         self.places[rows] = np.arange(len(rows))
         self.scores = add_scores(np.zeros(len(rows)), self._scores if len(rows) else (), self._pod, rows)
+        self.even = not len(rows) or self.scores.min() == self.scores.max()
         self._version = nodes.version

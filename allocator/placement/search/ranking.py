@@ -6,7 +6,7 @@ from apportion.allocator.placement.search.budget import CacheBudget
 from apportion.allocator.placement.search.eligible import EligibleNodes
 from apportion.allocator.placement.search.stages import Plugins, add_scores, passes, passing
 from apportion.allocator.placement.shapes import Shape
-from apportion.allocator.placement.state.columns import Floats, Rows
+from apportion.allocator.placement.state.columns import Floats, RowArray, Rows
 from apportion.allocator.placement.state.nodes import Nodes
 
 UNFIT = -np.inf
@@ -58,18 +58,38 @@ class Ranking:
             budget.spend(self, len(totals))
         return totals
 
+    def best_once(self) -> int | None:
+        """The place of the best node or -1, for a first use that keeps no column. None if it cannot say."""
+        eligible = self.eligible
+        eligible.refresh()
+        if self.reused or not eligible.even or (edges := self._runs()) is None:
+            return None
+        self.reused = True
+        totals = self._judge_runs(edges)
+        return -1 if totals is None else int(edges.item(totals.argmax()))
+
     def _judge_all(self) -> Floats | None:
-        """Nodes of one type register together and fill in order, so runs of them are often alike."""
-        eligible, count = self.eligible, len(self.eligible.rows)
-        if self._by_amounts and count >= _WORTH_GROUPING:
-            fingerprints, starts = self._nodes.loads(eligible.span).fingerprint, np.empty(count + 1, np.bool_)
-            np.not_equal(fingerprints[1:], fingerprints[:-1], starts[1:-1])
-            starts[0] = starts[-1] = True
-            if np.count_nonzero(starts) < count // 3:
-                edges = starts.nonzero()[0]
-                totals = self._judge(eligible.rows[edges[:-1]], np.zeros(len(edges) - 1))
-                return None if totals is None else totals.repeat(edges[1:] - edges[:-1]) + eligible.scores
-        return self._judge(eligible.span if self._elementwise else eligible.rows, eligible.scores)
+        eligible = self.eligible
+        if (edges := self._runs()) is None:
+            return self._judge(eligible.span if self._elementwise else eligible.rows, eligible.scores)
+        totals = self._judge_runs(edges)
+        return None if totals is None else totals.repeat(edges[1:] - edges[:-1]) + eligible.scores
+
+    def _runs(self) -> RowArray | None:
+        """Where runs of alike nodes start and end, if they are long. Nodes register and fill in order."""
+        count = len(self.eligible.rows)
+        if not self._by_amounts or count < _WORTH_GROUPING:
+            return None
+        fingerprints, starts = (
+            self._nodes.loads(self.eligible.span).fingerprint,
+            np.empty(count + 1, np.bool_),
+        )
+        np.not_equal(fingerprints[1:], fingerprints[:-1], starts[1:-1])
+        starts[0] = starts[-1] = True
+        return starts.nonzero()[0] if np.count_nonzero(starts) < count // 3 else None
+
+    def _judge_runs(self, edges: RowArray) -> Floats | None:
+        return self._judge(self.eligible.rows[edges[:-1]], np.zeros(len(edges) - 1))
 
     def _judge_some(self, changed: list[int]) -> None:
         places = self.eligible.places[changed]

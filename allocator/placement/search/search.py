@@ -35,6 +35,11 @@ class Search:
         self._version = -1
 
     def best(self, bias: Floats | None = None) -> Node | None:
+        by_ranking_alone = bias is None and not (
+            self.ranking.reused or self.cluster_filters() or self._scores
+        )
+        if by_ranking_alone and (first := self.ranking.best_once()) is not None:
+            return None if first < 0 else self._state.nodes[self.ranking.eligible.rows.item(first)]
         totals = self.totals(bias)
         if totals is None or totals.item(place := totals.argmax()) == UNFIT:
             return None

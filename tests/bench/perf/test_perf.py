@@ -139,6 +139,7 @@ def test_every_scenario_leaves_its_results_and_nothing_else(every_scenario):
     assert fair == {"'=a": 0.75, "team/_b": 0.25, "_early": 0}
 
 
+@pytest.mark.slow
 def test_a_late_case_says_what_is_pending_keeps_its_results_and_cleans_up(tmp_path):
     with daemon() as served:
         done = perf(
@@ -156,6 +157,7 @@ def test_a_late_case_says_what_is_pending_keeps_its_results_and_cleans_up(tmp_pa
     assert "FAILED" in (out / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_an_interrupted_suite_cleans_up_and_reports(tmp_path):
     (tmp_path / "conf.yaml").write_text(CLUSTER + TOO_LARGE)
     with daemon() as served:
@@ -177,6 +179,7 @@ def test_an_unknown_scheduler_is_refused_before_anything_runs(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["conf.yaml"]
 
 
+@pytest.mark.slow
 def test_a_file_in_yunikorns_layout_runs_unedited(shared, tmp_path):
     done = run("perf", shared / "perf-conf.yaml", cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -134,6 +134,7 @@ def test_a_report_opens_with_its_losses_and_doubts(tmp_path):
     assert '"Runs">3<' in page.read_text() and '"Spread">±55%<' in page.read_text()
 
 
+@pytest.mark.slow
 def test_a_report_reads_in_both_themes_wide_and_narrow(tmp_path):
     figures = dict.fromkeys(mesos.RECORDED[CASE], 0.0123)
     path = write(tmp_path / "run.json", label="a-long-label-" * 8, yardstick_s=mesos.YARDSTICK_S, **figures)
