@@ -53,7 +53,8 @@ class Followers:
         self._all.pop(session, None)
         self.owing.pop(session, None)
         own = self._holding.pop(session, None)
-        while runner.is_busy_with(self):
+        # Others must not wait: each HTTP request is a session, and thousands would crowd out that work.
+        while (own is not None or session in self._applying) and runner.is_busy_with(self):
             yield
         if own is not None:
             yield from _apply_in_order(runner, own.held)

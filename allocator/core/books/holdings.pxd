@@ -1,4 +1,5 @@
 cimport cython
+cimport apportion.allocator.core.books.prefetch as prefetch
 
 from apportion.allocator.core.books.agent cimport Agent
 from apportion.allocator.core.books.agents cimport Agents
@@ -22,7 +23,7 @@ cdef class Holdings:
     cpdef new_offer_id(self)
     cpdef open_offer(self, Claimant claimant, Agent agent, Resources resources, object made_at)
     cdef void extend_offer(self, Claimant claimant, Agent agent, object offer, Resources resources)
-    @cython.locals(agent=Agent, resources=Resources, before=Resources, size=Resources)
+    @cython.locals(agents=list, index=Py_ssize_t, agent=Agent, resources=Resources, before=Resources, size=Resources)
     cpdef void recover(self, Claimant claimant, object offers, bint declined)
     cpdef void launch(self, Claimant claimant, Agent agent, Resources resources)
     cpdef void start_using(self, Claimant claimant, Agent agent, Resources resources, int count)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from apportion.allocator.core.books import prefetch
 from apportion.allocator.core.books.agent import Agent
 from apportion.allocator.core.books.agents import Agents
 from apportion.allocator.core.books.contenders import Contenders
@@ -46,8 +47,13 @@ class Holdings:
 
     def recover(self, claimant: Claimant, offers: Sequence[Offer], declined: bool) -> None:
         """Take back some of the claimant's offers."""
-        for offer in offers:
-            agent, resources = self._agents.get(offer.agent.id), offer.resources
+        # Short loops, so that the processor waits for several agents' memory at once.
+        infos = [offer.agent for offer in offers]
+        agents = [self._agents.get(agent_id) for agent_id in [info.id for info in infos]]
+        for index in range(len(agents)):
+            prefetch.agents_after(agents, index, False)
+            agent, offer = agents[index], offers[index]
+            resources = offer.resources
             before = agent.unheld
             claimant.remove_offer(offer)
             agent.take_back(offer)

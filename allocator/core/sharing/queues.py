@@ -81,7 +81,7 @@ class EquivalenceClass:
             self.needs = total(sizes[: request.minimum])
             self.wants = total(sizes) if len(sizes) > request.minimum else self.needs
         self.has_claims = any(shape.claims for shape in self.shapes)
-        self.single = len(request.shapes) == 1 and not (request.topology or self.has_claims)
+        self.single = len(request.shapes) == 1 and not request.topology
         """Whether each unit is one pod that can be placed on its own."""
         self.hosts: tuple[int, bool] = (-1, False)
         """Whether it would fit on an empty node, and how many node changes there had been by then."""

@@ -36,10 +36,12 @@ class Starter:
         self._allocator, self._placer, self._host, self._nodes = allocator, placer, host, nodes
         self._nominations, self._shares, self._planner, self._effort = nominations, shares, planner, effort
 
-    def is_plain(self, group: EquivalenceClass) -> bool:
-        """Whether nothing but the placer has a say in where its pods go."""
-        free = not (self._nodes.kept or self._planner.has_predicates)
-        return free and group.single and not self._shares.headroom(group.claimant)
+    def is_plain(self, unit: Unit) -> bool:
+        """Whether nothing but the placer has a say in where the pods of its class go."""
+        group, free = unit.group, not (self._nodes.kept or self._planner.has_predicates)
+        if not (free and group.single) or self._shares.headroom(group.claimant):
+            return False
+        return not (group.has_claims and self._host.trespass(unit))
 
     def start_plain(self, queue: Queue, group: EquivalenceClass, units: list[Unit]) -> int:
         """Bind as many as fit of a run of plain pods, and put back the rest. Returns how many."""

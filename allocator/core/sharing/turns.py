@@ -143,7 +143,7 @@ class Turns:
     def _serve(self, queue: Queue, unit: Unit, by_length: bool, rival: Rank | None) -> bool:
         """Start it, with any alike that come before the `rival`, or else nominate it."""
         group = unit.group
-        if group.awake and self._starter.is_plain(group):
+        if group.awake and self._starter.is_plain(unit):
             most = self._run_length if self._alone else 1
             started = self._starter.start_plain(queue, group, group.run(by_length, rival, most))
             self._run_length = min(_LONGEST_RUN, 4 * most) if started == most else max(1, started)
