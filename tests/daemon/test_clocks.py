@@ -117,3 +117,20 @@ async def test_a_bystander_is_served_during_a_long_command_and_the_clock_waits_f
         assert (await scene.summary()).gauges["agents"] < count
         await scene.advance(0)
         assert (await scene.summary()).gauges["agents"] == count
+
+
+async def test_a_bystander_disconnects_without_waiting_for_a_followers_step():
+    async with paused() as scene:
+        framework, fleet, count = await scene.framework(), scene.party(), 20_000
+        await fleet.call(FollowClock())
+        agents = [Registration(spec) for spec in identical_agents(count, "cpus:1")]
+        await scene.party().link.send(Advance(0))
+        step = await next_event(fleet, Step)
+        await fleet.link.send(RegisterAgents(agents))
+        await fleet.link.send(StepDone(step.number))
+        while not (await scene.summary()).gauges["agents"]:
+            pass
+        framework.link.close("gone")
+        while (gauges := (await scene.summary()).gauges)["frameworks"]:
+            pass
+        assert gauges["agents"] < count
