@@ -54,7 +54,8 @@ class PodService:
         self._early_agents: dict[str, Agent] = {}
         """Until the placer is made: in order of arrival, which is what breaks its ties."""
         self._timer: Timer | None = None
-        self._deserved: tuple[object, dict[str, float]] = (None, {})
+        self._deserved: dict[str, float] = {}
+        self._deserved_basis: object = None
         self._shadow = Shadow()
         self._notes = PodNotes(cluster, registry, why.kind_of, self._explain)
         handlers: dict[type, Callable[[Peer, Any], object]] = {
@@ -218,11 +219,10 @@ class PodService:
         allocator = self._cluster.allocator
         waiting = self._pods.scheduler.shares.waiting() if self._in_use else {}
         rules = dict(allocator.capacity()), allocator.weights(), dict(allocator.guarantees_and_limits())
-        if (basis := (*rules, allocator.framework_demands(), allocator.pod_use(), waiting)) != self._deserved[
-            0
-        ]:
-            self._deserved = basis, deserved_shares(allocator, waiting)
-        return self._deserved[1]
+        basis = (*rules, allocator.framework_demands(), allocator.pod_use(), waiting)
+        if basis != self._deserved_basis:
+            self._deserved, self._deserved_basis = deserved_shares(allocator, waiting), basis
+        return self._deserved
 
     def nominated(self) -> int:
         return len(self._pods.scheduler.nominations.for_unit) if self._in_use else 0

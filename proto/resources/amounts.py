@@ -5,6 +5,7 @@ That is the coarsest unit which holds both a byte (Kubernetes) and 0.001 MiB (Me
 
 import math
 import re
+from collections.abc import Mapping
 
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
@@ -61,9 +62,9 @@ def round_down(name: str, units: int) -> int:
     return units - units % SIZE_GRAIN if name in SIZED else units
 
 
-def add_into(sums: Quantities, amounts: Quantities, sign: int = 1) -> None:
+def add_into(sums: Quantities, amounts: Mapping[str, int], times: int = 1) -> None:
     for name, units in amounts.items():
-        if total := sums.get(name, 0) + sign * units:
+        if total := sums.get(name, 0) + times * units:
             sums[name] = total
         else:
             sums.pop(name, None)

@@ -7,20 +7,16 @@ from apportion.proto.resources.amounts import Quantities
 Amounts = Mapping[str, int]
 
 
-def add_into(sums: Quantities, amounts: Amounts, times: int = 1) -> None:
-    for name, units in amounts.items():
-        if total := sums.get(name, 0) + times * units:
-            sums[name] = total
-        else:
-            sums.pop(name, None)
-
-
 def total(parts: Iterable[Amounts]) -> Quantities:
     sums: Quantities = {}
     for amounts in parts:
         for name, units in amounts.items():
             sums[name] = sums.get(name, 0) + units
     return sums
+
+
+def multiplied(size: Amounts, count: int) -> Quantities:
+    return {name: units * count for name, units in size.items()}
 
 
 def less(amounts: Amounts, taken: Amounts) -> Quantities:

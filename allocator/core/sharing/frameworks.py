@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from apportion.allocator.core import Allocator, FrameworkDemand
-from apportion.allocator.core.sharing.amounts import Amounts, common, copies, fits, total
+from apportion.allocator.core.sharing.amounts import Amounts, common, copies, fits, multiplied, total
 from apportion.allocator.core.sharing.backoff import SECOND, Backoff, Patience
 from apportion.allocator.core.sharing.nodes import Nodes
 from apportion.allocator.core.sharing.nominating import Nominator
@@ -16,7 +16,6 @@ from apportion.allocator.core.sharing.shares import Shares
 from apportion.allocator.core.sharing.soonest import Forecast, sample
 from apportion.proto.messages.pod_specs import Pod, Toleration
 from apportion.proto.resources import Resources
-from apportion.proto.resources.amounts import Quantities
 
 _NODES_SEARCHED = 256
 _SEARCHES_PER_PASS = 4
@@ -147,7 +146,7 @@ class FrameworkNominator:
             count = bisect_left(range(most), True, key=partial(self._has_enough, claimant, size))
             if not count:
                 return True
-            self._add(claimant, history, node, _times(size, count), None)
+            self._add(claimant, history, node, multiplied(size, count), None)
             if count == most:
                 del free[node]
             if self._allocator.next_cycle() is None:
@@ -221,12 +220,12 @@ class FrameworkNominator:
     def _has_enough(self, claimant: Claimant, size: Amounts, chosen: int = 0) -> bool:
         """Whether it may have no more of its size, after `chosen` that are not nominated yet."""
         shares, first = self._shares, not (chosen or claimant in self._nominations.of)
-        if not (first or shares.may_nominate_more(claimant, size, _times(size, chosen))):
+        if not (first or shares.may_nominate_more(claimant, size, multiplied(size, chosen))):
             return True
         # Only the first may wait for others under the same limit to end.
         return any(
             not first or units > shares.held_under(holder).get(name, 0) - shares.held(claimant).get(name, 0)
-            for holder, name, units in shares.shortfalls(claimant, _times(size, chosen + 1))
+            for holder, name, units in shares.shortfalls(claimant, multiplied(size, chosen + 1))
             if holder
         )
 
@@ -261,10 +260,6 @@ class FrameworkNominator:
     def _shape(self, size: Amounts) -> Shape:
         """A pod that stands for a task, to ask the placer where there is room."""
         return self._placer.shape(Pod("task", Resources(dict(size), {}), tolerations=(Toleration(),)))
-
-
-def _times(size: Amounts, count: int) -> Quantities:
-    return {name: units * count for name, units in size.items()}
 
 
 def _preempt(shape: Shape, view: Placer, **rules: Any) -> Plan | None:

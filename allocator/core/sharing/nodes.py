@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Iterable
 
 from apportion.allocator.core import Allocator
-from apportion.allocator.core.sharing.amounts import Amounts, add_into, common, less, total
+from apportion.allocator.core.sharing.amounts import Amounts, common, less, total
 from apportion.allocator.core.sharing.nominations import Nomination, Nominations, Place
 from apportion.allocator.core.sharing.protocols import Claimant, Host, Placer, Work
 from apportion.allocator.core.sharing.queues import EquivalenceClass
 from apportion.proto.resources import NOTHING, Resources
-from apportion.proto.resources.amounts import DEVICE, Quantities
+from apportion.proto.resources.amounts import DEVICE, Quantities, add_into
 
 
 class Nodes:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from apportion.allocator.core import Allocator
-from apportion.allocator.core.sharing.amounts import Amounts, add_into, total
+from apportion.allocator.core.sharing.amounts import Amounts, total
 from apportion.allocator.core.sharing.backoff import Patience
 from apportion.allocator.core.sharing.protocols import Claimant
 from apportion.allocator.core.sharing.queues import Shortfall, Unit
-from apportion.proto.resources.amounts import Quantities
+from apportion.proto.resources.amounts import Quantities, add_into
 
 Place = tuple[bool, int]
 """In the queue on a node: those that have evicted go first, and then the oldest."""

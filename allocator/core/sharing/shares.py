@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from apportion.allocator.core import Allocator, FrameworkDemand, Headroom
-from apportion.allocator.core.sharing.amounts import Amounts, add_into, less, total
+from apportion.allocator.core.sharing.amounts import Amounts, less, total
 from apportion.allocator.core.sharing.backoff import SECOND
 from apportion.allocator.core.sharing.deserved import Portion, fill
 from apportion.allocator.core.sharing.nodes import Nodes
@@ -13,7 +13,7 @@ from apportion.allocator.core.sharing.protocols import Claimant, Host
 from apportion.allocator.core.sharing.queues import Queue, Shortfall
 from apportion.proto.messages.agents import PODS
 from apportion.proto.names import is_within, lineage
-from apportion.proto.resources.amounts import Quantities
+from apportion.proto.resources.amounts import Quantities, add_into
 
 _SLACK = 1e-7
 """Shares that differ by less than this are equal."""

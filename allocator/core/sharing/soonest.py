@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from apportion.allocator.core import Allocator
-from apportion.allocator.core.sharing.amounts import Amounts, add_into, copies
+from apportion.allocator.core.sharing.amounts import Amounts, copies, multiplied
 from apportion.allocator.core.sharing.backoff import FIRST_PATIENCE, Effort, Patience
 from apportion.allocator.core.sharing.nodes import Nodes
 from apportion.allocator.core.sharing.nominations import Nominations, Place
@@ -15,7 +15,7 @@ from apportion.allocator.core.sharing.shares import Shares
 from apportion.proto.durations import to_nanos
 from apportion.proto.messages.offers import Offer
 from apportion.proto.resources import Resources
-from apportion.proto.resources.amounts import Quantities
+from apportion.proto.resources.amounts import Quantities, add_into
 
 # What stands in the way, from best to worst: work whose end is known, work of a role above its share, other
 # work, and a nomination whose end is not known.
@@ -187,7 +187,7 @@ def _filled(openings: list[Opening], members: int, size: Amounts) -> dict[str, Q
     room = {}
     for opening in openings:
         if taken := min(members, opening.copies):
-            room[opening.node] = {name: units * taken for name, units in size.items()}
+            room[opening.node] = multiplied(size, taken)
             members -= taken
     return room
 

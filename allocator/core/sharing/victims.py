@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from apportion.allocator.core import Allocator
-from apportion.allocator.core.sharing.amounts import Amounts, add_into, less, total
+from apportion.allocator.core.sharing.amounts import Amounts, less, total
 from apportion.allocator.core.sharing.protocols import Binding, Claimant
 from apportion.allocator.core.sharing.shares import Shares
 from apportion.proto.names import is_within, lineage
-from apportion.proto.resources.amounts import Quantities
+from apportion.proto.resources.amounts import Quantities, add_into
 
 _ROLE_AND_SHAPE = attrgetter("owner.role", "shape")
 

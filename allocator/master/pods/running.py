@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from apportion.allocator.core.sharing.amounts import add_into
 from apportion.allocator.core.sharing.protocols import Binding, Claimant, Plan, Predicates, Work
 from apportion.allocator.core.sharing.queues import Unit
 from apportion.allocator.core.sharing.scheduler import Scheduler
@@ -21,7 +20,7 @@ from apportion.proto.messages.agents import PODS
 from apportion.proto.messages.external import Assignment, Decisions, Preemption
 from apportion.proto.messages.offers import Offer
 from apportion.proto.messages.tasks import GangMember, TaskSpec, TaskState
-from apportion.proto.resources.amounts import Quantities
+from apportion.proto.resources.amounts import Quantities, add_into
 
 
 def nominee(unit: Unit) -> str:
