@@ -7,6 +7,7 @@ from apportion.allocator.master.state.agents import Agents
 from apportion.allocator.master.state.context import Context, Timeouts
 from apportion.allocator.master.state.frameworks import Frameworks
 from apportion.allocator.master.state.machines import Machines
+from apportion.allocator.master.state.reconciliation import Reconciliation
 from apportion.allocator.master.state.tasks import Tasks
 from apportion.allocator.master.state.updates import Updates
 from apportion.proto.errors import Refusal, quote
@@ -20,11 +21,12 @@ class Cluster(Context):
     ) -> None:
         super().__init__(allocator, timeouts, epoch, durable, manual_clock)
         self.frameworks = Frameworks(self)
-        self.agents = Agents(self)
+        self.updates = Updates(self)
+        self.reconciliation = Reconciliation(self.updates)
+        self.agents = Agents(self, lambda: self.defer(self.reconciliation.answer_postponed()))
         self.absentees = Absentees(self)
         self.machines = Machines(self)
-        self.updates = Updates(self)
-        self.tasks = Tasks(self, self.frameworks, self.updates)
+        self.tasks = Tasks(self, self.frameworks, self.updates, self.reconciliation)
 
     def agent(self, agent_id: str) -> Agent:
         agent = self.agents.by_id.get(agent_id)

@@ -3,11 +3,12 @@ import signal
 import socket
 
 import pytest
+import trio
 
 from apportion.agents import connect
 from apportion.proto import Resources
 from apportion.proto.messages.agents import Taint
-from support.processes import background, daemon, run
+from support.processes import PATIENCE_SECONDS, background, daemon, run
 
 NODE = """
 kind: Node
@@ -66,8 +67,9 @@ async def test_simulators_outlive_the_daemon_and_a_stopped_framework_tears_down(
                 agents.wait_for("reconnected")
                 service.wait_for("reconnected")
                 async with connect(old.wire) as client:
-                    while (await client.summary()).tasks.get("running") != 80:
-                        pass
+                    with trio.fail_after(PATIENCE_SECONDS):
+                        while (await client.summary()).tasks.get("running") != 80:
+                            pass
                     service.process.terminate()
                     assert service.finish() == 0
                     assert await client.frameworks() == []

@@ -48,6 +48,7 @@ async def test_an_agent_that_never_returns_delays_offers_and_answers_for_a_while
         await scene.advance(10)
         assert len(await framework.offers()) == 1
         await scene.advance(65)
+        assert await framework.updates() == [("t", "lost", "reconciliation")]
         await framework.call(Reconcile(framework.id, ("t",)))
         assert await framework.updates() == [("t", "lost", "reconciliation")]
 

@@ -198,6 +198,20 @@ async def test_a_partition_and_its_unreachable_tasks_outlast_a_restart(cluster):
     assert again.tasks == {"t": "running"}
 
 
+async def test_what_is_asked_before_the_agents_are_back_is_answered_when_they_are(cluster):
+    agent, framework = await running(cluster)
+    await cluster.partition(agent)
+    await cluster.restart()
+    again = await cluster.add_framework(framework_id=framework.id)
+    await again.reconcile("t", "never-launched")
+    await again.kill("nor-this")
+    await cluster.settle()
+    assert again.tasks == {}
+    await cluster.heal(agent)
+    await cluster.settle()
+    assert again.tasks == {"t": "running", "never-launched": "lost", "nor-this": "lost"}
+
+
 async def test_the_manual_clock_goes_on_in_a_new_process(tmp_path):
     for expected in (100, 200):
         async with paused_cluster(state=tmp_path / "state.db") as cluster:

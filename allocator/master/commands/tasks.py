@@ -167,9 +167,4 @@ def latest_run(cluster: Cluster, principal: Principal, framework_id: str | None,
 
 
 def _tell_state(cluster: Cluster, framework: Framework, task_id: str) -> None:
-    task = framework.tasks.get(task_id) or framework.unreachable.get(task_id)
-    if task is not None:
-        state = cluster.updates.reported_state(task)
-        cluster.updates.tell(framework, task_id, state, "reconciliation", agent=task.agent)
-    elif not cluster.agents.awaited:  # Otherwise it may yet turn up, so there is no answer.
-        cluster.updates.tell(framework, task_id, "unknown", "reconciliation", "the task is unknown")
+    cluster.reconciliation.answer(framework, task_id, cluster.agents.awaited > 0)

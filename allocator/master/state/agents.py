@@ -20,8 +20,9 @@ _SHARE_THAT_MAY_BE_MISSING = 0.2
 
 
 class Agents(Registry[Agent]):
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, on_none_awaited: Callable[[], None]) -> None:
         super().__init__(context)
+        self._on_none_awaited = on_none_awaited
         self.connected = 0
         self.active = 0
         self.awaited = 0
@@ -120,8 +121,12 @@ class Agents(Registry[Agent]):
             context.note("holding back offers", agents=self.awaited, at_most=context.timeouts.recovery)
 
     def stop_awaiting(self, agent: Agent) -> None:
-        self.awaited -= agent.awaited
+        if not agent.awaited:
+            return
+        self.awaited -= 1
         agent.awaited = False
+        if not self.awaited:
+            self._on_none_awaited()
         if self._hold_back_above is not None and self.awaited <= self._hold_back_above:
             self._resume_offers()
 

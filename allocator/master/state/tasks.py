@@ -9,6 +9,7 @@ from apportion.allocator.master.records import Agent, Framework, RunningExecutor
 from apportion.allocator.master.slices import Slices
 from apportion.allocator.master.state.context import Context
 from apportion.allocator.master.state.frameworks import Frameworks
+from apportion.allocator.master.state.reconciliation import Reconciliation
 from apportion.allocator.master.state.runs import labelled, needs_labels
 from apportion.allocator.master.state.updates import Updates
 from apportion.allocator.master.state.views import task_view
@@ -28,10 +29,13 @@ class Tasks:
     on_drained: Callable[[Agent], None]
     """Called when an agent that is to be removed once empty has lost its last task."""
 
-    def __init__(self, context: Context, frameworks: Frameworks, updates: Updates) -> None:
+    def __init__(
+        self, context: Context, frameworks: Frameworks, updates: Updates, reconciliation: Reconciliation
+    ) -> None:
         self._context = context
         self._frameworks = frameworks
         self._updates = updates
+        self._reconciliation = reconciliation
         self.underway: SortedDict[int, Task] = SortedDict()
         self.unreachable: SortedDict[int, Task] = SortedDict()
         """Only partition-aware frameworks have these. Both mappings are by serial."""
@@ -77,6 +81,7 @@ class Tasks:
                 self.drop_unreachable(framework.unreachable[spec.task_id])
             (framework.unreachable if state == "unreachable" else framework.tasks)[spec.task_id] = task
             framework.underway += underway
+            self._reconciliation.task_appeared(framework, spec.task_id)
         agent.tasks[framework_id, spec.task_id] = task
         if underway:
             self._take_up(task)
