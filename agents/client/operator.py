@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages import operators, queries
 from apportion.proto.messages.base import Command, Result
@@ -29,7 +30,8 @@ class Operator(ABC):
         return await self.call(queries.GetSummary())
 
     async def roles(self) -> list[queries.RoleView]:
-        return await self._pages(lambda last: queries.GetRoles(last.role if last else "", _PAGE))
+        most = limits.PAGE_ITEMS  # Each page looks at every role, to work out the shares.
+        return await self._pages(lambda last: queries.GetRoles(last.role if last else "", most), most)
 
     async def frameworks(self) -> list[queries.FrameworkView]:
         return await self._pages(lambda last: queries.GetFrameworks(last.id if last else "", _PAGE))
@@ -153,12 +155,14 @@ class Operator(ABC):
     async def settle(self) -> ClockView:
         return await self.call(Settle())
 
-    async def _pages(self, after: Callable[[_View | None], Command[list[_View]]]) -> list[_View]:
+    async def _pages(
+        self, after: Callable[[_View | None], Command[list[_View]]], size: int = _PAGE
+    ) -> list[_View]:
         views: list[_View] = []
         while True:
             page = await self.call(after(views[-1] if views else None))
             views += page
-            if len(page) < _PAGE:
+            if len(page) < size:
                 return views
 
 

@@ -180,10 +180,12 @@ class Reading:
         """The cluster's total, what is used and what is offered."""
         return views.totals(self._books)
 
-    def roles(
-        self, after: str = "", limit: int | None = None, deserved: Mapping[str, float] | None = None
-    ) -> list[RoleView]:
-        return views.roles(self._books, after, limit, deserved or {})
+    def roles(self) -> list[RoleView]:
+        return list(self.roles_after("", {}))
+
+    def roles_after(self, after: str, deserved: Mapping[str, float] | None) -> Iterator[RoleView]:
+        """In the order of the tree. The books may change between one and the next."""
+        return views.roles(self._books, after, deserved)
 
     def weights(self) -> dict[str, float]:
         return dict(sorted(self._books.tree.weights.items()))

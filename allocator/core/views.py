@@ -1,8 +1,7 @@
 """The books as operators read them. Nothing here looks at agents or offers."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Iterator, Mapping
 
 from apportion.allocator.core.books.books import Books
 from apportion.allocator.core.books.frameworks import Framework
@@ -16,12 +15,14 @@ from apportion.proto.names import lineage
 from apportion.proto.resources.amounts import Quantities, add_into, grain, to_values
 
 _MOST_NAMED = 5
+_ABSENT = Role("", "", 1.0)
 
 
 def totals(books: Books) -> tuple[Amounts, Amounts, Amounts]:
     root, queues = books.tree.root, books.frameworks.pods.claimants
-    offered = _offered(root, [queues[role] for role in books.ledger.nominated])
-    return to_values(books.tree.totals), _amounts(root.used.quantities()), _amounts(offered)
+    offered, used = _held(root, [queues[role] for role in books.ledger.nominated]), root.used.quantities()
+    add_into(offered, used, -1)
+    return to_values(books.tree.totals), _amounts(used), _amounts(offered)
 
 
 def framework_use(books: Books, framework: Framework) -> tuple[float, Amounts, Amounts, float | None]:
@@ -35,37 +36,47 @@ def framework_use(books: Books, framework: Framework) -> tuple[float, Amounts, A
     return books.tree.scale().share_of(held), _amounts(used), _amounts(offered), framework.last_offer()
 
 
-def roles(books: Books, after: str, limit: int | None, deserved: Mapping[str, float]) -> list[RoleView]:
-    tree, reserved, absent = books.tree, books.reserved_by_subtree(), Role("", "", 1.0)
-    paths = _in_tree_order(frozenset(_known_roles(books).union(filter(None, deserved))))
+def roles(books: Books, after: str, deserved: Mapping[str, float] | None) -> Iterator[RoleView]:
+    """Each is as it stands when it is reached. Without `deserved`, fair shares are left out too."""
+    paths = sorted(_known_roles(books).union(filter(None, deserved or ())), key=_parts)
     start = bisect_right(paths, _parts(after), key=_parts) if after else 0
-    fair_shares = _fair_shares(books)
-    views = []
-    for path in paths[start : None if limit is None else start + limit]:
-        role, (guarantees, limits) = tree.roles.get(path, absent), books.ledger.quotas.get(path, ({}, {}))
-        claimants = books.claimants_under(path)
-        consumed = dict(reserved.get(path, {}))
-        for claimant in claimants:
+    reserved, fair = books.reserved_by_subtree(), {} if deserved is None else _fair_shares(books)
+    deserved = deserved or {}
+    for path in paths[start:]:
+        yield _role(books, path, reserved.get(path, {}), fair.get(path, 0.0), deserved.get(path, 0.0))
+
+
+def _role(books: Books, path: str, reserved: Quantities, fair: float, deserved: float) -> RoleView:
+    role, claimants = books.tree.roles.get(path, _ABSENT), books.claimants_under(path)
+    held, used = _held(role, claimants), role.used.quantities()
+    offered, consumed = dict(held), dict(reserved)
+    add_into(offered, used, -1)
+    frameworks, wanting, filters = [], [], 0
+    for claimant in claimants:
+        filters += books.filters.counts.get(claimant, 0)
+        if claimant.agent_ids or claimant.offer_count:
             add_into(consumed, claimant.consumed())
-        views.append(
-            RoleView(
-                role=path,
-                weight=tree.weights.get(path, 1.0),
-                share=tree.scale().share_of(_held(role, claimants)),
-                fair_share=fair_shares.get(path, 0.0),
-                used=_amounts(role.used.quantities()),
-                offered=_amounts(_offered(role, claimants)),
-                reserved=to_values(reserved.get(path, {})),
-                consumed=_amounts(consumed),
-                guarantees=to_values(guarantees),
-                limits=to_values(limits),
-                frameworks=sorted(each.name for each in claimants if each.role == path and not each.is_queue),
-                filters=sum(books.filters.counts.get(claimant, 0) for claimant in claimants),
-                deserved_share=deserved.get(path, 0.0),
-                binding=limits_on(books.ledger, path, (each for each in claimants if each.wanting)),
-            )
-        )
-    return views
+        if claimant.role == path and not claimant.is_queue:
+            frameworks.append(claimant.name)
+        if claimant.wanting:
+            wanting.append(claimant)
+    guarantees, limits = books.ledger.quotas.get(path, ({}, {}))
+    return RoleView(
+        role=path,
+        weight=books.tree.weights.get(path, 1.0),
+        share=books.tree.scale().share_of(held) if held else 0.0,
+        fair_share=fair,
+        used=_amounts(used),
+        offered=_amounts(offered),
+        reserved=to_values(reserved),
+        consumed=_amounts(consumed),
+        guarantees=to_values(guarantees),
+        limits=to_values(limits),
+        frameworks=sorted(frameworks),
+        filters=filters,
+        deserved_share=deserved,
+        binding=limits_on(books.ledger, path, wanting),
+    )
 
 
 def standing(books: Books, role: str, deserved: Mapping[str, float]) -> RoleStanding:
@@ -90,11 +101,6 @@ def _known_roles(books: Books) -> set[str]:
     }
 
 
-@lru_cache(maxsize=1)  # Each page of a listing asks for the same.
-def _in_tree_order(paths: frozenset[str]) -> list[str]:
-    return sorted(paths, key=_parts)
-
-
 def _fair_shares(books: Books) -> dict[str, float]:
     """What the weights alone would give each role, among those that want or hold anything."""
     active: set[Holder] = set()
@@ -106,11 +112,12 @@ def _fair_shares(books: Books) -> dict[str, float]:
     shares, parents = {"": 1.0}, [books.tree.root]
     for parent in parents:
         children = [each for each in parent.children.values() if isinstance(each, Role) and each in active]
-        weights = sum(child.weight for child in children)
+        weights = sum([child.weight for child in children])
         for child in children:
             if child.name != OWN:
                 shares[child.path] = shares[parent.path] * child.weight / weights
-                parents.append(child)
+                if len(child.children) > (OWN in child.children):
+                    parents.append(child)
     return shares
 
 
@@ -122,17 +129,14 @@ def _held(holder: Holder, claimants: list[Claimant]) -> Quantities:
     return held
 
 
-def _offered(holder: Holder, claimants: list[Claimant]) -> Quantities:
-    offered = _held(holder, claimants)
-    add_into(offered, holder.used.quantities(), -1)
-    return offered
-
-
 def _parts(path: str) -> list[str]:
     return path.split("/")
 
 
 def _amounts(quantities: Quantities) -> Amounts:
     """To the nearest thousandth, without zeros."""
-    thousandths = {name: round(units / grain(name)) for name, units in quantities.items()}
-    return {name: amount / 1000 for name, amount in thousandths.items() if amount > 0}
+    amounts = {}
+    for name, units in quantities.items():
+        if (thousandths := round(units / grain(name))) > 0:
+            amounts[name] = thousandths / 1000
+    return amounts

@@ -5,7 +5,13 @@ from collections.abc import Mapping
 from apportion.proto.mesos.addresses import AGENT_PORT
 from apportion.proto.mesos.frameworks import labels_of, write_common_fields
 from apportion.proto.mesos.operator_views import held_by, offered_on, write_agent_state
-from apportion.proto.mesos.resources import ALWAYS_SUMMED, write_by_role, write_resources, write_sums
+from apportion.proto.mesos.resources import (
+    ALWAYS_SUMMED,
+    write_by_role,
+    write_resources,
+    write_sums,
+    write_total_sums,
+)
 from apportion.proto.mesos.statuses import write_last_status
 from apportion.proto.mesos.tasks import kept_fields
 from apportion.proto.mesos.values import Json, write_labels, write_state
@@ -28,11 +34,9 @@ def write_agent(agent: AgentView) -> Json:
         "port": AGENT_PORT,
         "attributes": spec.attributes,
         "registered_time": agent.registered_at,
-        "resources": write_sums(agent.total),
+        **write_total_sums(agent.total),
         "used_resources": write_sums(agent.used),
         "offered_resources": write_sums(offered_on(agent)),
-        "reserved_resources": write_by_role(agent.total, write_sums),
-        "unreserved_resources": write_sums(agent.total, "unreserved"),
         **write_agent_state(agent),
     }
 

@@ -63,9 +63,14 @@ def write_resources(
     return _written(_objects, resources, (format, allocated_to))
 
 
-def write_sums(resources: Resources, part: Literal["all", "unreserved"] = "all") -> Json:
+def write_sums(resources: Resources) -> Json:
     """One value a name, as the GET endpoints have it: `{"cpus": 4.0, "ports": "[80-80]"}`."""
-    return _written(_sums, resources, part)
+    return _written(_sums, resources, "all")
+
+
+def write_total_sums(total: Resources) -> Json:
+    """The fields in which the GET endpoints give all that an agent has."""
+    return _written(_total_sums, total, None)
 
 
 def write_by_role(resources: Resources, write: Callable[[Resources], object]) -> Json:
@@ -82,7 +87,13 @@ def write_scalars(amounts: Mapping[str, float]) -> list[Json]:
 
 def count_items(resources: Resources) -> int:
     """Scalars, ranges and members of sets: what the work of writing it grows with."""
-    return len(resources.plain) + sum(map(_count_items, resources.others.values()))
+    count = len(resources.plain)
+    for amount in resources.others.values():
+        if isinstance(amount, Ranges):
+            count += len(amount.edges) // 2
+        else:
+            count += 1 if isinstance(amount, int) else len(amount)
+    return count
 
 
 def _written(
@@ -99,12 +110,6 @@ def _written(
 @lru_cache(_REMEMBERED)
 def _remembered(write: Callable[[Resources, Any], object], resources: Resources, how: Any) -> Any:
     return write(resources, how)
-
-
-def _count_items(amount: int | Ranges | frozenset[str]) -> int:
-    if isinstance(amount, int):
-        return 1
-    return len(amount.edges) // 2 if isinstance(amount, Ranges) else len(amount)
 
 
 def _objects(resources: Resources, how: tuple[Format, str | None]) -> list[Json]:
@@ -126,6 +131,14 @@ def _objects(resources: Resources, how: tuple[Format, str | None]) -> list[Json]
         if allocated_to is not None:
             resource["allocation_info"] = {"role": allocated_to}
     return objects
+
+
+def _total_sums(total: Resources, _: None) -> Json:
+    return {
+        "resources": write_sums(total),
+        "reserved_resources": write_by_role(total, write_sums),
+        "unreserved_resources": _sums(total, "unreserved"),
+    }
 
 
 def _sums(resources: Resources, part: str) -> Json:

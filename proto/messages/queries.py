@@ -80,6 +80,8 @@ class GetRoles(Query[list[RoleView]], frozen=True):
     after: str = ""
     limit: int | None = None
     """A page shorter than this is the last. None asks for all of them at once."""
+    shares: bool = True
+    """False leaves `fair_share` and `deserved_share` at 0, and so spares a look at every other role."""
 
 
 class GetWeights(Query[dict[str, float]], frozen=True):

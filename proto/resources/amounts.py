@@ -54,7 +54,7 @@ def to_value(name: str, units: int) -> float:
 
 
 def to_values(quantities: Quantities) -> dict[str, float]:
-    return {name: to_value(name, units) for name, units in sorted(quantities.items())}
+    return {name: to_value(name, units) for name, units in sorted(quantities.items())} if quantities else {}
 
 
 def round_down(name: str, units: int) -> int:

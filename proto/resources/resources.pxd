@@ -8,6 +8,7 @@ cdef class Resources:
     cdef readonly dict plain, others
     cdef object _spelling
     cdef Footprint _footprint
+    cdef Py_hash_t _hash
 
     cpdef Footprint footprint(self)
     cpdef Resources rounded_down(self)

@@ -23,7 +23,7 @@ _CACHED_TEXT_LENGTH = 1024
 class Resources:
     """Make one with `Resources.parse`. Bundles share their dictionaries, so never change one in place."""
 
-    __slots__ = ("_footprint", "_spelling", "others", "plain")
+    __slots__ = ("_footprint", "_hash", "_spelling", "others", "plain")
 
     def __init__(self, plain: Quantities, others: dict[Kind, Any]) -> None:
         self.plain = plain
@@ -32,6 +32,7 @@ class Resources:
         """Everything else. A kind's type says whether its amount is units, `Ranges` or a frozenset."""
         self._spelling: str | None = None
         self._footprint: Footprint | None = None
+        self._hash = 0
 
     @staticmethod
     def parse(spelling: "Resources | str | list[Any]") -> "Resources":
@@ -174,7 +175,9 @@ class Resources:
         return isinstance(other, Resources) and self.plain == other.plain and self.others == other.others
 
     def __hash__(self) -> int:
-        return hash((frozenset(self.plain.items()), frozenset(self.others.items())))
+        if not self._hash:
+            self._hash = hash((frozenset(self.plain.items()), frozenset(self.others.items())))
+        return self._hash
 
     def __reduce__(self) -> tuple[object, ...]:
         return Resources, (self.plain, self.others)

@@ -16,7 +16,7 @@ from apportion.proto.errors import Refusal, quote
 from apportion.proto.mesos import endpoint_views as views
 from apportion.proto.mesos.values import MESOS_VERSION, Json
 from apportion.proto.messages.agents import PODS
-from apportion.proto.messages.queries import AgentView, FrameworkView, GetSummary
+from apportion.proto.messages.queries import AgentView, FrameworkView, GetRoles, GetSummary
 
 VERSION_INFO = {"version": MESOS_VERSION, "build_user": "apportion", "git_tag": version("apportion")}
 _DEFAULT_TASK_LIMIT = 100
@@ -116,7 +116,7 @@ async def _tasks(exchange: Exchange) -> Json:
 
 
 async def _roles(exchange: Exchange) -> Json:
-    return {"roles": Listing(reading.role_pages(exchange.session), views.write_role)}
+    return {"roles": Listing(await exchange.session.call(GetRoles(shares=False)), views.write_role)}
 
 
 def _integer(request: Request, name: str, default: int) -> int:

@@ -22,7 +22,7 @@ from apportion.proto.mesos.scheduler_events import Dialect, write_offer
 from apportion.proto.mesos.values import Json, tagged, write_window
 from apportion.proto.messages.changes import WatchCluster
 from apportion.proto.messages.operators import Maintenance, Operate, OperatorCommand
-from apportion.proto.messages.queries import FrameworkView, GetMaintenance, InverseAnswer, TaskView
+from apportion.proto.messages.queries import FrameworkView, GetMaintenance, GetRoles, InverseAnswer, TaskView
 
 # Mesos answers 400 for what is unknown or in conflict, but for these calls.
 _TOLD_APART: dict[Code, tuple[str, ...]] = {
@@ -152,7 +152,7 @@ def _list_executors(work: reading.Work) -> Json:
 
 
 async def _roles(exchange: Exchange) -> Json:
-    return {"roles": Listing(reading.role_pages(exchange.session), views.write_role)}
+    return {"roles": Listing(await exchange.session.call(GetRoles(shares=False)), views.write_role)}
 
 
 async def _weights(exchange: Exchange) -> Json:

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from apportion.allocator.daemon.http.documents import PAGE_ITEMS, NextPage
 from apportion.allocator.daemon.session import Session
-from apportion.proto import limits
 from apportion.proto.messages.offers import Offer
 from apportion.proto.messages.queries import (
     AgentView,
@@ -19,10 +18,8 @@ from apportion.proto.messages.queries import (
     GetAgents,
     GetFrameworks,
     GetOffers,
-    GetRoles,
     GetTasks,
     Query,
-    RoleView,
     TaskView,
 )
 from apportion.proto.messages.tasks import UNDERWAY
@@ -51,21 +48,6 @@ def agent_pages(session: Session, ids: tuple[str, ...] = ()) -> NextPage[AgentVi
 
 def framework_pages(session: Session) -> NextPage[FrameworkView]:
     return pages(session, GetFrameworks(limit=PAGE_ITEMS), "id")
-
-
-def role_pages(session: Session) -> NextPage[RoleView]:
-    """Each query works out every role's deserved share, so it asks for many and hands on a few."""
-    ask = pages(session, GetRoles(limit=limits.PAGE_ITEMS), "role")
-    held: list[RoleView] = []
-
-    async def next_page() -> list[RoleView]:
-        await trio.lowlevel.checkpoint()
-        if not held:
-            held.extend(await ask())
-        page, held[:] = held[:PAGE_ITEMS], held[PAGE_ITEMS:]
-        return page
-
-    return next_page
 
 
 async def collect(next_page: NextPage[_View]) -> list[_View]:

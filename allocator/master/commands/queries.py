@@ -33,7 +33,6 @@ _COUNTERS = (
     "nominations", "backfills", "evictions",
 )  # fmt: skip
 _VIEWS_AT_ONCE = 50
-_ROLES_AT_ONCE = 1000
 _serial_of = attrgetter("serial")
 
 
@@ -60,14 +59,13 @@ def summary(cluster: Cluster, peer: Peer, query: asked.GetSummary) -> asked.Summ
 def roles(cluster: Cluster, peer: Peer, query: asked.GetRoles) -> Slices[list[asked.RoleView]]:
     if query.limit is not None:
         check_page(query.limit)
-    deserved, views = cluster.pods.deserved_shares(), list[asked.RoleView]()
-    while True:
+    deserved = cluster.pods.deserved_shares() if query.shares else None
+    yield
+    listed, views = islice(cluster.allocator.roles_after(query.after, deserved), query.limit), []
+    while some := list(islice(listed, _VIEWS_AT_ONCE)):
+        views += some
         yield
-        most = _ROLES_AT_ONCE if query.limit is None else min(_ROLES_AT_ONCE, query.limit - len(views))
-        page = cluster.allocator.roles(views[-1].role if views else query.after, most, deserved)
-        views += page
-        if len(page) < most or len(views) == query.limit:
-            return views
+    return views
 
 
 def weights(cluster: Cluster, peer: Peer, query: asked.GetWeights) -> dict[str, float]:

@@ -28,7 +28,7 @@ from apportion.proto.messages.clock import GetClock
 from apportion.proto.messages.external import GetShadowReport
 from apportion.proto.messages.logs import LogPiece, ReadLogs
 from apportion.proto.messages.pods import CountPods, WhyPod
-from apportion.proto.messages.queries import FrameworkView, GetSummary
+from apportion.proto.messages.queries import FrameworkView, GetRoles, GetSummary
 from apportion.proto.messages.why import Why, WhyRole
 from apportion.proto.names import check_length
 
@@ -51,7 +51,7 @@ async def _overview(session: Session, stats: ActorStats) -> object:
 
 
 async def _roles(session: Session) -> object:
-    roles = await reading.collect(reading.role_pages(session))
+    roles = await session.call(GetRoles())
     return [asdict(role) | {"frameworks": len(role.frameworks)} for role in roles]
 
 

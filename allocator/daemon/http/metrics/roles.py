@@ -7,9 +7,12 @@ one turn: see the benchmark Metrics.
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 
-from apportion.allocator.daemon.http import reading
+import trio
+
+from apportion.allocator.daemon.http.documents import PAGE_ITEMS
 from apportion.allocator.daemon.session import Session
-from apportion.proto.messages.queries import Amounts, RoleView
+from apportion.allocator.master.slices import chunks
+from apportion.proto.messages.queries import Amounts, GetRoles, RoleView
 
 _Reader = Callable[[RoleView], float | Amounts]
 
@@ -39,8 +42,8 @@ async def role_series(session: Session) -> bytes:
         name: [f"# HELP apportion_role_{name} {meaning}\n# TYPE apportion_role_{name} gauge\n"]
         for name, meaning, _ in _FAMILIES
     }
-    next_page = reading.role_pages(session)
-    while page := await next_page():
+    for page in chunks(await session.call(GetRoles()), PAGE_ITEMS):
+        await trio.lowlevel.checkpoint()
         labelled = [(f'role="{_escaped(role.role)}"', role) for role in page]
         for name, _, read in _FAMILIES:
             lines[name].append("".join(_spell(f"apportion_role_{name}", read, labelled)))

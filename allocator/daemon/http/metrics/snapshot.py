@@ -4,10 +4,13 @@ import time
 from collections.abc import Iterator
 from typing import get_args
 
-from apportion.allocator.daemon.http import reading
+import trio
+
+from apportion.allocator.daemon.http.documents import PAGE_ITEMS
 from apportion.allocator.daemon.session import Session
 from apportion.allocator.daemon.stats import ActorStats, Timings
-from apportion.proto.messages.queries import GetSummary, RoleView, Summary
+from apportion.allocator.master.slices import chunks
+from apportion.proto.messages.queries import GetRoles, GetSummary, RoleView, Summary
 from apportion.proto.messages.tasks import UNDERWAY, TaskState
 
 ONGOING = (*sorted(UNDERWAY), "unreachable")
@@ -27,9 +30,9 @@ async def mesos_snapshot(session: Session, stats: ActorStats) -> dict[str, float
     snapshot = {
         name: float(value) for name, value in (*_daemon(stats), *_master(summary), *_resources(summary))
     }
-    next_page = reading.role_pages(session)
-    while page := await next_page():
+    for page in chunks(await session.call(GetRoles(shares=False)), PAGE_ITEMS):
         snapshot.update((name, float(value)) for role in page for name, value in _role(role))
+        await trio.lowlevel.checkpoint()
     return snapshot
 
 
@@ -88,6 +91,8 @@ def _resources(summary: Summary) -> _Named:
 def _role(role: RoleView) -> _Named:
     yield f"allocator/mesos/roles/{role.role}/shares/dominant", role.share / role.weight
     yield f"allocator/mesos/offer_filters/roles/{role.role}/active", role.filters
+    if not (role.guarantees or role.limits or role.consumed):
+        return
     held = {name: _held(role, name) for name in role.guarantees | role.limits}
     for suffix, amounts in (
         ("guarantee", role.guarantees),
