@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
@@ -22,6 +23,7 @@ def check_length(text: str, what: str, most: int = limits.NAME_LENGTH) -> None:
         raise Refusal(f"{what} {quote(text)} is longer than the limit of {most} characters", "limit")
 
 
+@lru_cache(4096)  # Every task names its role.
 def check_role(role: str) -> None:
     if role == DEFAULT_ROLE:
         return

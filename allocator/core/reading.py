@@ -25,7 +25,7 @@ from apportion.proto.messages.operators import Quota
 from apportion.proto.messages.queries import Amounts, BindingLimit, InverseAnswer, RoleView
 from apportion.proto.messages.why import Explanation, RoleStanding
 from apportion.proto.names import check_role
-from apportion.proto.resources import Resources
+from apportion.proto.resources import NOTHING, Resources
 from apportion.proto.resources.amounts import Quantities, to_values
 
 
@@ -95,6 +95,11 @@ class Reading:
 
     def used_on(self, agent_id: str) -> Resources:
         return self._agent(agent_id).used()
+
+    def overused_on(self, agent_id: str) -> Resources:
+        """What its tasks use that the agent does not have."""
+        agent = self._agent(agent_id)
+        return agent.used() - agent.total if agent.overcommitted else NOTHING
 
     def free_on(self, agent_id: str) -> Resources:
         """With what is withheld, and odd bytes: pods can use both, but offers have neither."""

@@ -21,8 +21,8 @@ cdef class Agent:
     cdef readonly dict filters
     cdef object _latest
     cdef tuple _earlier
-    cdef readonly bint has_gpus
-    cdef bint _odd, _overcommitted
+    cdef readonly bint has_gpus, overcommitted
+    cdef bint _odd
     cdef Resources _idle
     cdef readonly Resources total
     cdef readonly dict uses

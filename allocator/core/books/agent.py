@@ -16,9 +16,9 @@ class Agent:
     """What is free is brought up to date at each change."""
 
     __slots__ = (
-        "_copies", "_earlier", "_idle", "_latest", "_odd", "_overcommitted", "_withheld", "active",
-        "eligible", "filters", "filters_from", "free", "has_gpus", "id", "info", "lot", "shared", "total",
-        "unheld", "uses",
+        "_copies", "_earlier", "_idle", "_latest", "_odd", "_withheld", "active",
+        "eligible", "filters", "filters_from", "free", "has_gpus", "id", "info", "lot", "overcommitted",
+        "shared", "total", "unheld", "uses",
     )  # fmt: skip
 
     def __init__(self, info: AgentInfo, active: bool) -> None:
@@ -33,7 +33,9 @@ class Agent:
         """Neither used nor offered. A shared volume always is."""
         self.free = NOTHING
         """What can be offered: that, without what is withheld and without odd bytes."""
-        self.has_gpus = self._overcommitted = False
+        self.has_gpus = False
+        self.overcommitted = False
+        """What is used and offered here is more than the total, or was since the last recount."""
         self._odd = False
         """Whether any amount here has had odd bytes."""
         self.shared: Resources | None = None
@@ -59,7 +61,7 @@ class Agent:
     def convert(self, consumed: Resources, converted: Resources) -> None:
         """Reserve, unreserve, create or destroy, out of what is idle."""
         total = self.total - consumed + converted
-        if self._overcommitted or consumed.footprint().shared or converted.footprint().shared:
+        if self.overcommitted or consumed.footprint().shared or converted.footprint().shared:
             self.set_total(total)
         else:
             self.total, self._idle = total, self._idle - consumed + converted
@@ -117,7 +119,7 @@ class Agent:
         if resources.footprint().shared:
             self._count_copies(claimant, resources, 1)
         self._odd |= not resources.footprint().whole_thousandths
-        self._overcommitted |= resources not in self.unheld
+        self.overcommitted |= resources not in self.unheld
         alike = self._idle is self.total or not self._idle.others
         self._idle = _remainder(self._idle, resources) if alike else self._idle - resources
         self._set_unheld(self.unheld - resources if self._has_offers() else self._idle)
@@ -128,7 +130,7 @@ class Agent:
         used = self.uses.pop(claimant)
         if used is not resources and (left := used - resources):
             self.uses[claimant] = left
-        if self.uses and not (self._overcommitted or shared) and resources in used:
+        if self.uses and not (self.overcommitted or shared) and resources in used:
             self._idle += resources
             self._give_back(resources)
         else:
@@ -179,9 +181,9 @@ class Agent:
 
     def _recount(self) -> None:
         """From the total. An overcommitted agent, for one, gets back less than a task used."""
-        self._idle, self._overcommitted = self.total, False
+        self._idle, self.overcommitted = self.total, False
         for used in self.uses.values():
-            self._overcommitted |= used not in self._idle
+            self.overcommitted |= used not in self._idle
             self._idle -= used
         self._subtract_offers()
 
@@ -191,7 +193,7 @@ class Agent:
     def _give_back(self, resources: Resources) -> None:
         if not self._has_offers():
             self._set_unheld(self._idle)
-        elif self._overcommitted or self.shared is not None:
+        elif self.overcommitted or self.shared is not None:
             self._subtract_offers()
         else:
             self._set_unheld(self.unheld + resources)
@@ -199,7 +201,7 @@ class Agent:
     def _subtract_offers(self) -> None:
         unheld = self._idle
         for offer in self.offers():
-            self._overcommitted |= offer.resources not in unheld
+            self.overcommitted |= offer.resources not in unheld
             unheld -= offer.resources
         self._set_unheld(unheld)
 

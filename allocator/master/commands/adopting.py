@@ -75,18 +75,16 @@ def adopt_pods(cluster: Cluster, agent: Agent, tasks: Iterable[AgentTask], in_sl
                 yield
 
 
-def overcommitted(cluster: Cluster, agent: Agent) -> bool:
-    return cluster.allocator.used_on(agent.id) not in cluster.allocator.total_of(agent.id)
-
-
 def infer_conversions(cluster: Cluster, agent: Agent) -> None:
     """Tasks may hold reservations and volumes that no store remembers. Left out, they would count as free.
 
     After a backup is restored, the store may also remember some that were undone since.
     """
+    if not (overused := cluster.allocator.overused_on(agent.id)):
+        return
     before, used = cluster.allocator.total_of(agent.id), cluster.allocator.used_on(agent.id)
     total = before
-    for kind, amount in (used - before).entries():
+    for kind, amount in overused.entries():
         origin, undone = _as_registered(kind), total
         held, source = Resources.of([(kind, amount)]), Resources.of([(origin, amount)])
         needed = used.where(origin.__eq__) + (NOTHING if kind == origin else source)

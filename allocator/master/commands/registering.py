@@ -41,16 +41,17 @@ def _check_tasks(registration: Registration) -> Slices[None]:
     keys: set[TaskKey] = set()
     for brought in registration.tasks:
         spec, run, owner = unlabelled(brought.task)
-        check_id(run + owner or "none", "the run and owner of a task")
+        if run or owner:
+            check_id(run + owner, "the run and owner of a task")
         if brought.framework_id != PODS:
             check_id(brought.framework_id, "framework id")
             checks.check_task(spec)
         check_role(brought.role)
         if brought.state == "unreachable":
             raise Refusal(f"agent {quote(registration.agent.id)} cannot call its own task unreachable")
-        if _key(brought) in keys:
+        if (key := _key(brought)) in keys:
             raise Refusal(f"duplicate task id on agent {quote(registration.agent.id)}", "conflict")
-        keys.add(_key(brought))
+        keys.add(key)
         yield
 
 
@@ -118,9 +119,8 @@ def _arrive_with_past(cluster: Cluster, peer: Peer, registration: Registration) 
     uses = [use for each in adopted for use in adopting.adopt(cluster, agent, each, registration.returning)]
     cluster.agents.add(agent, total, uses)
     with Locked(agent):
-        yield from adopting.adopt_all(
-            cluster, agent, () if at_once else registration.tasks, registration.returning
-        )
+        if not at_once:
+            yield from adopting.adopt_all(cluster, agent, registration.tasks, registration.returning)
         yield from adopting.adopt_pods(cluster, agent, registration.tasks, in_slices=not at_once)
         adopting.infer_conversions(cluster, agent)
         agents.review_activity(cluster, agent)
@@ -141,7 +141,7 @@ def _return(cluster: Cluster, peer: Peer, agent: Agent, registration: Registrati
         unsent = yield from _compare_tasks(cluster, agent, unknown, registration.returning)
         yield from adopting.adopt_all(cluster, agent, unknown.values(), registration.returning)
         yield from adopting.adopt_pods(cluster, agent, unknown.values(), in_slices=True)
-        if unknown and unsent and adopting.overcommitted(cluster, agent):  # As after a backup is restored.
+        if unknown and unsent and cluster.allocator.overused_on(agent.id):  # As after a backup is restored.
             while unsent:
                 _lose_missing(cluster, unsent.pop())
                 yield
