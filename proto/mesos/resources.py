@@ -90,7 +90,7 @@ def count_items(resources: Resources) -> int:
     count = len(resources.plain)
     for amount in resources.others.values():
         if isinstance(amount, Ranges):
-            count += len(amount.edges) // 2
+            count += amount.count()
         else:
             count += 1 if isinstance(amount, int) else len(amount)
     return count

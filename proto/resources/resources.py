@@ -231,7 +231,7 @@ def _checked(entries: Iterable[Entry]) -> Iterator[Entry]:
         for item in amount if isinstance(amount, frozenset) else ():
             check_id(item, f"an item of {kind.name}")
         if not isinstance(amount, int):
-            items += len(amount.edges) // 2 if isinstance(amount, Ranges) else len(amount)
+            items += amount.count() if isinstance(amount, Ranges) else len(amount)
             if items > limits.ITEMS_PER_RESOURCE:
                 most = limits.ITEMS_PER_RESOURCE
                 raise Refusal(f"{kind.name} passes the limit of {most} ranges and set items", "limit")

@@ -128,7 +128,7 @@ class Node:
 
     def ports_taken_from(self, free: Resources) -> Ranges:
         """What `taken_ports` should be, given all that is free."""
-        if not self.offerable_ports.edges:
+        if not self.offerable_ports.blocks:
             return _NO_PORTS
         free_ports: Ranges = free.others.get(_PORTS, _NO_PORTS)
         return self.offerable_ports - free_ports

@@ -114,7 +114,7 @@ class Nodes:
         node.measure()
         row = node.row
         self._columns.stale.add(row)
-        if node.ports or node.taken_ports.edges:
+        if node.ports or node.taken_ports.blocks:
             self.with_ports.add(row)
         elif self.with_ports:
             self.with_ports.discard(row)

@@ -6,11 +6,11 @@ from apportion.proto.errors import Refusal
 from apportion.proto.resources import Ranges
 
 
-def of(numbers):
-    return Ranges.of((number, number) for number in numbers)
+@pytest.mark.parametrize("scale", [1, 100, 256, 341, 1023, 1024, 5000])
+def test_ranges_behave_like_sets(scale):
+    def of(numbers):
+        return Ranges.of((number * scale, (number + 1) * scale - 1) for number in numbers)
 
-
-def test_ranges_behave_like_sets():
     random = Random(0)
 
     def some():
@@ -18,14 +18,14 @@ def test_ranges_behave_like_sets():
         density = random.choice([0.3, 0.9, 1])
         return {number for number in range(low, random.randrange(low, 15)) if random.random() < density}
 
-    for _ in range(3000):
+    for _ in range(1000):
         first, second = some(), some()
         assert of(first) | of(second) == of(first | second)
         assert of(first) - of(second) == of(first - second)
         assert of(first) & of(second) == of(first & second)
         assert (of(first) >= of(second)) == (first >= second)
-        assert {number for number in range(16) if number in of(first)} == first
-        assert of(first).size() == len(first)
+        assert {number for number in range(16) if number * scale in of(first)} == first
+        assert of(first).size() == len(first) * scale
 
 
 def test_touching_and_overlapping_ranges_merge():
