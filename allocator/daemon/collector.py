@@ -1,30 +1,54 @@
-"""Keeping the garbage collector out of the actor's steps."""
+"""Keeping the garbage collector out of the actor's steps, and its pauses short."""
 
 import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import monotonic, thread_time
 
-# The books are many small, long-lived objects with few cycles among them.
-_THRESHOLDS = (20_000, 1, 15)
+_THRESHOLDS = (20_000, 1, 3)
+_LONG_PAUSE_SECONDS = 0.02
+_SECONDS_BETWEEN_THAWS = 3600
 
 
-def _space_out(phase: str, info: dict[str, int]) -> None:
-    """A full collection stops everything, so let the heap about double before the next."""
-    if phase == "stop" and info["generation"] == 2:
-        young, middle, least = _THRESHOLDS
-        gc.set_threshold(young, middle, max(least, sys.getallocatedblocks() // (2 * young * (middle + 1))))
+class _Freezer:
+    """The books are many long-lived objects that need no collector, as they are in no cycle when they go.
+
+    So what survives a long collection is left out of later ones. In case some of it does become garbage,
+    all is looked at again once the heap has doubled, but seldom, since that stops everything.
+    """
+
+    def __init__(self) -> None:
+        self._started = 0.0
+        self._thawed_at, self._blocks = monotonic(), sys.getallocatedblocks()
+
+    def __call__(self, phase: str, info: dict[str, int]) -> None:
+        if info["generation"] < 2:
+            return
+        if phase == "start":
+            self._thaw_if_due()
+            self._started = thread_time()
+        elif thread_time() - self._started > _LONG_PAUSE_SECONDS:
+            gc.freeze()
+
+    def _thaw_if_due(self) -> None:
+        blocks = sys.getallocatedblocks()
+        self._blocks = min(self._blocks, blocks)
+        if blocks > 2 * self._blocks and monotonic() > self._thawed_at + _SECONDS_BETWEEN_THAWS:
+            self._thawed_at, self._blocks = monotonic(), blocks
+            gc.unfreeze()
 
 
 @contextmanager
 def collecting_rarely() -> Iterator[None]:
-    before = gc.get_threshold()
+    before, freezer = gc.get_threshold(), _Freezer()
     gc.set_threshold(*_THRESHOLDS)
-    gc.callbacks.append(_space_out)
+    gc.callbacks.append(freezer)
     try:
         yield
     finally:
-        gc.callbacks.remove(_space_out)
+        gc.callbacks.remove(freezer)
+        gc.unfreeze()
         gc.set_threshold(*before)
 
 
