@@ -48,6 +48,8 @@ _WORDS = {
     "guarantee": "held back for the guarantee of {}",
 }
 _MOST_NAMED = 5
+_MOST_OBSTACLES = 50_000
+"""In the whole of an explanation, or else a framework's roles times the others' offers could be millions."""
 _AGENTS_AT_ONCE = 5000
 
 
@@ -64,8 +66,9 @@ def explain(
     """It yields now and then, and the books may change meanwhile."""
     places, agents = _places(books), list(books.agents.by_id.values())
     alike: dict[Hashable, tuple[list[Obstacle], list[KeptRoom]]] = {}
-    roles = []
-    for claimant in framework.subscribed(()):
+    roles, claimants = [], framework.subscribed(())
+    most = max(_MOST_NAMED, _MOST_OBSTACLES // max(1, len(claimants)))
+    for claimant in claimants:
         if paused or not claimant.wanting:
             cause = "paused" if claimant.wanting else "suppressed" if framework.active else "inactive"
             key: Hashable = cause
@@ -76,12 +79,13 @@ def explain(
                 reasons.update(map(inquiry.reason, agents[start : start + _AGENTS_AT_ONCE]))
                 yield
             kept = kept_room(inquiry.withholding) if kept_room and inquiry.withholding else []
-            alike[key] = _summed(reasons, partial(_in_words, books, framework)), kept
+            alike[key] = _shortened(_summed(reasons, partial(_in_words, books, framework)), most), kept
         obstacles, kept = alike[key]
         available = len(agents) - sum(obstacle.agents for obstacle in obstacles)
         standing = places.get(claimant), len(places), claimant.last_offer
         limits = limits_on(books.ledger, claimant.role, [claimant])
         roles.append(RoleExplanation(claimant.role, *standing, available, obstacles, limits, kept))
+        yield
     return Explanation(framework.id, to_seconds(now), len(agents), roles)
 
 
@@ -128,6 +132,19 @@ def _summed(reasons: Counter[_Reason | None], in_words: Callable[[str, str], str
         for (cause, subject), group in groups.items()
     ]
     return sorted(obstacles, key=lambda obstacle: (-obstacle.agents, obstacle.cause, obstacle.subject))
+
+
+def _shortened(obstacles: list[Obstacle], most: int) -> list[Obstacle]:
+    """After the largest, one for each cause."""
+    rest: dict[str, list[Obstacle]] = {}
+    for obstacle in obstacles[most:]:
+        rest.setdefault(obstacle.cause, []).append(obstacle)
+    return obstacles[:most] + [
+        Obstacle(cause, sum(each.agents for each in group), _WORDS[cause].format(f"{len(group)} others"))
+        if len(group) > 1
+        else group[0]
+        for cause, group in rest.items()
+    ]
 
 
 class _Inquiry:

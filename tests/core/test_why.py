@@ -81,3 +81,16 @@ def test_a_shared_volume_is_named():
     core.framework("f", "r", min_allocatable={"r": [parse("disk:1")]})
     core.agent("a", disk(5, "r", volume_id="v", shared=True))
     assert core.obstacles("f") == {("shared", ""): 1}
+
+
+def test_a_framework_in_very_many_roles_is_told_of_the_largest_obstacles_and_the_sum_of_the_rest():
+    core = Core()
+    for number in range(20):
+        core.framework(f"other-{number}")
+        core.agent(f"agent-{number}")
+    core.settle()
+    core.framework("narrow")
+    core.framework("wide", *(f"role-{number}" for number in range(10_000)))
+    assert len(core.why("narrow").roles[0].obstacles) == 20
+    *named, rest = core.why("wide").roles[0].obstacles
+    assert (len(named), rest.cause, rest.agents, rest.text) == (5, "offered", 15, "on offer to 15 others")
