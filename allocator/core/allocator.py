@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from apportion.allocator.core.books.books import Use
 from apportion.allocator.core.books.filters import refusal_nanos
 from apportion.allocator.core.books.offers import Conversion
-from apportion.allocator.core.quota_checks import check_quotas
+from apportion.allocator.core.quota_checks import in_units
 from apportion.allocator.core.reading import Reading
 from apportion.allocator.core.roles.tree import RoleTree
 from apportion.allocator.core.rules import Cycle, Rules
@@ -145,7 +145,7 @@ class Allocator(Reading):
 
     def set_allow_list(self, hostnames: Collection[str] | None) -> None:
         self._books.agents.set_allow_list(hostnames)
-        self._changed(ops.SetAllowList, None if hostnames is None else sorted(hostnames))
+        self._changed(ops.SetAllowList.of, hostnames)
 
     def convert(self, agent_id: str, consumed: Resources, converted: Resources) -> None:
         """An operator's reservation or volume, made from what is free."""
@@ -161,7 +161,9 @@ class Allocator(Reading):
 
     def set_quotas(self, quotas: Sequence[Quota]) -> None:
         """Changes these roles' quota together, and leaves the others' alone."""
-        self._books.set_quotas(check_quotas(self._books, quotas, force=True))
+        for _ in self.check_quotas_in_slices(quotas, force=True):
+            pass
+        self._books.set_quotas({quota.role: in_units(quota) for quota in quotas})
         self._changed(ops.SetQuotas, quotas)
 
     # Offers and tasks

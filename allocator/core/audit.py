@@ -110,6 +110,8 @@ def _audit_ledger(books: Books) -> None:
             assert budget.beneath == sum(each.held_back for each in beneath), (
                 f"{account.role!r} holds back wrongly"
             )
+            promised = sum(each.guarantee or each.promised_beneath for each in beneath)
+            assert budget.promised_beneath == promised, f"the guarantees under {account.role!r} are off"
             if account is ledger.root:
                 assert budget.left() in (None, free.get(name, 0)), f"the free {name} is miscounted"
                 continue

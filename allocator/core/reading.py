@@ -66,9 +66,9 @@ class Reading:
             bounds = f"from {1 / limits.AMOUNT:.0e} to {limits.AMOUNT:.0e}"
             raise Refusal(f"the weight of {quote(role)} must be {bounds}, not {weight}", "limit")
 
-    def check_quotas(self, quotas: Sequence[Quota], force: bool) -> None:
+    def check_quotas_in_slices(self, quotas: Sequence[Quota], force: bool) -> Iterator[None]:
         """Without `force`, also against the cluster's capacity and the roles' consumption."""
-        check_quotas(self._books, quotas, force)
+        return check_quotas(self._books, quotas, force)
 
     def offers_of(self, framework_id: str) -> Mapping[int, Offer]:
         """A view that is up to date until the next cycle."""
@@ -77,8 +77,8 @@ class Reading:
     def offers_on(self, agent_id: str) -> Sequence[Offer]:
         return self._agent(agent_id).offers()
 
-    def offers_against_quota(self, roles: Iterable[str]) -> list[Offer]:
-        """What to rescind after the quota of these roles has changed."""
+    def offers_against_quota(self, roles: Iterable[str]) -> Iterator[list[Offer]]:
+        """What to rescind, batch by batch, after the quota of these roles has changed."""
         return rescinding.offers_against_quota(self._books, roles)
 
     def inverse_offers_of(self, framework_id: str) -> Mapping[int, InverseOffer]:

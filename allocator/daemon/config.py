@@ -128,6 +128,6 @@ def _check(settings: Settings) -> None:
     """Try the roles on empty books, so that a mistake is reported against the file."""
     settings.rules()
     allocator = Allocator(Rules())
-    allocator.check_quotas(settings.quotas, force=True)
+    allocator.set_quotas(settings.quotas)
     for role, weight in settings.weights.items():
         allocator.check_weight(role, weight)

@@ -7,6 +7,7 @@ from apportion.allocator.master.state.agents import Agents
 from apportion.allocator.master.state.context import Context, Timeouts
 from apportion.allocator.master.state.frameworks import Frameworks
 from apportion.allocator.master.state.machines import Machines
+from apportion.allocator.master.state.quotas import Quotas
 from apportion.allocator.master.state.reconciliation import Reconciliation
 from apportion.allocator.master.state.tasks import Tasks
 from apportion.allocator.master.state.updates import Updates
@@ -26,6 +27,7 @@ class Cluster(Context):
         self.agents = Agents(self, lambda: self.defer(self.reconciliation.answer_postponed()))
         self.absentees = Absentees(self)
         self.machines = Machines(self)
+        self.quotas = Quotas(self)
         self.tasks = Tasks(self, self.frameworks, self.updates, self.reconciliation)
 
     def agent(self, agent_id: str) -> Agent:

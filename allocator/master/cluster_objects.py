@@ -1,8 +1,8 @@
 """Storage, namespaces, services and budgets: who may add, use and delete them, and how they are stored."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from heapq import nsmallest
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import astuple
 
@@ -28,6 +28,7 @@ from apportion.proto.messages.pods import (
 
 _KINDS = "namespaces", "services", "budgets"
 _AT_ONCE = 500
+_Whole = TypeVar("_Whole", Storage, ClusterObjects)
 
 
 class StoredClaim(Record, frozen=True):
@@ -49,6 +50,8 @@ class Objects:
 
     def __init__(self, cluster: Cluster, placer: Placer) -> None:
         self.locked = False
+        self.deleting = False
+        """No pod is placed meanwhile, so that what was found unused stays so."""
         self.mirrored: set[tuple[str, str]] = set()
         """The kinds and names of the storage that belongs to an external cluster."""
         self._cluster, self._placer = cluster, placer
@@ -58,7 +61,9 @@ class Objects:
     def add(self, principal: Principal, storage: Storage, objects: ClusterObjects) -> Slices[None]:
         if storage.classes or storage.volumes:
             principal.check_whole_cluster()
-        check_objects(objects)
+        for some in in_parts(objects):
+            check_objects(some)
+            yield
         while self.locked:
             yield
         with Locked(self):
@@ -104,46 +109,76 @@ class Objects:
     def delete(self, principal: Principal, command: DeleteStorage) -> Slices[None]:
         while self.locked:
             yield
+        with Locked(self):
+            doomed = yield from self._find(principal, command)
+            self.deleting = True
+            try:
+                yield from self._check_unused(doomed["claims"], doomed["volumes"])
+                # Claims go first, so that a crash leaves none without its volume.
+                for kind in "claims", "volumes", "classes", *_KINDS:
+                    for some in chunks(list(doomed[kind]), _AT_ONCE):
+                        self._remove(kind, some)
+                        yield
+            finally:
+                self.deleting = False
+
+    def _find(self, principal: Principal, command: DeleteStorage) -> Slices[dict[str, dict[str, None]]]:
+        """The full names of each kind, all of which exist and are the principal's to delete."""
+        store, found = self._placer.volumes, dict[str, dict[str, None]]()
+        for kind in "classes", "volumes", "claims", *_KINDS:
+            names = found[kind] = {}
+            for given in getattr(command, kind):
+                name = full_id(given) if kind in ("claims", "services", "budgets") else given
+                owned = kind == "claims" and self._claim_owners.get(name) == principal.name
+                if not (owned or (kind in _KINDS and self._may_change(principal, f"{kind}/{name}"))):
+                    principal.check_whole_cluster()
+                names[name] = None
+                yield
+        yield from _check_known("storage class", found["classes"], store.classes)
+        yield from _check_known("volume", found["volumes"], store.volumes)
+        yield from _check_known("claim", found["claims"], store.claims)
+        keys = (f"{kind}/{name}" for kind in _KINDS for name in found[kind])
+        yield from _check_known("object", keys, self._objects)
+        return found
+
+    def _check_unused(self, claims: dict[str, None], volumes: dict[str, None]) -> Slices[None]:
         store = self._placer.volumes
-        classes, volumes = dict.fromkeys(command.classes), dict.fromkeys(command.volumes)
-        claims = dict.fromkeys(map(full_id, command.claims))
-        names = (
-            list(command.namespaces),
-            list(map(full_id, command.services)),
-            list(map(full_id, command.budgets)),
-        )
-        keys = {f"{kind}/{name}": None for kind, some in zip(_KINDS, names, strict=True) for name in some}
-        others = any(self._claim_owners.get(each) != principal.name for each in claims)
-        if classes or volumes or others or not all(self._may_change(principal, key) for key in keys):
-            principal.check_whole_cluster()
-        for kind, given, known in (
-            ("storage class", classes, store.classes),
-            ("volume", volumes, store.volumes),
-            ("claim", claims, store.claims),
-            ("object", keys, self._objects),
-        ):
-            if missing := [name for name in given if name not in known]:
-                raise Refusal(f"there is no {kind} {quote(missing[0])}", "unknown")
-        for claim_id in filter(store.in_use, claims):
-            raise Refusal(f"claim {quote(claim_id)} is in use by a pod", "conflict")
-        for name in volumes:
-            claim = store.claims.get(store.volumes[name].claim)
-            if claim and claim.volume == name and claim.id not in claims:
-                raise Refusal(f"volume {quote(name)} is bound to claim {quote(claim.id)}", "conflict")
-        store.remove(classes, volumes, claims)
-        self._placer.remove_objects(*names)
         for claim_id in claims:
-            self._claim_owners.pop(claim_id, None)
-        for key in keys:
-            del self._objects[key]
-            self._cluster.store(f"pod-object/{key}", None)
+            if store.in_use(claim_id):
+                raise Refusal(f"claim {quote(claim_id)} is in use by a pod", "conflict")
+            yield
+        for volume in filter(None, map(store.volumes.get, volumes)):
+            claim = store.claims.get(volume.claim)
+            if claim and claim.volume == volume.name and claim.id not in claims:
+                raise Refusal(f"volume {quote(volume.name)} is bound to claim {quote(claim.id)}", "conflict")
+            yield
+
+    def _remove(self, kind: str, names: Sequence[str]) -> None:
+        store = self._placer.volumes
+        if kind in _KINDS:
+            self._placer.remove_objects(*(names if each == kind else () for each in _KINDS))
+            for name in names:
+                del self._objects[f"{kind}/{name}"]
+                self._cluster.store(f"pod-object/{kind}/{name}", None)
+            return
+        if kind == "claims":
+            store.remove((), (), filter(store.claims.__contains__, names))  # A bridge may have been first.
+            for name in names:
+                self._claim_owners.pop(name, None)
+        else:
+            store.remove(names if kind == "classes" else (), names if kind == "volumes" else (), ())
         self.save()
 
     def page(self, principal: Principal, query: GetStorage) -> Storage:
-        entries = (entry for entry in self._visible(principal) if entry[0] > query.after)
-        found = nsmallest(query.limit, entries, key=lambda entry: entry[0])
-        kinds = "class", "volume", "claim"
-        return Storage(*(tuple(item for key, item in found if key.startswith(kind)) for kind in kinds))
+        """In the order of `KIND/NAME`."""
+        found, room = dict[str, tuple[Any, ...]](), query.limit
+        for kind, table in sorted(self._visible(principal).items()):
+            prefix = f"{kind}/"
+            if room and (query.after < prefix or query.after.startswith(prefix)):
+                after = query.after.removeprefix(prefix) if query.after > prefix else ""
+                found[kind] = tuple(table[name] for name in nsmallest(room, filter(after.__lt__, table)))
+                room -= len(found[kind])
+        return Storage(*(found.get(kind, ()) for kind in ("class", "volume", "claim")))
 
     def save(self, everything: bool = False) -> None:
         """Store the storage that has changed."""
@@ -184,14 +219,13 @@ class Objects:
             return _runs_cluster(principal)
         return key not in self._objects or self._objects[key].principal == principal.name
 
-    def _visible(self, principal: Principal) -> Iterator[tuple[str, Any]]:
-        store, operator = self._placer.volumes, "operator" in principal.may
-        yield from ((f"class/{name}", each) for name, each in store.classes.items())
-        if operator:
-            yield from ((f"volume/{name}", each) for name, each in store.volumes.items())
-        for name, claim in store.claims.items():
-            if operator or (name in self._claim_owners and principal.owns(self._claim_owners[name])):
-                yield f"claim/{name}", claim
+    def _visible(self, principal: Principal) -> dict[str, Mapping[str, Any]]:
+        store = self._placer.volumes
+        if "operator" in principal.may:
+            return {"class": store.classes, "volume": store.volumes, "claim": store.claims}
+        own = (name for name, owner in self._claim_owners.items() if principal.owns(owner))
+        claims = {name: store.claims[name] for name in own if name in store.claims}
+        return {"class": store.classes, "claim": claims}
 
     def _check_claim(self, principal: Principal, claim: Claim) -> None:
         store = self._placer.volumes
@@ -212,11 +246,18 @@ class Objects:
                 )
 
 
-def in_parts(storage: Storage) -> Iterator[Storage]:
+def in_parts(whole: _Whole) -> Iterator[_Whole]:
     """Each small enough for one slice. Claims come last, so that they find their classes and volumes."""
-    for kind in "classes", "volumes", "claims":
-        for some in chunks(getattr(storage, kind), _AT_ONCE):
-            yield Storage(**{kind: tuple(some)})
+    for kind in whole.__struct_fields__:
+        for some in chunks(getattr(whole, kind), _AT_ONCE):
+            yield type(whole)(**{kind: tuple(some)})
+
+
+def _check_known(what: str, names: Iterable[str], known: Container[str]) -> Slices[None]:
+    for name in names:
+        if name not in known:
+            raise Refusal(f"there is no {what} {quote(name)}", "unknown")
+        yield
 
 
 def _runs_cluster(principal: Principal) -> bool:

@@ -95,7 +95,7 @@ class Master:
         for agent_id in sorted(peer.agent_ids):
             yield from agents.disconnect(cluster, agent_id, peer, silent)
             yield
-        self._pods.peer_closed(peer)
+        yield from self._pods.peer_closed(peer)
 
     def answer(self, job: object, result: object) -> None:
         self._pods.answer(job, result)

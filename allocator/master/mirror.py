@@ -1,5 +1,6 @@
 """The pods and storage of an external cluster, as its bridge mirrors them. None of it is stored."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from apportion.allocator.master.access import Peer
 from apportion.allocator.master.cluster_objects import in_parts
 from apportion.allocator.master.pods.records import PodRecord, StoredTemplate, Template
 from apportion.allocator.master.pods.running import Pods
-from apportion.allocator.master.slices import Slices, chunks
+from apportion.allocator.master.slices import Locked, Slices, chunks
 from apportion.proto.durations import to_nanos, to_seconds
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.kube.checks import check_objects, check_pod, check_storage
@@ -28,6 +29,8 @@ class Mirror:
     def __init__(self, pods: Pods) -> None:
         self.loading = False
         """Whether more pods are about to come, which should be seen before any is placed."""
+        self.locked = False
+        """While what a bridge has left is being forgotten."""
         self._pods = pods
         self._known: dict[str, PodRecord] = {}
         """With other schedulers' pods, which have no role and are not in the registry."""
@@ -35,12 +38,9 @@ class Mirror:
         self._peer: Peer | None = None
 
     def mirror_pods(self, peer: Peer, command: MirrorPods) -> Slices[dict[str, str]]:
-        self._check_bridge(peer)
+        yield from self._check_bridge(peer)
         self.loading = True
-        for ids in chunks(command.gone, _AT_ONCE):
-            for pod in filter(None, map(self._known.get, ids)):
-                self._forget(pod)
-            yield
+        yield from self._forget_all(command.gone)
         left_out = {}
         for some in chunks(command.pods, _AT_ONCE):
             for given in some:
@@ -54,16 +54,20 @@ class Mirror:
         return left_out
 
     def mirror_objects(self, peer: Peer, command: MirrorObjects) -> Slices[None]:
-        self._check_bridge(peer)
-        objects, placer = command.objects, self._pods.placer
-        check_objects(objects)
+        yield from self._check_bridge(peer)
+        placer = self._pods.placer
+        for objects in in_parts(command.objects):
+            check_objects(objects)
+            yield
         for part in in_parts(command.storage):
             check_storage(part)
             yield
-        self._remove(command.gone)
-        placer.add_objects(objects)
-        for kind in _OBJECTS:
-            self._objects[kind].update(map(_id_of, getattr(objects, kind)))
+        yield from self._remove_all(command.gone)
+        for objects in in_parts(command.objects):
+            placer.add_objects(objects)
+            for kind in _OBJECTS:
+                self._objects[kind].update(map(_id_of, getattr(objects, kind)))
+            yield
         for part in in_parts(command.storage):
             # A claim is overwritten by taking it out, which also drops a volume that was planned for it.
             self._remove({"claims": list(map(_id_of, part.claims))})
@@ -78,22 +82,38 @@ class Mirror:
         for binding in list(self._pods.placer.bindings_on(node)):
             self._forget(binding.owner)
 
-    def peer_closed(self, peer: Peer) -> None:
-        if peer is self._peer:
+    def peer_closed(self, peer: Peer) -> Slices[None]:
+        if peer is not self._peer:
+            return
+        with Locked(self):
+            self.loading = True  # So that none of those about to go is placed.
+            yield from self._forget_all(list(self._known))
             self._peer, self.loading = None, False
-            for pod in list(self._known.values()):
-                self._forget(pod)
             mirrored = self._pods.objects.mirrored
             storage = {
                 kind: [name for each, name in mirrored if each == word] for kind, word in _STORAGE.items()
             }
-            self._remove(storage | {kind: sorted(names) for kind, names in self._objects.items()})
+            yield from self._remove_all(storage | {kind: sorted(ids) for kind, ids in self._objects.items()})
 
-    def _check_bridge(self, peer: Peer) -> None:
+    def _check_bridge(self, peer: Peer) -> Slices[None]:
         peer.principal.check_whole_cluster()
+        while self.locked:
+            yield
         if self._peer not in (None, peer):
             raise Refusal(f"{self._peer.name} mirrors a cluster already", "conflict")
         self._peer = peer
+
+    def _forget_all(self, ids: Sequence[str]) -> Slices[None]:
+        for some in chunks(ids, _AT_ONCE):
+            for pod in filter(None, map(self._known.get, some)):
+                self._forget(pod)
+            yield
+
+    def _remove_all(self, gone: dict[str, list[str]]) -> Slices[None]:
+        for kind, names in gone.items():
+            for some in chunks(names, _AT_ONCE):
+                self._remove({kind: list(some)})
+                yield
 
     def _remove(self, gone: dict[str, list[str]]) -> None:
         placer, mirrored = self._pods.placer, self._pods.objects.mirrored

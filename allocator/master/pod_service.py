@@ -23,7 +23,7 @@ from apportion.allocator.master.pods.submitting import Submissions
 from apportion.allocator.master.predicates import SlowPredicates
 from apportion.allocator.master.records import Agent, Task
 from apportion.allocator.master.shadow import Shadow
-from apportion.allocator.master.slices import Slices
+from apportion.allocator.master.slices import Slices, as_slices, finish
 from apportion.allocator.master.stored import Record, Stored
 from apportion.proto.durations import to_seconds
 from apportion.proto.errors import Refusal
@@ -35,6 +35,11 @@ from apportion.proto.messages.why import KeptRoom
 from apportion.proto.names import is_within
 from apportion.proto.resources import NOTHING, Resources
 from apportion.proto.timers import Timer
+
+_NEEDING_A_PLACER = frozenset((
+    messages.SubmitPods, messages.DeletePods, messages.KillPods, messages.DeleteStorage, messages.GetPolicies,
+    external.MirrorPods, external.MirrorObjects, external.CompareChoice,
+))  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -50,15 +55,16 @@ class PodService:
         self._cluster, self._options = cluster, options
         self._registry = registry = Registry(cluster)
         self._predicates = SlowPredicates(cluster) if options.slow_predicates else None
+        self._made: Pods | None = None
         self._in_use = False
         self._early_agents: dict[str, Agent] = {}
-        """Until the placer is made: in order of arrival, which is what breaks its ties."""
+        """Those that the placer has yet to hear of: in order of arrival, which is what breaks its ties."""
         self._timer: Timer | None = None
         self._deserved: dict[str, float] = {}
         self._deserved_basis: object = None
         self._shadow = Shadow()
         self._notes = PodNotes(cluster, registry, why.kind_of, self._explain)
-        handlers: dict[type, Callable[[Peer, Any], object]] = {
+        self._handlers: dict[type, Callable[[Peer, Any], object]] = {
             messages.SubmitPods: lambda *call: self._submissions.submit(*call),
             messages.DeletePods: lambda *call: deleting.delete(self._pods, *call),
             messages.KillPods: lambda *call: deleting.kill(self._pods, *call),
@@ -75,25 +81,45 @@ class PodService:
             external.CompareChoice: self._compare,
             external.GetShadowReport: self._get_shadow_report,
         }
-        self.routes: dict[type, Callable[[Cluster, Peer, Any], object]] = {
-            kind: lambda _, peer, command: handlers[type(command)](peer, command) for kind in handlers
-        }
+        self.routes = dict.fromkeys(self._handlers, self._serve)
 
-    @cached_property
-    def _pods(self) -> Pods:
+    def _serve(self, cluster: Cluster, peer: Peer, command: Any) -> object:
+        if self._in_use or type(command) not in _NEEDING_A_PLACER:
+            return self._handlers[type(command)](peer, command)
+        return self._serve_first(peer, command)
+
+    def _serve_first(self, peer: Peer, command: Any) -> Slices[object]:
+        yield from self._start()
+        return (yield from as_slices(self._handlers[type(command)](peer, command)))
+
+    def _start(self) -> Slices[Pods]:
+        """Make the placer and tell it of the agents. Whoever comes meanwhile joins in."""
+        if self._made is None:
+            self._made = self._make()
+            yield
+        while self._early_agents:
+            for agent_id in list(self._early_agents):
+                if (agent := self._early_agents.pop(agent_id, None)) is not None:
+                    self._add_node(self._made, agent)
+                    yield
+        self._in_use = True
+        self._cluster.allocator.track_changes(True)
+        return self._made
+
+    def _make(self) -> Pods:
         options = self._options
         if options.make_placer is None:
             raise Refusal("this daemon takes no pods", "unavailable")
-        placer = options.make_placer()
-        pods = self._pods = Pods(self._cluster, self._registry, placer, self._predicates, options.preemption)
+        pods = Pods(
+            self._cluster, self._registry, options.make_placer(), self._predicates, options.preemption
+        )
         if self._predicates:
             self._predicates.pods = pods
-        self._in_use = True
-        self._cluster.allocator.track_changes(True)
-        for agent in self._early_agents.values():
-            self.agent_changed(agent)
-        self._early_agents = {}
         return pods
+
+    @cached_property
+    def _pods(self) -> Pods:
+        return finish(self._start())
 
     @cached_property
     def _submissions(self) -> Submissions:
@@ -113,7 +139,7 @@ class PodService:
 
     @property
     def _holding_back(self) -> bool:
-        return self._cluster.agents.holding_back or self._mirror.loading
+        return self._cluster.agents.holding_back or self._mirror.loading or self._pods.objects.deleting
 
     def allocate(self) -> Cycle | None:
         """Place pods, and run what is due in the core."""
@@ -150,15 +176,18 @@ class PodService:
 
     def agent_changed(self, agent: Agent) -> None:
         """It was added, its spec changed, or it became active or inactive."""
-        if not self._in_use:
+        if self._in_use:
+            self._add_node(self._pods, agent)
+        else:
             self._early_agents[agent.id] = agent
-            return
+
+    def _add_node(self, pods: Pods, agent: Agent) -> None:
         spec = agent.spec
         if messages.HOSTNAME_LABEL not in spec.labels:  # A kubelet would always set it.
             spec = replace(spec, labels={**spec.labels, messages.HOSTNAME_LABEL: agent.info.hostname})
-        self._pods.placer.add_node(spec, active=agent.active and self._cluster.machines.allows(agent))
-        self._pods.limits_pods |= spec.max_pods is not None
-        self._pods.scheduler.change_node(agent.id)
+        pods.placer.add_node(spec, active=agent.active and self._cluster.machines.allows(agent))
+        pods.limits_pods |= spec.max_pods is not None
+        pods.scheduler.change_node(agent.id)
         if self._predicates:
             self._predicates.node_changed(agent.id, spec)
 
@@ -167,8 +196,9 @@ class PodService:
         self._early_agents.pop(agent.id, None)
         if self._in_use:
             self._mirror.node_removed(agent.id)
-            self._pods.scheduler.remove_node(agent.id)
-            self._pods.placer.remove_node(agent.id)
+        if self._made and agent.id in self._made.scheduler.nodes.names:
+            self._made.scheduler.remove_node(agent.id)
+            self._made.placer.remove_node(agent.id)
         if self._predicates:
             self._predicates.nodes.pop(agent.id, None)
 
@@ -200,10 +230,10 @@ class PodService:
         if self._in_use:
             self._pods.scheduler.notice()
 
-    def peer_closed(self, peer: Peer) -> None:
+    def peer_closed(self, peer: Peer) -> Slices[None]:
         self._registry.watchers.pop(peer, None)
         if self._in_use:
-            self._mirror.peer_closed(peer)
+            yield from self._mirror.peer_closed(peer)
 
     # What it asks
 

@@ -16,11 +16,9 @@ from apportion.proto.messages.tasks import TaskSpec
 
 
 def restore(cluster: Cluster, stored: Stored) -> None:
-    allocator = cluster.allocator
     for role, record in stored.table("weight", StoredWeight):
-        allocator.set_weight(role, record.weight)
-    if quotas := [quota for _, quota in stored.table("quota", Quota)]:
-        allocator.set_quotas(quotas)
+        cluster.allocator.set_weight(role, record.weight)
+    cluster.quotas.restore(stored)
     cluster.machines.restore(stored)
     cluster.absentees.restore(stored)
     _restore_frameworks(cluster, stored)
@@ -30,8 +28,8 @@ def restore(cluster: Cluster, stored: Stored) -> None:
 
 def save_all(cluster: Cluster) -> None:
     """Store all that `restore` reads."""
-    roles.save_all(cluster)
-    for owner in (cluster.machines, cluster.absentees, cluster.frameworks, cluster.agents):
+    roles.save_weights(cluster)
+    for owner in (cluster.quotas, cluster.machines, cluster.absentees, cluster.frameworks, cluster.agents):
         owner.save_all()
 
 

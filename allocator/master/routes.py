@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from itertools import islice
-from types import GeneratorType
 from typing import Any
 
 from msgspec.structs import asdict
@@ -23,7 +22,7 @@ from apportion.allocator.master.commands import (
     tasks,
 )
 from apportion.allocator.master.records import Framework
-from apportion.allocator.master.slices import Slices
+from apportion.allocator.master.slices import Slices, as_slices
 from apportion.proto import messages
 from apportion.proto.messages.base import Command
 
@@ -67,10 +66,6 @@ def _change(handler: Handler, *, whole_cluster: bool = True) -> Handler:
         note_change(cluster, peer, command)
 
     return guarded
-
-
-def as_slices(outcome: object) -> Slices[object]:
-    return (yield from outcome) if isinstance(outcome, GeneratorType) else outcome
 
 
 def note_change(cluster: Cluster, peer: Peer, command: Command[Any]) -> None:

@@ -6,6 +6,7 @@ first change, so it still applies whole or not at all.
 """
 
 from collections.abc import Generator, Iterator, Sequence
+from types import GeneratorType
 from typing import Protocol, TypeVar
 
 _T = TypeVar("_T")
@@ -34,6 +35,11 @@ class Locked:
     def __exit__(self, *exception: object) -> None:
         for record in self._records:
             record.locked = False
+
+
+def as_slices(outcome: object) -> Slices[object]:
+    """From a handler, which may give its result at once."""
+    return (yield from outcome) if isinstance(outcome, GeneratorType) else outcome
 
 
 def finish(work: Slices[_T]) -> _T:

@@ -44,6 +44,12 @@ class StoredWeight(Record, frozen=True):
     weight: float
 
 
+class StoredQuotaChange(Record, frozen=True):
+    """Under `quota-change`, until each of these has been stored under its role."""
+
+    quotas: list[Quota]
+
+
 class RoleConfig(Record, frozen=True):
     """Under `configured`: what the configuration file said at the last start."""
 

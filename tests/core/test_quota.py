@@ -74,7 +74,7 @@ def spread_offers():
 
 def rescinded(core, role, guarantees=None, limits=None):
     core.quota(role, guarantees, limits)
-    offers = core.offers_against_quota([role])
+    offers = [offer for batch in core.offers_against_quota([role]) for offer in batch]
     core.audit()
     return sorted(offer.framework_id for offer in offers)
 
@@ -116,7 +116,7 @@ def test_bad_quota_is_refused(quotas, force, cause):
     standing = [Quota("eng", {"cpus": 5}), Quota("eng/web", {"cpus": 3})]
     core.set_quotas(standing)
     with pytest.raises(Refusal, match=cause):
-        core.check_quotas(quotas, force=False) if not force else core.set_quotas(quotas)
+        core.set_quotas(quotas) if force else list(core.check_quotas_in_slices(quotas, force=False))
     assert core.quotas() == standing
 
 

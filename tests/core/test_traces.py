@@ -113,7 +113,7 @@ def record(seed, steps):
         live.model.offers += map(holding_of, offers)
         if name := live.pick(live.model.specs):
             real.why(name)  # Reading is not recorded, so it must change nothing.
-        real.offers_against_quota(live.roles)
+        list(real.offers_against_quota(live.roles))
         real.audit()
     return real, live, lines
 

@@ -39,7 +39,7 @@ class Books:
         self.frameworks = Frameworks(tree, self.contenders, self.filters)
         self.holdings = Holdings(self.agents, tree, self.ledger, self.contenders, first_offer_id)
         self.offers = Offers(self.agents, self.frameworks, self.holdings, self.filters)
-        self.maintenance = Maintenance()
+        self.maintenance = Maintenance(self.frameworks)
 
     # Agents and frameworks
 

@@ -10,7 +10,6 @@ from apportion.allocator.core.cycle.passes import Pass, ServeQueue
 from apportion.allocator.core.cycle.shuffle import shuffled
 from apportion.allocator.core.rules import Cycle
 from apportion.proto.durations import to_seconds
-from apportion.proto.messages.agents import PODS
 from apportion.proto.messages.offers import InverseOffer
 
 
@@ -44,11 +43,8 @@ def _in_order(books: Books, agents: list[Agent], salt: str) -> list[Agent]:
 
 
 def _ask_to_leave(books: Books, now: int, only: Collection[Agent] | None) -> dict[str, list[InverseOffer]]:
-    maintenance = books.maintenance
     made: dict[str, list[InverseOffer]] = {}
-    for agent in maintenance.scheduled if only is None else filter(maintenance.scheduled.__contains__, only):
-        ids = {claimant.name for claimant in agent.uses} | {offer.framework_id for offer in agent.offers()}
-        for framework in maintenance.to_ask(agent, map(books.frameworks.get, sorted(ids - {PODS}))):
-            inverse_offer = maintenance.ask(agent, framework, books.holdings.new_offer_id(), now)
-            made.setdefault(framework.id, []).append(inverse_offer)
+    for agent, framework in books.maintenance.to_ask(only):
+        inverse_offer = books.maintenance.ask(agent, framework, books.holdings.new_offer_id(), now)
+        made.setdefault(framework.id, []).append(inverse_offer)
     return made

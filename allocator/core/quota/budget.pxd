@@ -6,7 +6,7 @@ cdef class Budget:
     cdef readonly Budget parent
     cdef readonly int depth
     cdef readonly object role, name, guarantee, limit, consumed, held_back, beneath
-    cdef public object free, nominated
+    cdef public object free, nominated, promised_beneath
 
     cpdef left(self)
     cpdef room(self, object owed)

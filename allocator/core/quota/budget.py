@@ -14,7 +14,7 @@ class Budget:
 
     __slots__ = (
         "beneath", "consumed", "depth", "free", "guarantee", "held_back", "limit", "name", "nominated",
-        "parent", "role",
+        "parent", "promised_beneath", "role",
     )  # fmt: skip
 
     def __init__(self, role: str, name: str, parent: "Budget | None", consumed: int, nominated: int) -> None:
@@ -23,6 +23,8 @@ class Budget:
         self.parent = parent
         self.depth: int = 0 if parent is None else parent.depth + 1
         self.guarantee = 0
+        self.promised_beneath = 0
+        """The sum of its children's guarantees. A child without one passes on its own children's."""
         self.limit: int | None = None
         self.consumed = consumed
         self.nominated = nominated
@@ -80,6 +82,11 @@ class Budget:
             budget = budget.parent
 
     def set_quota(self, guarantee: int, limit: int | None) -> None:
+        more = (guarantee or self.promised_beneath) - (self.guarantee or self.promised_beneath)
+        for ancestor in self.lineage()[1:] if more else ():
+            ancestor.promised_beneath += more
+            if ancestor.guarantee:
+                break
         self.guarantee, self.limit = guarantee, limit
         self.consume(0)
 

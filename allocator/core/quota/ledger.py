@@ -105,6 +105,12 @@ class Ledger:
             self._nearest[role] = account
         return account
 
+    def promised_beneath(self, role: str) -> Quantities:
+        """What its sub-roles are guaranteed in all. The empty role stands for the whole tree."""
+        account = self.accounts.get(role) if role else self.root
+        budgets = account.budgets.values() if account else ()
+        return {budget.name: budget.promised_beneath for budget in budgets if budget.promised_beneath}
+
     def holds_back(self, amounts: Quantities | None) -> bool:
         """Whether some of these, or with None some of anything, is held back for a guarantee."""
         for budget in self._guaranteed:

@@ -1,7 +1,7 @@
 """The lines of a trace, as in `docs/reference/traces.md`. Traces are kept, so fields are only ever added."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Annotated, Literal, NamedTuple, Self
 
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -203,6 +203,10 @@ class ConvertFree(OnAgent):
 
 class SetAllowList(Op):
     hostnames: list[str] | None
+
+    @classmethod
+    def of(cls, hostnames: Collection[str] | None) -> Self:
+        return cls(None if hostnames is None else sorted(hostnames))
 
 
 class SetWeight(Op):

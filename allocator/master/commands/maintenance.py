@@ -51,6 +51,7 @@ def set_allow_list(cluster: Cluster, peer: Peer, command: SetAllowList) -> Slice
         check_id(hostname, "hostname")
         yield
     cluster.machines.allow(command.hostnames)
+    yield
     for agent_id in list(cluster.agents):
         if (agent := cluster.agents.get(agent_id)) is not None:
             cluster.pods.agent_changed(agent)

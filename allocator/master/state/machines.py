@@ -39,7 +39,7 @@ class Machines:
 
     def allow(self, hostnames: list[str] | None) -> None:
         self._allowed = None if hostnames is None else frozenset(hostnames)
-        self._context.allocator.set_allow_list(hostnames)
+        self._context.allocator.set_allow_list(self._allowed)
         self._context.store("allow-list", None if hostnames is None else StoredAllowList(hostnames))
 
     def restore(self, stored: Stored) -> None:

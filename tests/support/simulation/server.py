@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from apportion.allocator.master.access import ANYONE, Peer, Principal
 from apportion.allocator.master.master import Master
-from apportion.allocator.master.routes import as_slices
+from apportion.allocator.master.slices import as_slices
 from apportion.allocator.master.stored import encode
 from apportion.proto.codec import read_command, to_plain
 from apportion.proto.errors import Refusal
