@@ -53,7 +53,8 @@ class Session(Peer):
         self._max_outbox = max_outbox
         self._outbox: list[Event] = []
         self._calls: set[Call] = set()
-        self._unanswered = 0
+        self.unanswered = 0
+        """The weight of its commands that the actor has yet to take up."""
         self._readers = trio.lowlevel.ParkingLot()
         self._senders = trio.lowlevel.ParkingLot()
         self.close_reason: str | None = None
@@ -64,12 +65,12 @@ class Session(Peer):
 
         A refusal stands for a command that could not be read, and is answered in its turn.
         """
-        while self._unanswered >= _MOST_UNANSWERED and not self.closed.is_set():
+        while self.unanswered >= _MOST_UNANSWERED and not self.closed.is_set():
             await self._senders.park()
         self._check_open()
         if is_heavy(command):
             weight += _MOST_UNANSWERED
-        self._unanswered += weight
+        self.unanswered += weight
         self._actor.submit(self, command, ref, weight)
 
     async def call(self, command: Command[Result]) -> Result:
@@ -118,7 +119,7 @@ class Session(Peer):
         self._readers.unpark_all()
 
     def make_room(self, answered: int) -> None:
-        self._unanswered -= answered
+        self.unanswered -= answered
         self._senders.unpark_all()
 
     def close(self, reason: str | None = None, *, silent: bool = False) -> None:

@@ -17,7 +17,7 @@ from apportion.proto.frames import FrameReader, pack
 from apportion.proto.messages.base import Event
 from apportion.proto.messages.clock import GetClock
 from apportion.proto.messages.frameworks import Offers
-from apportion.proto.messages.session import PROTOCOL_VERSION, Error, Heartbeat, Hello, Reply, Welcome
+from apportion.proto.messages.session import PROTOCOL_VERSION, Busy, Error, Heartbeat, Hello, Reply, Welcome
 from apportion.proto.revisions import translator
 
 TOO_MANY_CONNECTIONS = pack(Error(None, "limit", "the daemon has reached its limit of connections"))
@@ -33,6 +33,7 @@ _BYTES_PER_WEIGHT = 1024
 _MOST_READ_INLINE = 2**20
 _OFFERS_PER_FRAME = 1000
 _HEARTBEATS_PER_TIMEOUT = 5
+_BUSY_SECONDS = 4.0
 _LAST_LOOK_SECONDS = 0.1
 _FAREWELL_SECONDS = 1.0
 
@@ -51,6 +52,9 @@ class _Connection:
         self._frames: Iterator[dict[str, Any]] = iter(())
         self._translate: Callable[[Event], Event] | None = None
         self._last_words: Refusal | None = None
+        self._writes = 0
+        self._asked = False
+        """Whether a command has asked for an answer since the last write."""
         self._between_frames = False
         """Whether the writer stopped where another frame can follow."""
 
@@ -71,10 +75,19 @@ class _Connection:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._write, session, nursery.cancel_scope)
                 nursery.start_soon(self._read, session, ref)
-                await session.closed.wait()
+                await self._show_life(session)
                 nursery.cancel_scope.deadline = trio.current_time() + _FAREWELL_SECONDS
         if self._last_words is not None and self._between_frames:
             await self._say_last(None, self._last_words)
+
+    async def _show_life(self, session: Session) -> None:
+        """Until it is closed. Heartbeats queue behind a long command, and silence looks like death."""
+        while not session.closed.is_set():
+            writes, was_waiting = self._writes, self._asked or session.unanswered
+            with trio.move_on_after(_BUSY_SECONDS):
+                await session.closed.wait()
+            if was_waiting and writes == self._writes and (self._asked or session.unanswered):
+                session.deliver([Busy()])
 
     async def _first_frame(self) -> dict[str, Any] | None:
         started = False
@@ -96,6 +109,7 @@ class _Connection:
             await self._welcome(session, hello_ref)
             while True:
                 for plain in self._frames:
+                    self._asked |= "ref" in plain
                     await _pass_on(session, plain, self._reader.last_size)
                 data = await self._receive(session)
                 self._frames = self._reader.feed(data)
@@ -135,6 +149,7 @@ class _Connection:
         try:
             while True:
                 events = await session.receive()
+                self._writes, self._asked = self._writes + 1, False
                 for chunk in _chunks(map(self._translate, events) if self._translate else events):
                     await session.until_leading()
                     with trio.fail_after(limits.STALL_SECONDS):

@@ -37,6 +37,10 @@ class Heartbeat(Command[None], frozen=True):
     """Vouches for every agent on this connection. With a `ref`, it also serves as a round trip."""
 
 
+class Busy(Event, frozen=True):
+    """A sign of life, every few seconds, while a client waits for a long command and hears nothing else."""
+
+
 class Reply(Event, frozen=True):
     """Follows the events that its command caused. Only a command with a `ref` gets one."""
 

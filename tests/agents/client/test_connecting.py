@@ -10,7 +10,7 @@ from apportion.agents import connect
 from apportion.allocator.daemon import Settings, run_daemon
 from apportion.proto import Refusal
 from apportion.proto.frames import pack
-from apportion.proto.messages.session import Error, Reply, Welcome
+from apportion.proto.messages.session import Error, Heartbeat, Reply, Welcome
 
 
 @pytest.fixture
@@ -72,6 +72,26 @@ async def test_a_daemon_that_goes_silent_is_given_up(nursery, mock_clock):
         with pytest.raises(Refusal, match="nothing has come from it for 15 seconds"):
             await client.summary()
         assert client.closed.is_set()
+
+
+async def test_a_daemon_that_is_long_over_a_command_is_not_given_up(mock_clock):
+    async def slow(now):
+        await trio.sleep(60)
+
+    async def eager(now):
+        await client.send(Heartbeat())  # Like all that follows it, this waits for the end of the step.
+
+    settings = Settings(wire_port=0, manual_clock=True, settle_timeout=100)
+    async with (
+        run_daemon(settings) as daemon,
+        connect(daemon.wire) as client,
+        connect(daemon.wire, heartbeat=False) as other,
+    ):
+        await client.follow_clock(eager)
+        await other.follow_clock(slow)
+        mock_clock.autojump_threshold = 0.03
+        assert (await client.advance(1)).now == 1
+        assert trio.current_time() >= 60
 
 
 async def test_tls_and_credentials(tmp_path):
