@@ -46,6 +46,45 @@ class Backoff:
         self.failures, self.changes, self.until = 0, -1, 0
 
 
+class Retries:
+    """Counts the changes that make a search worth repeating, and knows when the next one is due."""
+
+    def __init__(self) -> None:
+        self.changes = 0
+        """Goes up with whatever could give a search another result."""
+        self.events = 0
+        """The same, but not for lapses. So while no work arrives or ends, no more victims are looked for."""
+        self.early_ends = 0
+        """Pods that have ended before their time."""
+        self.wake_at: int | None = None
+        """When a search that was put off may be made."""
+
+    def note_event(self) -> None:
+        self.changes += 1
+        self.events += 1
+
+    def note_withdrawal(self) -> None:
+        self.changes += 1
+
+    def note_early_end(self) -> None:
+        self.early_ends += 1
+
+    def note_time(self, now: int) -> None:
+        if self.wake_at is not None and self.wake_at <= now:
+            self.wake_at = None
+
+    def wake_by(self, time: int | None) -> None:
+        if time is not None and (self.wake_at is None or time < self.wake_at):
+            self.wake_at = time
+
+    def may_search(self, backoff: Backoff, changes: int, now: int) -> bool:
+        if backoff.changes == changes:
+            return False
+        if now < backoff.until:
+            self.wake_by(backoff.until)
+        return now >= backoff.until
+
+
 @dataclass(slots=True)
 class Patience:
     """What lapsed nominations have taught, for an equivalence class or a framework."""

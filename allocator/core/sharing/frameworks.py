@@ -4,16 +4,16 @@ from bisect import bisect_left
 from functools import partial
 from typing import Any
 
-from apportion.allocator.core import Allocator, FrameworkDemand
+from apportion.allocator.core import FrameworkDemand
+from apportion.allocator.core.sharing import lapsing
 from apportion.allocator.core.sharing.amounts import Amounts, common, copies, fits, multiplied, total
-from apportion.allocator.core.sharing.backoff import SECOND, Backoff, Patience
-from apportion.allocator.core.sharing.nodes import Nodes
-from apportion.allocator.core.sharing.nominating import Nominator
-from apportion.allocator.core.sharing.nominations import Nomination, Nominations, Place
-from apportion.allocator.core.sharing.protocols import Claimant, Host, Placer, Plan, Shape
-from apportion.allocator.core.sharing.reclaiming import Reclaimer, Taker
-from apportion.allocator.core.sharing.shares import Shares
-from apportion.allocator.core.sharing.soonest import Forecast, sample
+from apportion.allocator.core.sharing.backoff import SECOND, Backoff, Effort, Patience
+from apportion.allocator.core.sharing.forecast import Forecast
+from apportion.allocator.core.sharing.handle import Handle
+from apportion.allocator.core.sharing.nominations import Nomination, Place
+from apportion.allocator.core.sharing.preempting import Preemptor, Taker
+from apportion.allocator.core.sharing.protocols import Claimant, Placer, Plan, Shape
+from apportion.allocator.core.sharing.soonest import sample
 from apportion.proto.messages.pod_specs import Pod, Toleration
 from apportion.proto.resources import Resources
 
@@ -37,21 +37,11 @@ class _History:
 class FrameworkNominator:
     """Makes and drops the nominations of frameworks."""
 
-    def __init__(
-        self,
-        allocator: Allocator,
-        placer: Placer,
-        host: Host,
-        nodes: Nodes,
-        nominations: Nominations,
-        shares: Shares,
-        forecast: Forecast,
-        reclaimer: Reclaimer,
-        nominator: Nominator,
-    ) -> None:
-        self._allocator, self._placer, self._host, self._nodes = allocator, placer, host, nodes
-        self._nominations, self._shares, self._forecast = nominations, shares, forecast
-        self._reclaimer, self._nominator = reclaimer, nominator
+    def __init__(self, handle: Handle) -> None:
+        self._allocator, self._placer, self._host = handle.allocator, handle.placer, handle.host
+        self._nodes, self._nominations, self._shares = handle.nodes, handle.nominations, handle.shares
+        self._effort, self._retries = handle.effort, handle.retries
+        self._forecast, self._preemptor = Forecast(handle), Preemptor(handle)
         self._looks = 0
         self._histories: dict[Claimant, _History] = {}
 
@@ -64,14 +54,14 @@ class FrameworkNominator:
             for nomination in list(self._nominations.of.get(claimant, ())):
                 if nomination.touched:
                     nomination.touched = False
-                    self._nodes.note_progress(nomination, now)
+                    lapsing.note_progress(self._nodes, nomination, now)
                 if nomination.start is not None and nomination.start < now:
                     nomination.start = None
                 lapsed = nomination.start is None and now >= nomination.lapses_at
                 if lapsed:
-                    self._nodes.give_up(nomination, nomination.room)
+                    lapsing.give_up(self._nodes, nomination, nomination.room)
                 if lapsed or unwanted:
-                    self._nominator.withdraw(nomination)
+                    self._nominations.withdraw(nomination)
                 nomination.review_at = max(nomination.lapses_at, (nomination.start or 0) + 1)
             if contested and (framework is None or framework.size != history.size):
                 del self._histories[claimant]
@@ -90,7 +80,7 @@ class FrameworkNominator:
     def nominate(self, pods_to_try: bool) -> None:
         """For each framework below its deserved share: to free room if pods could take that, or else to room
         that must drain."""
-        shares, effort = self._shares, self._forecast.effort
+        shares, effort = self._shares, self._effort
         free: dict[Shape, dict[str, Amounts]] = {}
         searches, self._looks = _SEARCHES_PER_PASS, _LOOKS_PER_PASS + len(self._nodes.names)
         for claimant, framework in list(shares.frameworks.items()):
@@ -106,7 +96,7 @@ class FrameworkNominator:
                 if searches:
                     searches -= self._to_draining_room(claimant, history)
                 else:
-                    self._nominator.wake_by(self._allocator.now + SECOND)
+                    self._retries.wake_by(self._allocator.now + SECOND)
 
     def _free_nodes(self, shape: Shape, size: Amounts | None) -> dict[str, Amounts]:
         """Those with open room for a task, each with the task's size there."""
@@ -139,7 +129,7 @@ class FrameworkNominator:
                 del free[node]
             if not (most and self._would_offer(claimant, node, room)):
                 continue
-            if not keep or self._forecast.effort.spent:
+            if not keep or self._effort.spent:
                 return True
             for _ in range(min(most, len(waiting))):  # It has come sooner here.
                 self._nominations.remove(waiting.pop())
@@ -155,13 +145,13 @@ class FrameworkNominator:
 
     def _to_draining_room(self, claimant: Claimant, history: _History) -> bool:
         """Returns whether it searched. A size that is only a guess is worth one node at a time."""
-        size, mine = history.size, self._nominations.of.get(claimant, ())
+        size, mine, now = history.size, self._nominations.of.get(claimant, ()), self._allocator.now
         most = max(16, len(self._nodes.names)) if size else 1
         if len(mine) >= most or self._has_enough(claimant, size or {}):
             return False
-        if not self._nominator.may_search(history.draining, self._nominator.changes):
+        if not self._retries.may_search(history.draining, self._retries.changes, now):
             return False
-        hosts = sample(self._placer.hosts(self._shape(size or {})), _NODES_SEARCHED, self._nominator.changes)
+        hosts = sample(self._placer.hosts(self._shape(size or {})), _NODES_SEARCHED, self._retries.changes)
         nodes = [node for node in hosts if self._would_offer(claimant, node, None)]
 
         def size_on(node: str) -> Amounts:
@@ -182,24 +172,24 @@ class FrameworkNominator:
         if taken:
             history.draining.succeed()
         else:
-            history.draining.fail(self._nominator.changes, self._allocator.now)
+            history.draining.fail(self._retries.changes, now)
         return True
 
     def _by_evicting(self, claimant: Claimant, history: _History, framework: FrameworkDemand) -> None:
         """Take back a guarantee that was lent to pods."""
-        quotas = self._allocator.guarantees_and_limits()
+        quotas, now = self._allocator.guarantees_and_limits(), self._allocator.now
         if not (self._shares.lends and quotas) or history.evicted_with == framework.used:
             return
         hosts = self._placer.hosts(self._shape(history.size or {}))
-        if not hosts or not self._nominator.may_search(history.preempting, self._nominator.events):
+        if not hosts or not self._retries.may_search(history.preempting, self._retries.events, now):
             return
         size = history.size or self._guess(claimant, hosts[0])
-        while size and (rules := self._reclaimer.rules_for(claimant, size, None)):
+        while size and (rules := self._preemptor.rules_for(claimant, size, None)):
             nodes = [node for node in hosts if self._would_offer(claimant, node, None)]
             ask = partial(_preempt, self._shape(size))
-            found = self._reclaimer.find_victims(Taker(claimant, size, None, nodes, 1, 0, ask), rules)
+            found = self._preemptor.find_victims(Taker(claimant, size, None, nodes, 1, 0, ask), rules)
             if found is None:
-                history.preempting.fail(self._nominator.events, self._allocator.now)
+                history.preempting.fail(self._retries.events, now)
                 return
             history.evicted_with = dict(framework.used)
             for each in [each for each in self._nominations.of.get(claimant, ()) if not each.evicted][-1:]:
@@ -241,11 +231,11 @@ class FrameworkNominator:
         place = place or self._nominations.next_place()
         nomination = Nomination(claimant, None, place, history.patience, {node: dict(room)}, start)
         self._nominations.add(nomination)
-        self._nodes.begin_waiting(nomination, self._allocator.now)
+        lapsing.begin_waiting(self._nodes, nomination, self._allocator.now)
         nomination.review_at = nomination.lapses_at
         self._nodes.sync()
         self._host.count("nominations")
-        self._forecast.effort.visits += 25
+        self._effort.visits += Effort.PER_TRY
 
     def _is_clear(self, nomination: Nomination) -> bool:
         ((node, room),) = nomination.room.items()

@@ -1,6 +1,6 @@
 """What is on each node and what is kept there. It passes the result on to the placer and to the offers."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 
 from apportion.allocator.core import Allocator
 from apportion.allocator.core.sharing.amounts import Amounts, common, less, total
@@ -87,29 +87,6 @@ class Nodes:
         """What is free for work that ends at `end` and, if it is nominated, has that place."""
         ahead = [each for each in self._nominations.on.get(node, ()) if place is None or each.place < place]
         return less(self.free(node).plain, self._needed(node, ahead, end))
-
-    def begin_waiting(self, nomination: Nomination, now: int) -> None:
-        nomination.in_way = {node: self._running(node) for node in nomination.room}
-        nomination.waits = nomination.patience.length
-        nomination.lapses_at = now + nomination.waits
-
-    def note_progress(self, nomination: Nomination, now: int) -> None:
-        """Put off its lapse if any of the work that it waits for has ended."""
-        for node, keys in nomination.in_way.items():
-            if keys and len(left := keys & self._running(node)) < len(keys):
-                nomination.in_way[node], nomination.lapses_at = left, now + nomination.waits
-                nomination.waited = True
-
-    def give_up(self, nomination: Nomination, nodes: Iterable[str]) -> None:
-        """After a lapse, the next nomination waits twice as long and avoids these nodes."""
-        patience = nomination.patience
-        patience.length = max(patience.length, 2 * nomination.waits)
-        for node in nodes:
-            if keys := self._running(node) or frozenset(work.key for work in self.work(node)):
-                patience.avoided[node] = keys
-
-    def _running(self, node: str) -> frozenset[Hashable]:
-        return frozenset(work.key for work in self.work(node) if work.offer is None)
 
     def _needed(self, node: str, queue: Iterable[Nomination], end: int | None) -> Amounts:
         """What must stay free now: for each nomination, its size and that of those ahead that will still be

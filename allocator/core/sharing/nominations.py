@@ -8,9 +8,10 @@ from itertools import count
 
 from apportion.allocator.core import Allocator
 from apportion.allocator.core.sharing.amounts import Amounts, total
-from apportion.allocator.core.sharing.backoff import Patience
+from apportion.allocator.core.sharing.backoff import Patience, Retries
 from apportion.allocator.core.sharing.protocols import Claimant
-from apportion.allocator.core.sharing.queues import Shortfall, Unit
+from apportion.allocator.core.sharing.queues import Unit
+from apportion.allocator.core.sharing.shortfalls import Shortfall
 from apportion.proto.resources.amounts import Quantities, add_into
 
 Place = tuple[bool, int]
@@ -64,7 +65,7 @@ class Nomination:
 class Nominations:
     """All nominations, by node, by claimant and by unit."""
 
-    def __init__(self, allocator: Allocator) -> None:
+    def __init__(self, allocator: Allocator, retries: Retries) -> None:
         self.on: dict[str, list[Nomination]] = {}
         """In the order of their places."""
         self.of: dict[Claimant, dict[Nomination, None]] = {}
@@ -73,7 +74,7 @@ class Nominations:
         self.changed: dict[str, None] = {}
         """The nodes whose nominations have changed since `Nodes` last looked."""
         self._priorities: dict[Claimant, Counter[int]] = {}
-        self._allocator = allocator
+        self._allocator, self._retries = allocator, retries
         self._serials = count()
 
     def __bool__(self) -> bool:
@@ -110,6 +111,13 @@ class Nominations:
         if not self.of[nomination.claimant]:
             del self.of[nomination.claimant], self.amounts[nomination.claimant]
             self._priorities.pop(nomination.claimant, None)
+
+    def withdraw(self, nomination: Nomination) -> None:
+        """Its unit waits in its old place again."""
+        self.remove(nomination)
+        if nomination.unit:
+            nomination.unit.group.put(nomination.unit)
+        self._retries.note_withdrawal()
 
     def _count(self, nomination: Nomination, sign: int) -> None:
         amounts = self.amounts.setdefault(nomination.claimant, {})

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from apportion.allocator.core.sharing.amounts import common, total
 from apportion.allocator.core.sharing.backoff import Backoff, Patience
 from apportion.allocator.core.sharing.protocols import Claimant, Shape
+from apportion.allocator.core.sharing.shortfalls import Shortfall
 
 Rank = tuple[bool, int, float, int]
 """Units take their turns in ascending order of this."""
@@ -29,19 +30,6 @@ class Request(NamedTuple):
     """Whether it may evict pods of lower priority in its role."""
     apart: Hashable = None
     """Keeps it out of the class of those that differ only in this."""
-
-
-class Shortfall(NamedTuple):
-    """By how much a role's limit, or else others' guarantees, leave too little of a resource."""
-
-    holder: str
-    name: str
-    units: int
-
-
-def eased(before: list[Shortfall], after: list[Shortfall]) -> bool:
-    lacking = {each[:2]: each.units for each in after}
-    return any(lacking.get(each[:2], 0) < each.units for each in before)
 
 
 @dataclass(slots=True, eq=False)

@@ -10,7 +10,8 @@ from apportion.allocator.core.sharing.deserved import Portion, fill
 from apportion.allocator.core.sharing.nodes import Nodes
 from apportion.allocator.core.sharing.nominations import Nominations, Place
 from apportion.allocator.core.sharing.protocols import Claimant, Host
-from apportion.allocator.core.sharing.queues import Queue, Shortfall
+from apportion.allocator.core.sharing.queues import Queue
+from apportion.allocator.core.sharing.shortfalls import Shortfall
 from apportion.proto.messages.agents import PODS
 from apportion.proto.names import is_within, lineage
 from apportion.proto.resources.amounts import Quantities, add_into

@@ -2,15 +2,13 @@
 
 from itertools import chain
 
-from apportion.allocator.core import Allocator
 from apportion.allocator.core.sharing.amounts import Amounts, fits, less, total
 from apportion.allocator.core.sharing.backoff import Effort
-from apportion.allocator.core.sharing.nodes import Nodes
-from apportion.allocator.core.sharing.nominations import Nomination, Nominations
-from apportion.allocator.core.sharing.planning import Planner
-from apportion.allocator.core.sharing.protocols import Binding, Host, Placer, Plan
-from apportion.allocator.core.sharing.queues import EquivalenceClass, Queue, Unit, eased
-from apportion.allocator.core.sharing.shares import Shares
+from apportion.allocator.core.sharing.handle import Handle
+from apportion.allocator.core.sharing.nominations import Nomination
+from apportion.allocator.core.sharing.protocols import Binding, Plan
+from apportion.allocator.core.sharing.queues import EquivalenceClass, Queue, Unit
+from apportion.allocator.core.sharing.shortfalls import eased
 
 _NODES_TO_BACKFILL = 8
 """For each member: how many nodes with kept room the placer is shown."""
@@ -19,22 +17,13 @@ _NODES_TO_BACKFILL = 8
 class Starter:
     """Finds nodes for a unit that quota allows, and hands the result to the host."""
 
-    def __init__(
-        self,
-        allocator: Allocator,
-        placer: Placer,
-        host: Host,
-        nodes: Nodes,
-        nominations: Nominations,
-        shares: Shares,
-        planner: Planner,
-        effort: Effort,
-    ) -> None:
+    def __init__(self, handle: Handle) -> None:
+        self._allocator, self._placer, self._host = handle.allocator, handle.placer, handle.host
+        self._nodes, self._nominations, self._shares = handle.nodes, handle.nominations, handle.shares
+        self._planner, self._effort = handle.planner, handle.effort
         self._pods: list[object] = []
         self._bindings: list[Binding] = []
         """Plain pods that the placer has bound, until `flush` hands them over together."""
-        self._allocator, self._placer, self._host, self._nodes = allocator, placer, host, nodes
-        self._nominations, self._shares, self._planner, self._effort = nominations, shares, planner, effort
 
     def is_plain(self, unit: Unit) -> bool:
         """Whether nothing but the placer has a say in where the pods of its class go."""

@@ -1,16 +1,14 @@
 """Whose turn it is: nominees first, and then the roles in the order of share ÷ weight."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from heapq import heapify, heappop, heapreplace
 from math import inf
 
-from apportion.allocator.core import Allocator
-from apportion.allocator.core.sharing.backoff import SECOND, Effort
-from apportion.allocator.core.sharing.nodes import Nodes
+from apportion.allocator.core.sharing.backoff import SECOND
+from apportion.allocator.core.sharing.handle import Handle
 from apportion.allocator.core.sharing.nominating import Nominator
-from apportion.allocator.core.sharing.nominations import Nominations
-from apportion.allocator.core.sharing.protocols import Host
 from apportion.allocator.core.sharing.queues import EquivalenceClass, Queue, Rank, Unit
+from apportion.allocator.core.sharing.reviewing import Reviewer
 from apportion.allocator.core.sharing.starting import Starter
 
 _LONGEST_RUN = 128
@@ -19,24 +17,10 @@ _LONGEST_RUN = 128
 class Turns:
     """Gives each nominee and each queue its tries, until the step's effort is spent."""
 
-    def __init__(
-        self,
-        allocator: Allocator,
-        host: Host,
-        queues: Mapping[str, Queue],
-        nodes: Nodes,
-        nominations: Nominations,
-        nominator: Nominator,
-        starter: Starter,
-        effort: Effort,
-    ) -> None:
-        self._allocator, self._host, self._queues, self._nodes = allocator, host, queues, nodes
-        self._nominations, self._nominator, self._starter, self._effort = (
-            nominations,
-            nominator,
-            starter,
-            effort,
-        )
+    def __init__(self, handle: Handle, nominator: Nominator, reviewer: Reviewer) -> None:
+        self._allocator, self._host, self._queues = handle.allocator, handle.host, handle.queues
+        self._nodes, self._nominations, self._effort = handle.nodes, handle.nominations, handle.effort
+        self._starter, self._nominator, self._reviewer = Starter(handle), nominator, reviewer
         self._alone, self._run_length = False, 1
         """A role that alone wants a turn starts alike pods in runs, which grow while all of them fit."""
 
@@ -71,7 +55,7 @@ class Turns:
                     continue
                 if len(unit.pods) == 1 and unit.runtime is None and not nomination.shortfalls:
                     failed.add(group)
-            if self._guarded(unit, self._nominator.review, nomination):
+            if self._guarded(unit, self._reviewer.review, nomination):
                 break  # Offers were rescinded, and what is left of them may spare others.
         return waited
 
@@ -170,6 +154,6 @@ class Turns:
             unit.group.problem = f"its policy failed: {type(error).__name__}: {error}"
             self._host.report(unit, unit.group.problem)
             if nomination := self._nominations.for_unit.get(unit):
-                self._nominator.withdraw(nomination)
+                self._nominations.withdraw(nomination)
             self._queues[unit.group.request.role].park(unit.group)
             return False

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
+from apportion.allocator.core.sharing.handle import Handle
 from apportion.allocator.core.sharing.protocols import Binding, Claimant, Plan, Predicates, Work
 from apportion.allocator.core.sharing.queues import Unit
 from apportion.allocator.core.sharing.scheduler import Scheduler
@@ -48,7 +49,7 @@ class Pods:
         self.leaving: dict[str, Quantities] = {}
         self.stopping_on: Counter[str] = Counter()
         self.priorities: dict[str, Counter[int]] = {}
-        self.scheduler = Scheduler(cluster.allocator, placer, self, predicates, preemption)
+        self.scheduler = Scheduler(Handle(cluster.allocator, placer, self, predicates, preemption))
         self.waiting = Waiting(cluster, self.scheduler, preemption)
         self.objects = Objects(cluster, placer)
 

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from apportion.allocator.core.sharing.amounts import fits
 from apportion.allocator.core.sharing.nominations import Nomination
-from apportion.allocator.core.sharing.queues import Shortfall, Unit
+from apportion.allocator.core.sharing.queues import Unit
+from apportion.allocator.core.sharing.shortfalls import Shortfall
 from apportion.allocator.master.access import Principal
 from apportion.allocator.master.pods.queries import Standing
 from apportion.allocator.master.pods.records import ENDED, PodRecord

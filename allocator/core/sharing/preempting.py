@@ -1,20 +1,15 @@
-"""Taking resources back: offers from frameworks above their share and, with preemption, pods."""
+"""Choosing, with the placer, the pods to evict for a unit or a framework."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from apportion.allocator.core import Allocator
-from apportion.allocator.core.sharing.amounts import Amounts, less, total
-from apportion.allocator.core.sharing.nodes import Nodes
-from apportion.allocator.core.sharing.nominations import Nomination, Nominations
-from apportion.allocator.core.sharing.protocols import Binding, Claimant, Host, Placer, Plan
-from apportion.allocator.core.sharing.queues import Shortfall
-from apportion.allocator.core.sharing.shares import Shares
-from apportion.allocator.core.sharing.soonest import Forecast, Found, room_in, sample
+from apportion.allocator.core.sharing.amounts import Amounts, total
+from apportion.allocator.core.sharing.handle import Handle
+from apportion.allocator.core.sharing.protocols import Binding, Claimant, Placer, Plan
+from apportion.allocator.core.sharing.shortfalls import Shortfall, relieves
+from apportion.allocator.core.sharing.soonest import Found, room_in, sample
 from apportion.allocator.core.sharing.victims import VictimRules, guarantor
 from apportion.proto.messages.agents import PODS
-from apportion.proto.messages.offers import Offer
-from apportion.proto.names import is_within
 from apportion.proto.resources import Resources
 
 _NODES_FOR_FIRST, _NODES_FOR_LATER = 128, 32
@@ -34,57 +29,11 @@ class Taker(NamedTuple):
     preempt: Callable[..., Plan | None]
 
 
-class Reclaimer:
-    """Rescinds offers, and chooses victims with the placer."""
-
-    def __init__(
-        self,
-        allocator: Allocator,
-        placer: Placer,
-        host: Host,
-        nodes: Nodes,
-        nominations: Nominations,
-        shares: Shares,
-        forecast: Forecast,
-    ) -> None:
-        self.rescinded = 0
-        self._allocator, self._placer, self._host, self._nodes = allocator, placer, host, nodes
-        self._nominations, self._shares, self._forecast = nominations, shares, forecast
-
-    def rescind_for(self, nomination: Nomination) -> int | None:
-        """Take back the offers in its way that may be. Returns when to look at the others again."""
-        again = []
-        for node, room in nomination.room.items():
-            for offer in list(self._allocator.offers_on(node)):
-                lacking = less(room, self._nodes.room_for(node, None, nomination.place))
-                if not lacking.keys().isdisjoint(offer.resources.plain):
-                    again.append(self._rescind(offer))
-        return min(filter(None, again), default=None)
-
-    def rescind_under(self, shortfalls: Callable[[], list[Shortfall]]) -> int | None:
-        """The same for offers that use up a limit, or what guarantees leave."""
-        again, lacking = [], shortfalls()
-        for claimant, framework in list(self._shares.frameworks.items()):
-            if not _relieves(lacking, claimant.role, framework.offered):
-                continue
-            for offer in list(self._allocator.offers_of(claimant.name).values()):
-                if offer.role == claimant.role and _relieves(lacking, offer.role, offer.resources.plain):
-                    again.append(self._rescind(offer))
-                    if again[-1] or not (lacking := shortfalls()):
-                        break
-        return min(filter(None, again), default=None)
-
-    def _rescind(self, offer: Offer) -> int | None:
-        now, stale_at = self._allocator.now, self._forecast.stale_at(offer)
-        if now < stale_at:
-            return stale_at
-        if not self._shares.is_above(Claimant(offer.role, offer.framework_id)):
-            return now + self._forecast.interval
-        self._host.rescind([offer])
-        self.rescinded += 1
-        self._shares.forget(demands=False)
-        self._nodes.sync()
-        return None
+class Preemptor:
+    def __init__(self, handle: Handle) -> None:
+        self._allocator, self._placer, self._host = handle.allocator, handle.placer, handle.host
+        self._nodes, self._nominations = handle.nodes, handle.nominations
+        self._shares, self._effort = handle.shares, handle.effort
 
     def rules_for(self, claimant: Claimant, size: Amounts, priority: int | None) -> list[VictimRules]:
         """In the order in which to try them: other roles' pods, its own role's, then both."""
@@ -138,7 +87,7 @@ class Reclaimer:
                     free += work.resources
             promised = total(each.room[node] for each in on.get(node, ()) if each.evicted)
             view.set_free(node, free - Resources(promised, {}))
-        self._forecast.effort.visits += 8 * len(nodes)
+        self._effort.visits += 8 * len(nodes)
         return view
 
     def _plan(self, taker: Taker, view: Placer, nodes: Sequence[str], rules: VictimRules) -> Plan | None:
@@ -179,7 +128,7 @@ class Reclaimer:
             each
             for each in lacking
             if each.units
-            > sum(amounts.get(each.name, 0) for role, amounts in gone if _relieves([each], role, amounts))
+            > sum(amounts.get(each.name, 0) for role, amounts in gone if relieves([each], role, amounts))
         ]
 
     def _for_quota(
@@ -197,7 +146,7 @@ class Reclaimer:
         lacking = self._lacking(taker, victims)
         for binding in (*victims, *candidates):
             if binding in chosen or not (
-                binding in victims or _relieves(lacking, binding.owner.role, binding.shape.requests)
+                binding in victims or relieves(lacking, binding.owner.role, binding.shape.requests)
             ):
                 continue
             group = list(self._going_with(binding, chosen))
@@ -212,9 +161,3 @@ class Reclaimer:
         members, minimum = self._host.gang_of(binding) or ((binding,), 0)
         left = [each for each in members if each not in gone]
         yield from (binding,) if len(left) > minimum else left
-
-
-def _relieves(shortfalls: list[Shortfall], role: str, amounts: Amounts) -> bool:
-    return any(
-        each.name in amounts and (not each.holder or is_within(role, each.holder)) for each in shortfalls
-    )

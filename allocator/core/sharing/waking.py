@@ -1,0 +1,48 @@
+"""Queueing hints at work: which parked classes and which nominees are worth another try."""
+
+from functools import cache, partial
+
+from apportion.allocator.core.sharing.handle import Handle
+from apportion.allocator.core.sharing.protocols import QueueingHints
+from apportion.allocator.core.sharing.queues import EquivalenceClass
+from apportion.allocator.core.sharing.shortfalls import eased
+
+
+class Waker:
+    def __init__(self, handle: Handle) -> None:
+        self._placer, self._queues, self._nodes = handle.placer, handle.queues, handle.nodes
+        self._nominations, self._shares = handle.nominations, handle.shares
+
+    def wake(self) -> int:
+        """Wake the classes and nominees that the latest changes could help. Returns the nodes' version."""
+        self._nodes.sync()
+        hints, more_kept, self._nodes.more_kept = self._placer.queueing_hints(), self._nodes.more_kept, False
+        helped = cache(partial(_could_help, hints))
+        for queue in self._queues.values():
+            for group in list(queue.parked):
+                freed = self._has_quota_again(group) if group.shortfalls else _could_start(hints, group)
+                if freed or (more_kept and group.may_backfill()):
+                    queue.wake(group)
+        for unit, nomination in self._nominations.for_unit.items() if hints or more_kept else ():
+            nomination.elsewhere |= helped(unit.group) or (more_kept and unit.runtime is not None)
+        return self._nodes.version
+
+    def _has_quota_again(self, group: EquivalenceClass) -> bool:
+        before, group.shortfalls = group.shortfalls, self._shares.shortfalls(group.claimant, group.needs)
+        if group.shortfalls and not group.passed_over and eased(before, group.shortfalls):
+            group.passed_over = True
+            group.nominating.succeed()
+        return not group.shortfalls
+
+
+def _could_start(hints: QueueingHints | None, group: EquivalenceClass) -> bool:
+    """On open room. A gang is not woken for less than it needs in all, unless it may add kept room."""
+    enough = hints and (group.single or group.may_backfill() or hints.has_total_room_for(group.needs))
+    return bool(enough) and _could_help(hints, group)
+
+
+def _could_help(hints: QueueingHints | None, group: EquivalenceClass) -> bool:
+    try:
+        return hints is not None and any(map(hints.could_help, group.shapes))
+    except Exception:  # A user's filter. Trying the pod will report it.
+        return True
