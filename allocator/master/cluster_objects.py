@@ -9,7 +9,8 @@ from msgspec.structs import astuple
 from apportion.allocator.master.access import Principal
 from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.placer import Placer
-from apportion.allocator.master.slices import Locked, Slices, chunks
+from apportion.allocator.master.slices import Locked, Slices, chunks, finish
+from apportion.allocator.master.state.intents import intending, unfinished
 from apportion.allocator.master.stored import Record, Stored
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
@@ -43,6 +44,12 @@ class StoredObject(Record, frozen=True):
 
     objects: ClusterObjects
     principal: str = ""
+
+
+class StoredDeletion(Record, frozen=True):
+    """Under `object-deletion/ID`, while these are being deleted. The keys are those of `DeleteStorage`."""
+
+    names: dict[str, list[str]]
 
 
 class Objects:
@@ -114,11 +121,9 @@ class Objects:
             self.deleting = True
             try:
                 yield from self._check_unused(doomed["claims"], doomed["volumes"])
-                # Claims go first, so that a crash leaves none without its volume.
-                for kind in "claims", "volumes", "classes", *_KINDS:
-                    for some in chunks(list(doomed[kind]), _AT_ONCE):
-                        self._remove(kind, some)
-                        yield
+                deletion = StoredDeletion({kind: list(names) for kind, names in doomed.items() if names})
+                with intending(self._cluster, "object-deletion", deletion):
+                    yield from self._remove_all(deletion)
             finally:
                 self.deleting = False
 
@@ -153,12 +158,19 @@ class Objects:
                 raise Refusal(f"volume {quote(volume.name)} is bound to claim {quote(claim.id)}", "conflict")
             yield
 
+    def _remove_all(self, deletion: StoredDeletion) -> Slices[None]:
+        # Claims go first, so that none is ever without its volume.
+        for kind in "claims", "volumes", "classes", *_KINDS:
+            for some in chunks(deletion.names.get(kind, ()), _AT_ONCE):
+                self._remove(kind, some)
+                yield
+
     def _remove(self, kind: str, names: Sequence[str]) -> None:
         store = self._placer.volumes
         if kind in _KINDS:
             self._placer.remove_objects(*(names if each == kind else () for each in _KINDS))
             for name in names:
-                del self._objects[f"{kind}/{name}"]
+                self._objects.pop(f"{kind}/{name}", None)
                 self._cluster.store(f"pod-object/{kind}/{name}", None)
             return
         if kind == "claims":
@@ -213,6 +225,8 @@ class Objects:
         self._objects = dict(stored.table("pod-object", StoredObject))
         for each in self._objects.values():
             self._placer.add_objects(each.objects)
+        for deletion in unfinished(self._cluster, stored, "object-deletion", StoredDeletion):
+            finish(self._remove_all(deletion))
 
     def _may_change(self, principal: Principal, key: str) -> bool:
         if _runs_cluster(principal) or key.startswith("namespaces/"):

@@ -1,7 +1,7 @@
 """Starting from stored state and the configuration file."""
 
 from apportion.allocator.master.cluster import Cluster
-from apportion.allocator.master.commands import agents, frameworks, roles
+from apportion.allocator.master.commands import agents, frameworks
 from apportion.allocator.master.records import Agent
 from apportion.allocator.master.stored import (
     RoleConfig,
@@ -9,15 +9,12 @@ from apportion.allocator.master.stored import (
     StoredAgent,
     StoredFramework,
     StoredUnreachable,
-    StoredWeight,
 )
 from apportion.proto.messages.operators import Quota, SetQuotas, SetWeights
 from apportion.proto.messages.tasks import TaskSpec
 
 
 def restore(cluster: Cluster, stored: Stored) -> None:
-    for role, record in stored.table("weight", StoredWeight):
-        cluster.allocator.set_weight(role, record.weight)
     cluster.quotas.restore(stored)
     cluster.machines.restore(stored)
     cluster.absentees.restore(stored)
@@ -28,7 +25,6 @@ def restore(cluster: Cluster, stored: Stored) -> None:
 
 def save_all(cluster: Cluster) -> None:
     """Store all that `restore` reads."""
-    roles.save_weights(cluster)
     for owner in (cluster.quotas, cluster.machines, cluster.absentees, cluster.frameworks, cluster.agents):
         owner.save_all()
 

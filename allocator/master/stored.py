@@ -44,8 +44,14 @@ class StoredWeight(Record, frozen=True):
     weight: float
 
 
+class StoredWeightChange(Record, frozen=True):
+    """Under `weight-change/ID`, until each of these has been stored under its role."""
+
+    weights: dict[str, float]
+
+
 class StoredQuotaChange(Record, frozen=True):
-    """Under `quota-change`, until each of these has been stored under its role."""
+    """Under `quota-change/ID`, until each of these has been stored under its role."""
 
     quotas: list[Quota]
 

@@ -15,7 +15,7 @@ from apportion.proto import Refusal, Resources
 from apportion.proto.messages import external, pods, queries
 from apportion.proto.messages.agents import AgentSpec, RegisterAgents, Registration, UnregisterAgents
 from apportion.proto.messages.frameworks import Decline, FrameworkSpec, Subscribe
-from apportion.proto.messages.operators import Quota, SetQuotas
+from apportion.proto.messages.operators import Quota, SetQuotas, SetWeights
 from apportion.proto.messages.pod_specs import Claim, Storage, Volume
 from support.pods import pod
 
@@ -167,3 +167,35 @@ def test_a_bridge_takes_over_once_the_last_one_is_forgotten():
     finish(leaving)
     assert finish(coming) == {}
     assert stepped.apply(pods.CountPods())["pending"] == 300
+
+
+def after_each_crash(stepped, command, look):
+    """What is seen after a crash at each point at which the command has written something."""
+    stepped.commit()
+    seen = [look(stepped.crashed().crashed()) for _ in stepped.begin(command) if stepped.commit()]
+    stepped.commit()
+    assert len(seen) > 1 and not any(
+        "-change/" in key or "-stop/" in key or "-deletion/" in key for key in stepped.stored
+    )
+    return seen
+
+
+def test_a_change_of_weights_that_a_crash_cuts_short_is_finished():
+    weights = {"a": 2, "b": 3, "c": 4}
+    seen = after_each_crash(Stepped(), SetWeights(weights), lambda each: each.apply(queries.GetWeights()))
+    assert seen == [weights] * 3
+
+
+def test_a_deletion_of_storage_that_a_crash_cuts_short_is_finished():
+    stepped, delete = with_storage()
+    assert not any(after_each_crash(stepped, delete, lambda each: each.apply(pods.GetStorage())))
+
+
+@pytest.mark.parametrize(("kind", "killed"), [(pods.DeletePods, 0), (pods.KillPods, 500)])
+def test_stopping_pods_is_finished_after_a_crash(kind, killed):
+    stepped, doomed = Stepped(), pod("doomed", replicas=500)
+    stepped.apply(pods.SubmitPods([doomed, pod("spared")]))
+    for counts in after_each_crash(
+        stepped, kind(tuple(doomed.ids())), lambda each: each.apply(pods.CountPods())
+    ):
+        assert (counts["pending"], counts.get("killed", 0)) == (1, killed)

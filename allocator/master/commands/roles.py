@@ -5,7 +5,6 @@ from apportion.allocator.master.access import Peer
 from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.commands import frameworks
 from apportion.allocator.master.slices import Locked, Slices
-from apportion.allocator.master.stored import StoredWeight
 from apportion.proto.messages.operators import SetQuotas, SetWeights
 
 
@@ -15,12 +14,10 @@ def set_weights(cluster: Cluster, peer: Peer, command: SetWeights) -> Slices[Non
         allocator.check_weight(role, weight)
         peer.principal.check_roles([role])
         yield
-    matters = False
-    for role, weight in command.weights.items():
-        matters = matters or (weight != allocator.weight(role) and allocator.role_in_use(role))
-        allocator.set_weight(role, weight)
-        cluster.store(f"weight/{role}", StoredWeight(weight))
+    while cluster.quotas.locked:
         yield
+    with Locked(cluster.quotas):
+        matters = yield from cluster.quotas.reweigh(command.weights)
     cluster.pods.quota_changed()
     outstanding = {each: list(allocator.offers_of(each)) for each in cluster.frameworks} if matters else {}
     for framework_id, offer_ids in outstanding.items():
@@ -43,8 +40,3 @@ def set_quotas(cluster: Cluster, peer: Peer, command: SetQuotas) -> Slices[None]
     for against in cluster.allocator.offers_against_quota(roles):
         offers.rescind(cluster, against)
         yield
-
-
-def save_weights(cluster: Cluster) -> None:
-    for role, weight in cluster.allocator.weights().items():
-        cluster.store(f"weight/{role}", StoredWeight(weight))

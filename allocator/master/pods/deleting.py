@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from apportion.allocator.master.access import Peer, Principal
-from apportion.allocator.master.pods.records import ENDED, PodRecord
+from apportion.allocator.master.pods.records import ENDED, PodRecord, StoredStop
 from apportion.allocator.master.pods.registry import Registry, check_user, may_see
 from apportion.allocator.master.pods.running import Pods
 from apportion.allocator.master.slices import Slices, chunks
+from apportion.allocator.master.state.intents import intending
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.pods import DeletePods, KillPods, full_id
 
@@ -103,13 +104,18 @@ def _stop_all(pods: Pods, peer: Peer, doomed: list[PodRecord], forget: bool) -> 
         pods.cluster.note(
             "delete_pods" if forget else "kill_pods", count=len(doomed), first=doomed[0].id, **who
         )
+    with intending(pods.cluster, "pod-stop", StoredStop([pod.serial for pod in doomed], forget)):
+        yield from stop_each(pods, doomed, forget)
+    return len(doomed)
+
+
+def stop_each(pods: Pods, doomed: list[PodRecord], forget: bool) -> Slices[None]:
     # Those that wait go first, so that none of them takes the room of another.
     for some in chunks(sorted(doomed, key=lambda pod: pod.binding is not None), _AT_ONCE):
         for pod in some:
             if pods.registry.by_id.get(pod.id) is pod:
                 _stop(pods, pod, forget)
         yield
-    return len(doomed)
 
 
 def _stop(pods: Pods, pod: PodRecord, forget: bool) -> None:

@@ -57,6 +57,13 @@ class StoredPod(Record, frozen=True):
     member: GangMember | None = None
 
 
+class StoredStop(Record, frozen=True):
+    """Under `pod-stop/ID`, while these pods are being killed or deleted."""
+
+    serials: list[int]
+    forget: bool
+
+
 class Template(Struct, eq=False):
     """What replicas share."""
 

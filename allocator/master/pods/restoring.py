@@ -4,12 +4,14 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from apportion.allocator.master.pods.deleting import stop_each
 from apportion.allocator.master.pods.records import (
     ENDED,
     PodRecord,
     Stop,
     StoredGang,
     StoredPod,
+    StoredStop,
     StoredTemplate,
     Template,
     ending,
@@ -17,6 +19,8 @@ from apportion.allocator.master.pods.records import (
 )
 from apportion.allocator.master.pods.running import Pods
 from apportion.allocator.master.records import Agent
+from apportion.allocator.master.slices import finish
+from apportion.allocator.master.state.intents import unfinished
 from apportion.allocator.master.stored import Record, Stored
 from apportion.proto import limits
 from apportion.proto.durations import to_seconds
@@ -26,7 +30,7 @@ from apportion.proto.messages.agents import AgentTask
 from apportion.proto.messages.pods import Pod
 from apportion.proto.messages.tasks import UNDERWAY, TaskState
 
-TABLES = "pod", "pod-submission", "pod-object", "class", "volume", "claim"
+TABLES = "pod", "pod-submission", "pod-stop", "pod-object", "object-deletion", "class", "volume", "claim"
 
 
 def restore(pods: Pods, stored: Stored) -> None:
@@ -43,9 +47,9 @@ def restore(pods: Pods, stored: Stored) -> None:
     for pod in sorted(records, key=lambda pod: pod.ended_at or 0):
         pods.registry.add(pod)
     pods.registry.serials = count(records[-1].serial + 1 if records else 1)
-    unfinished = {int(key) for key, _ in stored.table("pod-submission", Record)}
+    half_stored = {int(key) for key, _ in stored.table("pod-submission", Record)}
     for pod in records:
-        if pod.template.stored.submission in unfinished:
+        if pod.template.stored.submission in half_stored:
             pods.registry.forget(pod)
         elif pod.state == "pending":
             pods.waiting.add([pod])
@@ -53,13 +57,16 @@ def restore(pods: Pods, stored: Stored) -> None:
             _rebind(pods, pod, "running" if pod.state == "running" else "staging", pod.run or None)
         elif pod.state not in ENDED:
             pods.registry.end(pod, "lost", "its agent is not known any more")
-    for submission in unfinished:
+    for submission in half_stored:
         pods.cluster.store(f"pod-submission/{submission}", None)
     for template in templates.values():
         pods.placer.submitted(template.shape, template.pods)
     for key, gang in stored.table("pod-gang", StoredGang):
         if key in pods.waiting.gangs:
             pods.waiting.gangs[key].ended = gang.ended
+    for stop in unfinished(pods.cluster, stored, "pod-stop", StoredStop):
+        serials = set(stop.serials)
+        finish(stop_each(pods, [pod for pod in records if pod.serial in serials], stop.forget))
 
 
 def save_all(pods: Pods) -> None:

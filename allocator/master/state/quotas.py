@@ -1,10 +1,11 @@
-"""Changing and storing quota. A large change is made in steps, and still whole across a crash."""
+"""Changing and storing quota and weights. A large change is made in steps, and still whole across a crash."""
 
 from collections.abc import Sequence
 
-from apportion.allocator.master.slices import Slices, chunks
+from apportion.allocator.master.slices import Slices, chunks, finish
 from apportion.allocator.master.state.context import Context
-from apportion.allocator.master.stored import Stored, StoredQuotaChange
+from apportion.allocator.master.state.intents import intending, unfinished
+from apportion.allocator.master.stored import Stored, StoredQuotaChange, StoredWeight, StoredWeightChange
 from apportion.proto.messages.operators import Quota
 from apportion.proto.resources.amounts import to_values
 
@@ -22,29 +23,44 @@ class Quotas:
         if len(quotas) <= _AT_ONCE:
             self._set(quotas)
             return
-        self._context.store("quota-change", StoredQuotaChange(quotas))
-        yield
         # Guarantees fall from the leaves up and then rise from the top down, so that they nest at every step.
         top_down = sorted(quotas, key=lambda quota: quota.role.count("/"))
-        for some in chunks(top_down[::-1], _AT_ONCE):
-            if lowered := list(filter(None, map(self._lowered, some))):
-                self._context.allocator.set_quotas(lowered)
+        with intending(self._context, "quota-change", StoredQuotaChange(quotas)):
             yield
-        for some in chunks(top_down, _AT_ONCE):
-            self._set(some)
-            yield
-        self._context.store("quota-change", None)
+            for some in chunks(top_down[::-1], _AT_ONCE):
+                if lowered := list(filter(None, map(self._lowered, some))):
+                    self._context.allocator.set_quotas(lowered)
+                yield
+            for some in chunks(top_down, _AT_ONCE):
+                self._set(some)
+                yield
+
+    def reweigh(self, weights: dict[str, float]) -> Slices[bool]:
+        """Returns whether the weight of a role in use has changed."""
+        allocator, matters = self._context.allocator, False
+        with intending(self._context, "weight-change", StoredWeightChange(weights)):
+            for role, weight in weights.items():
+                matters = matters or (weight != allocator.weight(role) and allocator.role_in_use(role))
+                allocator.set_weight(role, weight)
+                self._context.store(f"weight/{role}", StoredWeight(weight))
+                yield
+        return matters
 
     def restore(self, stored: Stored) -> None:
+        for role, record in stored.table("weight", StoredWeight):
+            self._context.allocator.set_weight(role, record.weight)
+        for reweighing in unfinished(self._context, stored, "weight-change", StoredWeightChange):
+            finish(self.reweigh(reweighing.weights))
         quotas = dict(stored.table("quota", Quota))
-        if unfinished := stored.get("quota-change", StoredQuotaChange):
-            quotas |= {quota.role: quota for quota in unfinished.quotas}
-            self._save(unfinished.quotas)
-            self._context.store("quota-change", None)
+        for change in unfinished(self._context, stored, "quota-change", StoredQuotaChange):
+            quotas |= {quota.role: quota for quota in change.quotas}
+            self._save(change.quotas)
         if quotas:
             self._context.allocator.set_quotas(list(quotas.values()))
 
     def save_all(self) -> None:
+        for role, weight in self._context.allocator.weights().items():
+            self._context.store(f"weight/{role}", StoredWeight(weight))
         self._save(self._context.allocator.quotas())
 
     def _lowered(self, quota: Quota) -> Quota | None:
