@@ -6,7 +6,6 @@ It has no kubelets: a bound pod stays `Pending`, and a deleted one stays until i
 import json
 import os
 import secrets
-import socket
 import ssl
 import subprocess
 import time
@@ -20,6 +19,7 @@ import httpx
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from apportion.bench.ports import reserved_port
 from apportion.proto.errors import Refusal
 
 PROGRAMS_VARIABLE = "APPORTION_KUBE_BIN"
@@ -36,7 +36,7 @@ class ControlPlane:
         self.tokens = {user: secrets.token_hex(16) for user in _GROUPS}
         self.authority = folder / "apiserver.crt"
         self._programs, self._stack = programs, stack
-        port, *etcd_ports = _free_ports(3)
+        port, *etcd_ports = (stack.enter_context(reserved_port()) for _ in range(3))
         self.url = f"https://127.0.0.1:{port}"
         clients, peers = (f"http://127.0.0.1:{each}" for each in etcd_ports)
         self.etcd_url = clients
@@ -143,9 +143,3 @@ def control_plane(*server_flags: str) -> Iterator[ControlPlane]:
         plane = ControlPlane(Path(programs), Path(folder), stack, server_flags)
         plane.start()
         yield plane
-
-
-def _free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in listeners]

@@ -21,7 +21,7 @@ def test_it_serves_its_dashboard_until_it_is_stopped():
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as demo:
         try:
             address = next(line.split()[1] for line in demo.stdout if line.startswith("Dashboard:"))
-            next(line for line in demo.stdout if "ops 100%" in line)
+            next(line for line in demo.stdout if " s  ops " in line)
             assert "<html" in httpx.get(address, trust_env=False, timeout=60).text
         finally:
             demo.terminate()

@@ -46,7 +46,7 @@ async def greet(address):
 async def assert_redirects(standby, leader):
     answer = await greet(standby.wire)
     assert (answer["code"], answer["leader"]) == ("not_leader", leader.wire)
-    async with httpx.AsyncClient(trust_env=False) as http:
+    async with httpx.AsyncClient(trust_env=False, timeout=60) as http:
         for method, path in (("POST", "/api/v1/scheduler"), ("POST", "/api/v1"), ("GET", "/roles?a=b")):
             response = await http.request(method, f"http://{standby.http}{path}", json={"type": "GET_HEALTH"})
             assert (response.status_code, response.headers["location"]) == (

@@ -3,7 +3,6 @@
 import base64
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -11,6 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 import pytest
+
+from apportion.bench.ports import reserved_port
 
 PATIENCE_SECONDS = 60
 
@@ -32,8 +33,8 @@ class Member:
 
     def call(self, path, **request):
         url = f"http{'s' * bool(self._tls)}://{self.address}/v3/{path}"
-        options = {"timeout": 10, "trust_env": False, "verify": self._tls or False, "headers": self.headers}
-        reply = httpx.post(url, json=request, **options)
+        options = {"trust_env": False, "verify": self._tls or False, "headers": self.headers}
+        reply = httpx.post(url, json=request, timeout=PATIENCE_SECONDS, **options)
         return reply.raise_for_status().json()
 
     def is_healthy(self):
@@ -75,8 +76,13 @@ class Etcd:
         """Wait until etcd's own clock has run for that long, which it does only while it has a leader."""
         call = (member or self.living()[0]).call
         lease = call("lease/grant", TTL=seconds)["ID"]
-        while call("lease/timetolive", ID=lease).get("TTL") != "-1":
+        give_up = time.monotonic() + seconds + PATIENCE_SECONDS
+        while time.monotonic() < give_up:
+            with suppress(httpx.HTTPError):  # As during an election.
+                if call("lease/timetolive", ID=lease).get("TTL") == "-1":
+                    return
             time.sleep(0.1)
+        raise AssertionError("etcd's clock stands still")
 
     def delete(self, prefix, key):
         self.living()[0].call("kv/deleterange", key=_spell(f"/{prefix}/{key}"))
@@ -95,15 +101,14 @@ class Etcd:
             "Authorization": call("auth/authenticate", name="root", password=password)["token"]
         }
 
-    def answers(self):
-        """Wait until every member serves reads. False if one has ended, as when its port was taken."""
+    def wait_until_healthy(self):
         give_up = time.monotonic() + PATIENCE_SECONDS
-        while self.living() == self.members:
-            assert time.monotonic() < give_up, "etcd did not start"
+        while self.living() == self.members and time.monotonic() < give_up:
             with suppress(httpx.HTTPError):
-                return all(member.is_healthy() for member in self.members)
+                if all(member.is_healthy() for member in self.members):
+                    return
             time.sleep(0.05)  # etcd announces nothing that could be waited on.
-        return False
+        raise AssertionError("etcd did not start")
 
 
 @contextmanager
@@ -113,28 +118,18 @@ def etcd_cluster(size=1, *, build="system", tls=None, **options):
     if (program := shutil.which("etcd", path=path)) is None:
         pytest.skip("needs etcd" if path is None else "needs etcd in APPORTION_KUBE_BIN")
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    for _ in range(3):
-        with ExitStack() as stack:
-            folder = stack.enter_context(tempfile.TemporaryDirectory())
-            cluster = Etcd([])
-            for address, command in _commands(size, folder, "https" if tls else "http"):
-                cluster.members.append(Member(address, [program, *command, *flags], tls))
-                stack.callback(cluster.members[-1].kill)
-            if cluster.answers():
-                yield cluster
-                return
-    raise AssertionError("etcd ends as soon as it starts")
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        addresses = [f"127.0.0.1:{stack.enter_context(reserved_port())}" for _ in range(2 * size)]
+        cluster = Etcd([])
+        for address, command in _commands(addresses, folder, "https" if tls else "http"):
+            cluster.members.append(Member(address, [program, *command, *flags], tls))
+            stack.callback(cluster.members[-1].kill)
+        cluster.wait_until_healthy()
+        yield cluster
 
 
-def free_addresses(count):
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [f"127.0.0.1:{bound.getsockname()[1]}" for bound in sockets]
-
-
-def _commands(size, folder, scheme):
-    addresses = free_addresses(2 * size)
-    clients, peers = addresses[:size], addresses[size:]
+def _commands(addresses, folder, scheme):
+    clients, peers = addresses[::2], addresses[1::2]
     everyone = ",".join(f"m{number}=http://{peer}" for number, peer in enumerate(peers))
     for number, (client, peer) in enumerate(zip(clients, peers, strict=True)):
         options = {

@@ -12,6 +12,8 @@ from apportion.allocator.testing import paused_cluster
 from apportion.proto.addresses import split_address
 from apportion.proto.mesos.protobuf import message_class
 
+IDLE_SECONDS = 0.05
+"""How long a mock clock lets bytes cross loopback before it jumps to the next timeout."""
 SCHEDULER = "/api/v1/scheduler"
 in_both_encodings = pytest.mark.parametrize("protobuf", [False, True], ids=["json", "protobuf"])
 PROTOBUF = {"Content-Type": "application/x-protobuf", "Accept": "application/x-protobuf"}

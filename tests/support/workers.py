@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 
 from apportion.agents import connect
 from apportion.allocator.cli.main import build_app
+from apportion.bench.ports import reserved_port
 from support.processes import background, daemon
 
 ME = str(os.geteuid())
@@ -19,16 +20,16 @@ class Machines:
         self._stack = stack
         self._serve = serve
         self._options = {}
+        self._port = stack.enter_context(reserved_port())
         with redirect_stdout(io.StringIO()):
             command = ["init", str(folder), "--host", "localhost", "--user", "alice", "--user", "bob"]
             build_app(command[:1])(command, result_action="return_value")
-        self.start_daemon(wire_port=0)
+        self.start_daemon()
 
-    def start_daemon(self, wire_port=None):
-        port = self.daemon.wire.rpartition(":")[2] if wire_port is None else wire_port
+    def start_daemon(self):
         options = ("--config", self.folder / "apportion.toml", *self._serve)
         self.daemon = self._stack.enter_context(
-            daemon(*options, state=self.folder / "state.db", wire_port=port)
+            daemon(*options, state=self.folder / "state.db", wire_port=self._port)
         )
 
     def start_worker(self, name, *options, user=ME):

@@ -34,7 +34,8 @@ _ARRIVALS = (
     ),
 )
 _CLOSE_ENOUGH = 0.005
-_LATEST_END_SECONDS = 20.0
+_LATEST_END_SECONDS = 60.0
+"""Only a slow machine needs more than the arrivals' own time."""
 _INTERVAL = 0.2
 
 

@@ -149,7 +149,7 @@ def test_only_the_leader_runs_the_bridge(cluster, ns, proxy):
     cluster.add_node("a")
     shared = {"state": cluster.plane.etcd_url.replace("http", "etcd")}
     with daemon(
-        "--kubeconfig", cluster.plane.kubeconfig("limited"), "--lease-seconds", 5, **shared
+        "--kubeconfig", cluster.plane.kubeconfig("limited"), "--lease-seconds", 60, **shared
     ) as leader:
         leader.wait_for("scheduling")
         with daemon("--kubeconfig", proxy.kubeconfig, **shared) as standby:

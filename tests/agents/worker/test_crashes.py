@@ -10,6 +10,7 @@ import pytest
 
 from apportion.agents.worker.processes import kill_strays
 from apportion.agents.worker.supervisor import birth_of
+from apportion.bench.ports import reserved_port
 from support.etcd import etcd_cluster
 from support.processes import APPORTION, background, daemon
 
@@ -169,8 +170,12 @@ def test_a_job_runs_on_through_a_failover(gate, tmp_path):
 
 @pytest.mark.slow
 def test_a_daemon_that_kept_no_state_learns_of_the_job_again(gate, tmp_path):
-    with daemon() as first, unguarded_job(first.wire, gate, tmp_path) as run:
+    with (
+        reserved_port() as port,
+        daemon(wire_port=port) as first,
+        unguarded_job(first.wire, gate, tmp_path) as run,
+    ):
         crash(first)
-        with daemon(wire_port=first.wire.rpartition(":")[2]):
+        with daemon(wire_port=port):
             gate.write_text("afterwards\n")
             assert (run.stdout.read(), run.wait()) == ("afterwards\n", 3)

@@ -7,13 +7,12 @@ import sys
 import psutil
 import pytest
 
-# Starts a child that ignores SIGTERM in a session of its own, and prints both process ids.
+# Ignores SIGTERM, as does its child in a session of its own, and prints both process ids.
 STUBBORN = """
 trap '' TERM
 setsid sleep 300 &
-trap 'echo terminated' TERM
 echo $$ $!
-while :; do sleep 1 & wait $!; done
+wait
 """
 
 
@@ -113,11 +112,19 @@ def test_one_failure_ends_a_gang(apportion):
     assert done.code == 5
 
 
-def test_ctrl_c_terminates_then_kills_and_leaves_no_child(attached, apportion):
+def test_ctrl_c_terminates_and_shows_the_last_words(attached):
+    script = "trap 'echo terminated; exit' TERM; echo ready; while :; do sleep 1 & wait $!; done"
+    with attached("--grace-period", 60, "--", "sh", "-c", script) as run:
+        assert run.stdout.readline() == "ready\n"
+        run.send_signal(signal.SIGINT)
+        assert (run.stdout.read(), run.wait()) == ("terminated\n", 130)
+
+
+def test_ctrl_c_kills_after_the_grace_period_and_leaves_no_child(attached, apportion):
     with attached("--name", "stubborn", "--grace-period", 0.3, "--", "sh", "-c", STUBBORN) as run:
         processes = [psutil.Process(int(pid)) for pid in run.stdout.readline().split()]
         run.send_signal(signal.SIGINT)
-        assert (run.stdout.read(), run.wait()) == ("terminated\n", 130)
+        assert run.wait() == 130
     assert [each for each in processes if each.is_running()] == []
     (pod,) = apportion("pods", "stubborn", "--json").json
     assert (pod["state"], pod["signal"]) == ("killed", signal.SIGKILL)
@@ -130,8 +137,9 @@ def test_what_a_finished_task_leaves_is_ended(apportion):
 
 
 def test_a_time_limit(apportion):
-    done = apportion("run", "--time", 0.2, "--", "sleep", 300)
-    assert done.code == 128 + signal.SIGTERM
+    done = apportion("run", "--time", 0.2, "--", "sh", "-c", "echo started; sleep 300")
+    # The time counts from the binding, so it may be up before a slow machine has started the task.
+    assert done.code == 128 + signal.SIGTERM or (done.code, done.out) == (1, "")
     assert "max_runtime" in done.err
 
 

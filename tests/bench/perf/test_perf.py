@@ -143,14 +143,14 @@ def test_every_scenario_leaves_its_results_and_nothing_else(every_scenario):
 def test_a_late_case_says_what_is_pending_keeps_its_results_and_cleans_up(tmp_path):
     with daemon() as served:
         done = perf(
-            tmp_path, CLUSTER.replace("60", "3") + TOO_LARGE, "--master", served.wire, "--format", "svg"
+            tmp_path, CLUSTER.replace("60", "10") + TOO_LARGE, "--master", served.wire, "--format", "svg"
         )
         assert left_on(served.wire) == (0, 0, 0, set())
     assert done.returncode == 1
     assert done.stderr.endswith("apportion: failed: throughput-case0\n")
     out = results(tmp_path)
     log = (out / "throughput-case0.log").read_text()
-    assert log.count("maxwaitseconds (3) passed with 3 of 5 pods running") == 2
+    assert log.count("maxwaitseconds (10) passed with 3 of 5 pods running") == 2
     assert "nsufficient cpu" in log and "no offer had room for cpus:9" in log
     assert [bool(pod["running_s"]) for pod in table(out / "throughput-case0-pods.csv")] == [0, 0, 1, 1, 1] * 2
     assert "Apportion's own policies" in (out / "throughput-case0.svg").read_text()

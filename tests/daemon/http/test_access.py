@@ -118,7 +118,7 @@ async def test_a_framework_runs_over_tls(tmp_path):
 
 
 def test_a_standby_redirects_to_the_leader():
-    with etcd_cluster() as etcd, daemon(state=etcd.url()) as leader:
+    with etcd_cluster() as etcd, daemon("--lease-seconds", 60, state=etcd.url()) as leader:
         leader.wait_for("leading")
         with (
             daemon(state=etcd.url()) as standby,

@@ -10,6 +10,7 @@ import trio
 from apportion.proto import Resources, limits
 from apportion.proto.messages.agents import AgentSpec
 from support.mesos import (
+    IDLE_SECONDS,
     PROTOBUF,
     SCHEDULER,
     from_protobuf,
@@ -121,14 +122,15 @@ async def test_a_body_that_no_route_reads_leaves_the_connection_usable():
         assert b"404" in await read_until(stream, b"healthy")
 
 
-async def test_only_a_connection_that_was_let_in_may_idle():
-    async with served(handshake_timeout=1) as mesos:
+async def test_only_a_connection_that_was_let_in_may_idle(mock_clock):
+    async with served() as mesos:
         admitted, stranger, silent, slow_head, slow_body = [await mesos.connect() for _ in range(5)]
         await admitted.send_all(raw_post("/api/v1", {"type": "GET_HEALTH"}))
         await read_until(admitted, b"healthy")
         await stranger.send_all(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
         await slow_head.send_all(POST)
         await slow_body.send_all(POST + b"Content-Length: 10\r\n\r\n{")
+        mock_clock.autojump_threshold = IDLE_SECONDS
         ends = [(await read_to_end(stream))[9:12] for stream in (stranger, silent, slow_head, slow_body)]
         assert ends == [b"200", b"", b"", b"408"]
         await admitted.send_all(raw_post("/api/v1", {"type": "GET_VERSION"}))
@@ -190,13 +192,14 @@ async def test_a_body_may_reach_each_limit_but_not_pass_it(body, limit, headers,
         assert f"limit of {limit}" in over.text
 
 
-async def test_a_body_earns_time_as_it_arrives():
+async def test_a_body_earns_time_as_it_arrives(mock_clock):
     """Each 64 KiB earns a second, so this one may pause for longer than the handshake timeout."""
-    async with served(handshake_timeout=0.3) as mesos:
+    async with served() as mesos:
         steady, stalled = await mesos.connect(), await mesos.connect()
         request = raw_post("/api/v1", {"type": "GET_HEALTH", "padding": "x" * 2**22})
         await steady.send_all(request[:-1])
         await stalled.send_all(request[:200])
+        mock_clock.autojump_threshold = IDLE_SECONDS
         assert b"408" in await read_until(stalled, b"too slowly")
         await steady.send_all(request[-1:])
         await read_until(steady, b"healthy")
@@ -242,6 +245,7 @@ async def test_a_subscriber_that_stops_reading_is_evicted(limit, monkeypatch):
             while (await mesos.get("/frameworks"))["frameworks"][0]["connected"]:
                 await mesos.cluster.advance(1)
             assert not (await read_to_end(stream)).endswith(b"\r\n0\r\n\r\n")
+        monkeypatch.undo()
         healthy = await mesos.subscribe()
         await mesos.cluster.settle()
         assert len(await healthy.offers()) == 30

@@ -196,7 +196,7 @@ async def test_only_an_operator_may_read_metrics(tmp_path, path):
 
 
 def test_a_standby_answers_for_itself():
-    with etcd_cluster() as etcd, daemon(state=etcd.url("metrics")) as leader:
+    with etcd_cluster() as etcd, daemon("--lease-seconds", 60, state=etcd.url("metrics")) as leader:
         leader.wait_for("leading")
         with (
             daemon(state=etcd.url("metrics")) as standby,

@@ -5,7 +5,6 @@ from ipaddress import ip_address
 import h11
 import pytest
 
-from apportion.allocator.daemon.http import records
 from apportion.proto.messages.agents import (
     AgentSpec,
     ExecutorMessage,
@@ -16,6 +15,7 @@ from apportion.proto.messages.agents import (
 )
 from apportion.proto.resources import Resources
 from support.mesos import (
+    IDLE_SECONDS,
     SCHEDULER,
     capable,
     in_both_encodings,
@@ -63,10 +63,10 @@ async def test_a_task_runs_from_offer_to_finish():
         assert (finished["state"], finished["timestamp"]) == ("TASK_FINISHED", 5)
 
 
-async def test_a_quiet_stream_has_heartbeats_and_outlives_the_handshake_timeout(monkeypatch):
-    monkeypatch.setattr(records, "HEARTBEAT_SECONDS", 0.3)
-    async with served(handshake_timeout=1) as mesos:
+async def test_a_quiet_stream_has_heartbeats_and_outlives_the_handshake_timeout(mock_clock):
+    async with served() as mesos:
         scheduler = await mesos.subscribe()
+        mock_clock.autojump_threshold = IDLE_SECONDS
         assert [(await scheduler.next())["type"] for _ in range(5)] == ["HEARTBEAT"] * 5
 
 

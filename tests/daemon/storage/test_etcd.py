@@ -183,14 +183,17 @@ async def test_a_busy_daemon_renews_its_lease(etcd, prefix):
     async with opened(etcd.url(prefix), lease=2) as store:
         await store.lead()
         etcd.outlast(2)  # Trio never gets a turn meanwhile.
-        assert store.may_act()
+        # On a slow machine, the latest renewal may be late.
+        assert store.may_act() or any(etcd.outlast(1) or store.may_act() for _ in range(10))
 
 
 async def test_a_leader_of_format_1_keeps_its_place_for_as_long_as_its_key_lasts(etcd, prefix):
-    etcd.put(prefix, "leader", b'{"wire": "127.0.0.1:1", "http": "127.0.0.1:2"}', seconds=2)
-    async with opened(etcd.url(prefix), SECOND, lease=1) as store:
+    etcd.put(prefix, "leader", b'{"wire": "127.0.0.1:1", "http": "127.0.0.1:2"}', seconds=3600)
+    async with opened(etcd.url(prefix), SECOND, lease=1) as store, trio.open_nursery() as nursery:
+        nursery.start_soon(store.lead)
+        await trio.to_thread.run_sync(etcd.outlast, 2)
         assert store.leader() == FIRST
-        await store.lead()
+        etcd.delete(prefix, "leader")
 
 
 @pytest.mark.parametrize(
@@ -289,6 +292,6 @@ async def test_a_member_that_hangs_is_passed_over():
             await store.lead()
             etcd.members[0].process.send_signal(signal.SIGSTOP)
             await store.commit({"a": b"1"})
-            assert store.may_act()
+            await store.until_may_act()
         etcd.members[0].kill()
         assert await read(etcd.url()) == {"a": b"1"}

@@ -89,8 +89,9 @@ async def test_members_of_two_clusters_are_refused_at_the_start_or_when_the_seco
         with pytest.raises(Refusal, match="different etcd clusters"):
             await lead(url)
         second.members[0].kill()
+        settings = Settings(state=url, lease_seconds=60)
         with pytest.raises(Refusal, match="different etcd clusters"):
-            async with run_daemon(Settings(state=url)) as leader, run_daemon(Settings(state=url)) as standby:
+            async with run_daemon(settings) as leader, run_daemon(settings) as standby:
                 await leader.leading.wait()
                 assert not standby.leading.is_set()
                 second.members[0].start()

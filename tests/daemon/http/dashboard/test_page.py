@@ -6,13 +6,13 @@ import signal
 import subprocess
 from pathlib import Path
 
-import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from apportion.agents import ServiceFramework
 from apportion.allocator.cli.common import output
 from apportion.allocator.testing import sync_cluster
+from apportion.bench.ports import reserved_port
 from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.messages.external import CompareChoice
 from apportion.proto.messages.pods import Pod, SubmitPods
@@ -376,6 +376,7 @@ def test_each_state_in_a_tile_finds_that_many_and_a_pair_matches_exactly(page, c
 
 def test_panels_show_their_age_during_a_pause_and_catch_up_after_it(page):
     with daemon() as served, background("framework", "hoarder", "--master", served.wire) as hoarder:
+        hoarder.wait_for("subscribed")
         page.clock.install()
         page.goto(f"http://{served.http}/")
         page.get_by_label("Search agents").fill("active")
@@ -387,15 +388,9 @@ def test_panels_show_their_age_during_a_pause_and_catch_up_after_it(page):
             expect(page.locator("main .age:visible")).to_have_text([re.compile(r"\d s old")] * 5)
         finally:
             served.process.send_signal(signal.SIGCONT)
-        # The loads that spanned the pause must not earn a long rest. Time moves only by hand from here.
-        page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 0.5)
+        # The loads that spanned the pause must not earn the longest rest, which `expect` would not wait out.
         hoarder.process.terminate()
-        hoarder.finish()
-        for framework in httpx.get(f"http://{served.http}/frameworks", trust_env=False).json()["frameworks"]:
-            teardown = {"type": "TEARDOWN", "teardown": {"framework_id": {"value": framework["id"]}}}
-            httpx.post(f"http://{served.http}/api/v1", json=teardown, trust_env=False)
-        page.wait_for_load_state("networkidle")
-        page.clock.run_for(1500)
+        assert hoarder.finish() == 0
         expect(page.locator("#frameworks")).to_contain_text("No frameworks yet")
 
 
@@ -572,7 +567,7 @@ def test_a_jobs_output_is_shown_as_text(browser, tmp_path):
 
 
 def test_through_a_failover_it_says_so_and_leads_to_the_new_leader(page):
-    with etcd_cluster() as etcd, daemon(state=etcd.url()) as first:
+    with etcd_cluster() as etcd, reserved_port() as port, daemon(state=etcd.url(), port=port) as first:
         first.wait_for("leading")
         assert run("weight", "eng", 3, "--master", first.wire).returncode == 0
         with daemon(state=etcd.url()) as second:
@@ -582,7 +577,7 @@ def test_through_a_failover_it_says_so_and_leads_to_the_new_leader(page):
             first.process.kill()
             expect(page.locator("#status")).to_have_text("Unreachable")
             second.wait_for("leading")
-            with daemon(state=etcd.url(), port=first.http.rpartition(":")[2]):
+            with daemon(state=etcd.url(), port=port):
                 button(page, "Go to the leader").click()
                 expect(page).to_have_url(f"http://{second.http}/")
                 expect(page.locator("#status")).to_have_text("Live")
