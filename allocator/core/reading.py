@@ -126,25 +126,12 @@ class Reading:
     def share_of(self, amounts: Mapping[str, float]) -> float:
         return self._books.tree.scale().share_of(amounts)
 
-    def role_share(self, role: str) -> float:
-        """Of its subtree, with what is nominated there."""
-        tree = self._books.tree
-        return tree.scale().share(tree.roles[role]) if role in tree.roles else 0.0
-
     def first_queue(self) -> str | None:
         """The role whose waiting pods come first."""
-        return next(self._queues_in_order(), None)
-
-    def queue_order(self) -> list[str]:
-        return list(self._queues_in_order())
-
-    def _queues_in_order(self) -> Iterator[str]:
         sorter = self._books.contenders.queue_sorter
         sorter.refresh()
         queue = sorter.first(None, self._books.tree.root.count)
-        while isinstance(queue, Claimant):
-            yield queue.role
-            queue = sorter.next()
+        return queue.role if isinstance(queue, Claimant) else None
 
     def pod_use(self) -> dict[str, Quantities]:
         """What each role's own pods hold."""

@@ -18,10 +18,10 @@ async def mostly_filtered(meter: Meter, agents: int, frameworks: int) -> Figures
         await rounds.add_frameworks([in_role("*")] * (frameworks - most_of(frameworks)))
         await rounds.add_agents(agents)
         await rounds.suppress(rounds.frameworks)
-        for taker in rounds.frameworks:
-            await taker.decline(None, 0)
+        for framework in rounds.frameworks:
+            await framework.decline(None, 0)
         for _ in range(most_of(frameworks)):
-            # The takers are suppressed, so it is offered all that those before it filter.
+            # The first ones are suppressed, so each of these is offered all that those before it filter.
             choosy = await rounds.subscribe(in_role("*"))
             await rounds.client.settle()
             await choosy.decline([offer for offer in choosy.offers if offer.agent.id not in wanted], FOR_EVER)

@@ -176,7 +176,7 @@ class OfferSubmitter(DaemonSubmitter):
                 await self._framework.decline(unused, 0)
 
     async def _ask_only_for_what_fits(self) -> None:
-        """Scraps on offer would count towards its share."""
+        """Offers that are too small to use would count towards its share."""
         await self._framework.update(
             min_allocatable={self._role: list(filter(None, self._waiting))},
             suppressed_roles=[self._role] * self._suppressed,

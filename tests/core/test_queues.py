@@ -44,7 +44,7 @@ def test_a_nomination_counts_in_the_order_but_in_no_view():
     assert core.totals() == ({"cpus": 8}, {"cpus": 5}, {})
     assert [role.share for role in core.roles()] == [1 / 8, 4 / 8]
     core.set_nominated("x", {})
-    assert core.queue_order() == ["x", "y"]
+    assert core.first_queue() == "x"
 
 
 def test_offers_leave_room_under_a_limit_for_a_nomination():

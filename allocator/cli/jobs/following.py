@@ -76,8 +76,8 @@ class Follower:
     async def _track(self, client: Client) -> None:
         unheard = self._unheard
 
-        def hear(news: Sequence[PodUpdate | PodView]) -> None:
-            for latest in news:
+        def hear(updates: Sequence[PodUpdate | PodView]) -> None:
+            for latest in updates:
                 unheard.discard(latest.id)
                 if (pod := self.pods.get(latest.id)) and not pod.ended:
                     pod.latest = latest

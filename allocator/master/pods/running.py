@@ -119,9 +119,9 @@ class Pods:
             self.stop(pod, "preempted")
             self.cluster.note("pod evicted", pod=pod.id, node=pod.node, reason=reason)
         if unit and victims[0].template.mirror:
-            takers = [(unit.pods[each.member], each.node) for each in plan.assignments]
+            nominees = [(unit.pods[each.member], each.node) for each in plan.assignments]
             going = [Assignment(pod.id, pod.revision, pod.node or "") for pod in victims]
-            coming = [Assignment(pod.id, pod.revision, node) for pod, node in takers]
+            coming = [Assignment(pod.id, pod.revision, node) for pod, node in nominees]
             self._decisions(victims[0]).preemptions.append(Preemption(going, coming, reason))
         self.cluster.counters["evictions"] += len(victims)
         return max(pod.ends_at or 0 for pod in victims)

@@ -96,6 +96,21 @@ def test_a_record_is_one_line_of_ascii_after_its_length():
     assert record(encode_ascii({"a": "é\n\u2028😀"})) == b'34\n{"a":"\\u00e9\\n\\u2028\\ud83d\\ude00"}'
 
 
+def read_protobuf(call, data):
+    return translate(call, protobuf.decode(data, type_of(call)))
+
+
+def outcome_of(reader, call, data):
+    try:
+        command = reader(call, data)
+    except Refusal as refusal:
+        assert 0 < len(str(refusal).encode()) < 1000
+        return "refused"
+    # What the wire would refuse for its types must not get in this way either.
+    assert type(read_command(to_plain(command))) is type(command)
+    return "read"
+
+
 def test_fuzzed_calls_become_valid_commands_or_refusals():
     chance = random.Random(1)
     outcomes = {"read": 0, "refused": 0}
@@ -106,21 +121,13 @@ def test_fuzzed_calls_become_valid_commands_or_refusals():
         if chance.random() < 0.2:
             start = chance.randrange(len(text))
             text[start : start + chance.randrange(3)] = chance.randbytes(chance.randrange(3))
-        try:
-            command = read(call, bytes(text))
-        except Refusal as refusal:
-            assert 0 < len(str(refusal).encode()) < 1000
-            outcomes["refused"] += 1
-        else:
-            # What the wire would refuse for its types must not get in this way either.
-            assert type(read_command(to_plain(command))) is type(command)
-            outcomes["read"] += 1
+        outcomes[outcome_of(read, call, bytes(text))] += 1
     assert min(outcomes.values()) > 500
 
 
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call["type"])
 def test_a_call_means_the_same_in_protobuf(call):
-    assert translate(call, protobuf.decode(to_protobuf(call, type_of(call)), type_of(call))) == read(call)
+    assert read_protobuf(call, to_protobuf(call, type_of(call))) == read(call)
 
 
 def test_a_protobuf_list_has_the_limit_of_a_json_one():
@@ -138,12 +145,5 @@ def test_fuzzed_protobuf_becomes_a_valid_command_or_a_refusal():
     outcomes = {"read": 0, "refused": 0}
     for _ in range(8000):
         call, data = chance.choice(samples)
-        try:
-            command = translate(call, protobuf.decode(damaged(data, chance), type_of(call)))
-        except Refusal as refusal:
-            assert 0 < len(str(refusal).encode()) < 1000
-            outcomes["refused"] += 1
-        else:
-            assert type(read_command(to_plain(command))) is type(command)
-            outcomes["read"] += 1
+        outcomes[outcome_of(read_protobuf, call, damaged(data, chance))] += 1
     assert min(outcomes.values()) > 500
