@@ -228,6 +228,12 @@ def _failure_to_start(error: Exception, launch: dict[str, Any]) -> dict[str, Any
     places = (os.path.join(folder, program) for folder in os.get_exec_path(launch["env"]))
     if path is not None and "/" not in program and not any(map(os.path.exists, places)):
         code, cause = 127, "it is not on the PATH"
+    if code == 127 and " " in program:
+        cause += "; no shell reads the command, so give its words apart, or use sh -c"
+    elif code == 127 and "/" in program and not os.path.isabs(program) and not launch["workdir"]:
+        cause += "; a task starts in an empty directory, unless it has a workdir"
+    elif isinstance(error, PermissionError) and launch["user"]:
+        cause += f" to the user {launch['user']['name']}"
     return {"code": code, "error": f"cannot run {program[:200]!r}: {cause}"}
 
 

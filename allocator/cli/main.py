@@ -2,11 +2,12 @@
 
 import sys
 from difflib import get_close_matches
+from typing import NoReturn
 
-from cyclopts import App, Group
+from cyclopts import App, CycloptsError, Group, UnknownOptionError, UnusedCliTokensError
 
 from apportion.allocator.cli.common.streams import outlast_readers
-from apportion.proto.errors import Refusal, lone_error, quote
+from apportion.proto.errors import Refusal, lone_error, printable, quote
 
 _COMMANDS = {
     "Start a cluster": {
@@ -86,12 +87,28 @@ def _version() -> str:
 def _check_command(words: list[str]) -> None:
     """Cyclopts would import every command to make its own suggestion."""
     names = [name for commands in _COMMANDS.values() for name in commands]
-    if words and words[0] not in names and not words[0].startswith("-"):
-        meant = words[1] if words[0] == "get" and words[1:] else words[0]  # As in `kubectl get nodes`.
-        close = get_close_matches(meant[:80].lower(), names, n=1)
-        hint = f"did you mean `apportion {close[0]}`?" if close else "`apportion --help` lists them"
-        print(f"apportion: there is no command {quote(words[0])}: {hint}", file=sys.stderr)
-        sys.exit(2)
+    if not words or words[0] in names or {"--help", "-h", "--version"}.intersection(words[:1]):
+        return
+    if words[0].startswith("-") and (later := [word for word in words if word in names]):
+        _misused(f"options go after the command, as in `apportion {later[0]} {words[0]} ...`")
+    meant = words[1] if words[0] == "get" and words[1:] else words[0]  # As in `kubectl get nodes`.
+    close = get_close_matches(meant[:80].lower(), [*names, "--help", "--version"], n=1)
+    hint = f"did you mean `apportion {close[0]}`?" if close else "`apportion --help` lists them"
+    _misused(f"there is no command {quote(words[0])}: {hint}")
+
+
+def _explain(error: CycloptsError) -> str:
+    command = " ".join(["apportion", *(error.command_chain or ())])
+    if isinstance(error, UnusedCliTokensError):
+        return f"{quote((error.unused_tokens or [''])[0])} was not expected. See `{command} --help`."
+    if isinstance(error, UnknownOptionError) and command == "apportion run" and "--" not in sys.argv:
+        return f"{error} Put `--` before the job's own command, or see `{command} --help`."
+    return f"{error} See `{command} --help`."
+
+
+def _misused(message: str) -> NoReturn:
+    print(f"apportion: {printable(message)}", file=sys.stderr)
+    sys.exit(2)
 
 
 def main() -> None:
@@ -99,8 +116,10 @@ def main() -> None:
     _check_command(sys.argv[1:])
     try:
         with lone_error():
-            build_app(sys.argv[1:2])(result_action="return_value")
+            build_app(sys.argv[1:2])(result_action="return_value", print_error=False, exit_on_error=False)
         sys.stdout.flush()
+    except CycloptsError as error:
+        _misused(_explain(error))
     except Refusal as refusal:
         sys.exit(f"apportion: {refusal}")
     except OSError as error:

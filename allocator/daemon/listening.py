@@ -1,5 +1,6 @@
 """Ports: binding them, counting connections, and TLS."""
 
+import errno
 import ipaddress
 import os
 import socket
@@ -45,6 +46,7 @@ async def bind(settings: Settings, number: int | None) -> AsyncIterator[Port | N
     except (OSError, UnicodeError) as error:
         code = getattr(error, "errno", None) or 0
         cause = os.strerror(code).lower() if code > 0 else str(error)
+        cause += "; --wire-port and --port choose others" * (code == errno.EADDRINUSE)
         raise Refusal(f"cannot listen on {join_address(settings.host, number)}: {cause}") from None
     async with listener:
         number = int(listener.socket.getsockname()[1])

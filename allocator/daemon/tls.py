@@ -43,6 +43,8 @@ def _load_identity(context: ssl.SSLContext, cert: Path, key: Path) -> None:
     except ssl.SSLError as error:
         if error.reason == "KEY_VALUES_MISMATCH":
             raise Refusal(f"the TLS key {key} does not belong to the certificate {cert}") from None
+        if cert == key and b"PRIVATE KEY" not in key.read_bytes():
+            raise Refusal(f"the TLS certificate {cert} holds no key: give the key's file too") from None
         detail = f" ({error.reason})" if error.reason else ""
         raise Refusal(f"{cert} and {key} are not a usable PEM certificate and its PEM key{detail}") from None
 

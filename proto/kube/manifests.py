@@ -81,8 +81,8 @@ class Manifests:
 
 
 def keep_policies(pods: list[Pod], known: Collection[str], warnings: list[str]) -> list[Pod]:
-    """A `schedulerName` that is none of these policies is dropped, with a warning."""
-    for name in sorted({pod.policy for pod in pods}.difference(known, [""])):
+    """A `schedulerName` that is none of these policies is dropped, with a warning unless it names us."""
+    for name in sorted({pod.policy for pod in pods}.difference(known, ["", "apportion"])):
         warnings.append(f"schedulerName {quote(name)} is not honoured: no policy has that name")
     return [replace(pod, policy="") if pod.policy and pod.policy not in known else pod for pod in pods]
 

@@ -18,6 +18,7 @@ def test_it_writes_what_the_daemon_reads_and_keeps_secrets_private(tmp_path, cap
     init(tmp_path, "--host", "head.example", "--host", "192.0.2.7", "--user", "a.b")
     said = capsys.readouterr().out
     assert "apportion worker --master head.example:5055 --principal worker" in said
+    assert "https://head.example:5050" in said
 
     config = read_config(tmp_path / "apportion.toml")
     secret = (tmp_path / "a.b.secret").read_text().strip()

@@ -24,7 +24,19 @@ def test_every_command_has_help(capsys):
         assert f"Usage: apportion {name}" in printed(capsys, name, "--help")
 
 
-def test_a_mistyped_command_gets_a_suggestion():
-    done = run("get", "node")
+@pytest.mark.parametrize(
+    ("typed", "said"),
+    [
+        ("get node", "there is no command 'get': did you mean `apportion nodes`?"),
+        ("version", "there is no command 'version': did you mean `apportion --version`?"),
+        ("--json nodes", "options go after the command, as in `apportion nodes --json ...`"),
+        ("quota eng cpus:4", "'cpus:4' was not expected. See `apportion quota --help`."),
+        ("run ls -Z", "Put `--` before the job's own command, or see `apportion run --help`."),
+        ("weight eng two", "See `apportion weight --help`."),
+    ],
+)
+def test_a_mistyped_command_gets_one_line_with_a_suggestion(typed, said):
+    done = run(*typed.split())
+    [line] = done.stderr.splitlines()
     assert (done.returncode, done.stdout) == (2, "")
-    assert done.stderr == "apportion: there is no command 'get': did you mean `apportion nodes`?\n"
+    assert line.startswith("apportion: ") and line.endswith(said)

@@ -6,26 +6,11 @@ import subprocess
 import pytest
 
 from apportion.proto import Refusal
-from support.manifests import run_place
+from support import manifests
+from support.manifests import NODES, run_place
 from support.processes import APPORTION, run
 
-NODES = """
-kind: List
-items:
-- {kind: Node, metadata: {name: a}, status: {allocatable: {cpu: 4, memory: 8Gi, nvidia.com/gpu: 2}}}
-- {kind: Node, metadata: {name: b}, status: {allocatable: {cpu: 4, memory: 8Gi}}}
-"""
-PODS = """
-kind: Deployment
-metadata: {name: web}
-spec:
-  replicas: 3
-  template: {spec: {hostNetwrk: true, containers: [{resources: {requests: {cpu: 3}}}]}}
----
-kind: Pod
-metadata: {name: train, namespace: ml}
-spec: {priority: 1, containers: [{resources: {limits: {nvidia.com/gpu: 0.5}}}]}
-"""
+PODS = manifests.PODS.replace("{containers", "{hostNetwrk: true, containers")
 OWN_POLICIES = """
 from apportion.allocator.placement import Filter, Policy, Score
 
@@ -107,6 +92,13 @@ def test_priorities_come_from_the_cluster_and_a_pod_that_runs_there_is_noticed(t
     printed = place("--cluster", "more.gz", "pods.yaml", "urgent.yaml", "--json")
     assert printed.json["default/urgent"]["feasible"] == ["a", "b"]
     assert "pod default/web-0 runs in the cluster already" in printed.err
+
+
+def test_a_pod_that_names_this_scheduler_needs_no_warning(tmp_path):
+    ours = "{kind: Pod, metadata: {name: ours}, spec: {schedulerName: apportion, containers: [{}]}}"
+    (tmp_path / "ours.yaml").write_text(ours)
+    printed = place("ours.yaml", "--json")
+    assert (list(printed.json), printed.err) == (["default/ours"], "")
 
 
 @pytest.mark.parametrize(

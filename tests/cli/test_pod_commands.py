@@ -7,26 +7,9 @@ import pytest
 from apportion.agents import why_pod
 from apportion.allocator.testing import paused_cluster
 from apportion.proto.codec import to_json
+from support.manifests import NODES, PODS
 from support.pods import pod, submit
 from support.processes import background, daemon, run
-
-NODES = """
-kind: List
-items:
-- {kind: Node, metadata: {name: a}, status: {allocatable: {cpu: 4, memory: 8Gi, nvidia.com/gpu: 2}}}
-- {kind: Node, metadata: {name: b}, status: {allocatable: {cpu: 4, memory: 8Gi}}}
-"""
-PODS = """
-kind: Deployment
-metadata: {name: web}
-spec:
-  replicas: 3
-  template: {spec: {containers: [{resources: {requests: {cpu: 3}}}]}}
----
-kind: Pod
-metadata: {name: train, namespace: ml}
-spec: {priority: 1, containers: [{resources: {limits: {nvidia.com/gpu: 0.5}}}]}
-"""
 
 
 @pytest.fixture
@@ -51,6 +34,8 @@ def test_submit_list_explain_and_delete(folder):
         assert done.stderr.endswith("default/web-2: 0 of 2 nodes fit: insufficient cpus (2)\n")
         assert "a (gpu 0)" in command("pods", "train", "-n", "ml").stdout
         assert "least_allocated" in command("why", "train").stdout.lower()
+        assert len(json.loads(command("pods", "web", "--json").stdout)) == 3
+        assert command("why", "web").stdout.startswith("1 of 3 pods pending. The first:\nPod default/web-2")
         assert command("pods", "--delete", "--all", "--state", "pending").stdout == "Deleted 1 pod.\n"
         assert len(json.loads(command("pods", "--json").stdout)) == 3
 

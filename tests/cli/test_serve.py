@@ -44,7 +44,10 @@ def test_a_port_in_use_is_one_line_and_leaves_no_file(tmp_path):
         port = taken.getsockname()[1]
         done = run("serve", "--wire-port", port, cwd=tmp_path)
     assert done.returncode == 1
-    assert done.stderr == f"apportion: cannot listen on 127.0.0.1:{port}: address already in use\n"
+    [line] = done.stderr.splitlines()
+    assert line.startswith(
+        f"apportion: cannot listen on 127.0.0.1:{port}: address already in use; --wire-port"
+    )
     assert list(tmp_path.iterdir()) == []
 
 

@@ -34,6 +34,7 @@ def test_the_key_may_be_beside_or_inside_the_certificate_file(folder, cert, key)
         ("cert", "absent", "cannot read the TLS key"),
         ("cert", "other", "does not belong"),
         ("key", "cert", "not a usable PEM"),
+        ("cert", "cert", "holds no key"),
         ("cert", "locked", "is encrypted"),
     ],
 )

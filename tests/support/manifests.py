@@ -12,6 +12,24 @@ from apportion.proto.kube import read_manifests
 
 ZONE = "topology.kubernetes.io/zone"
 
+NODES = """
+kind: List
+items:
+- {kind: Node, metadata: {name: a}, status: {allocatable: {cpu: 4, memory: 8Gi, nvidia.com/gpu: 2}}}
+- {kind: Node, metadata: {name: b}, status: {allocatable: {cpu: 4, memory: 8Gi}}}
+"""
+PODS = """
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 3
+  template: {spec: {containers: [{resources: {requests: {cpu: 3}}}]}}
+---
+kind: Pod
+metadata: {name: train, namespace: ml}
+spec: {priority: 1, containers: [{resources: {limits: {nvidia.com/gpu: 0.5}}}]}
+"""
+
 
 def kube(kind, key, labels=None, annotations=None, owner=None, **body):
     namespace, _, name = key.rpartition("/")

@@ -44,7 +44,7 @@ class View:
         elif elapsed >= self._next_line_at:
             self._next_line_at = int(elapsed) + 1
             shares = (f"{printable(role.role)} {role.share:.0%}" for role in roles if role.frameworks)
-            print(f"{elapsed:4.0f} s  {', '.join(shares)}", flush=True)
+            print(f"{int(elapsed):4} s  {', '.join(shares)}", flush=True)
 
     def summarise(
         self, roles: Sequence[RoleView], summary: Summary, elapsed: float, cycles: Collection[float]

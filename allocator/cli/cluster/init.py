@@ -43,6 +43,7 @@ Wrote a configuration, credentials and a certificate for {hosts} to {folder}.
    . {env}
    apportion run -- hostname
 
+The dashboard is at https://{http}: sign in as admin, with admin.secret.
 To sign in from elsewhere, a user needs cert.pem, NAME.env and NAME.secret in one folder."""
 
 
@@ -82,7 +83,8 @@ def init(
     files |= _credentials(principals, master, folder)
     _write(folder, files, force)
     config, env = (shlex.quote(str(folder / name)) for name in ("apportion.toml", "admin.env"))
-    print(_NEXT_STEPS.format(hosts=", ".join(hosts), folder=folder, config=config, master=master, env=env))
+    places = {"folder": folder, "config": config, "env": env, "http": join_address(hosts[0], port)}
+    print(_NEXT_STEPS.format(hosts=", ".join(hosts), master=master, **places))
 
 
 def _own_hosts() -> list[str]:
@@ -163,7 +165,10 @@ def _alternative_name(host: str) -> x509.GeneralName:
 
 def _write(folder: Path, files: dict[str, str], force: bool) -> None:
     if not force and (there := [name for name in files if os.path.lexists(folder / name)]):
-        raise Refusal(f"{folder / there[0]} exists already: name another folder, or give --force")
+        raise Refusal(
+            f"{folder / there[0]} exists already: name another folder, or give --force to replace every "
+            "secret. To add a user, edit credentials.toml"
+        )
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         (folder / name).unlink(missing_ok=True)

@@ -3,7 +3,8 @@
 import os
 import signal
 import ssl
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -38,7 +39,8 @@ class Connection:
 
     def dial(self, wait: float = 0.0) -> Dial:
         """What makes each connection of a command that outlasts a restart of the daemon."""
-        return partial(connect, self.master, wait=wait, **self.credentials())
+        dial = partial(connect, self.master, wait=wait, **self.credentials())
+        return dial if self.principal else partial(_as_nobody, dial)
 
     def credentials(self) -> dict[str, Any]:
         """The keywords for `connect` and `simulate`."""
@@ -63,6 +65,22 @@ class Connection:
         except OSError as error:
             cause = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
             raise Refusal(f"cannot use {self.ca_file}: {cause}") from None
+
+
+@asynccontextmanager
+async def _as_nobody(dial: Dial) -> AsyncIterator[Client]:
+    """Beside the files of `init`, a failure most likely means a new shell that has not signed in."""
+    async with AsyncExitStack() as stack:
+        try:
+            client = await stack.enter_async_context(dial())
+        except Refusal as refusal:
+            if scripts := sorted(
+                each for each in Path().glob("*.env") if each.with_suffix(".secret").exists()
+            ):
+                hint = f"no --principal was given: a user signs in with `. ./{scripts[0]}`"
+                raise Refusal(f"{refusal} ({hint})", refusal.code) from None
+            raise
+        yield client
 
 
 def run(connection: Connection, work: Callable[[Client], Awaitable[_T]]) -> _T:

@@ -10,9 +10,18 @@ _REPLICAS_AT_ONCE = 500
 
 async def pods_named(client: Client, name: str) -> list[PodView]:
     """The pod with that name, or else the replicas NAME-0, NAME-1 and so on. None, for a framework's task."""
-    pods = await list_pods(client, ids=[name])
-    if pods:
-        return pods
+    named = await list_pods(client, ids=[name])
+    if named and named[0].ended_at is None:
+        return named
+    replicas = await _replicas(client, name)
+    # A job is often tried alone, and then run with replicas under the same name.
+    if not named or any(pod.ended_at is None or pod.submitted_at > named[0].submitted_at for pod in replicas):
+        return replicas
+    return named
+
+
+async def _replicas(client: Client, name: str) -> list[PodView]:
+    pods: list[PodView] = []
     first = 0
     while True:
         ids = [f"{full_id(name)}-{index}" for index in range(first, first + _REPLICAS_AT_ONCE)]

@@ -9,7 +9,8 @@ from apportion.agents import Client
 from apportion.agents.client.pods import delete_pods, list_pods
 from apportion.allocator.cli.common.connection import Connection, run
 from apportion.allocator.cli.common.options import Flag
-from apportion.allocator.cli.common.output import JsonFlag, amounts, print_json, print_table
+from apportion.allocator.cli.common.output import JsonFlag, amounts, counted, print_json, print_table
+from apportion.allocator.cli.jobs.names import pods_named
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.pods import CountPods, DeletePods, PodState, PodView, full_id
 from apportion.proto.resources.amounts import to_values
@@ -31,7 +32,7 @@ def pods(
     """List or delete pods.
 
     Args:
-        names: Only these, as NAME or NAMESPACE/NAME. With --delete, also workloads: `web`, `deployment/web`.
+        names: Only these pods or jobs, as NAME or NAMESPACE/NAME. With --delete, also `deployment/web`.
         role: Only those in this role and beneath it.
         namespace: Only those in this namespace.
         state: Only those in this state.
@@ -57,8 +58,11 @@ def pods(
             _print_deleted(await client.call(DeletePods(workloads=workloads)), json)
         else:
             views = await list_pods(client, role=role, namespace=namespace, state=state, ids=ids)
-            if not (role or state) and (missing := set(ids).difference(pod.id for pod in views)):
-                raise Refusal(f"there is no pod {quote(min(missing))}", "unknown")
+            if not (role or state):
+                for missing in sorted(set(ids).difference(pod.id for pod in views)):
+                    if not (replicas := await pods_named(client, missing)):
+                        raise Refusal(f"there is no pod {quote(missing)}", "unknown")
+                    views += [pod for pod in replicas if pod.id not in ids]
             if delete:
                 _print_deleted(await delete_pods(client, [pod.id for pod in views]), json)
             else:
@@ -76,7 +80,7 @@ def print_pods(views: Sequence[PodView]) -> None:
 
 
 def _remarks(pod: PodView) -> str:
-    evicted = f"evicted {pod.evictions} time{'s' * (pod.evictions != 1)}" if pod.evictions else ""
+    evicted = f"evicted {counted(pod.evictions, 'time')}" if pod.evictions else ""
     return "; ".join(filter(None, (pod.reason, pod.message or evicted)))
 
 
@@ -95,4 +99,4 @@ def _print_deleted(count: int, as_json: bool) -> None:
     if as_json:
         print_json({"deleted": count})
     else:
-        print(f"Deleted {count:,} pod{'s' * (count != 1)}.")
+        print(f"Deleted {counted(count, 'pod')}.")

@@ -20,6 +20,7 @@ from apportion.agents.concurrency import background
 from apportion.allocator.cli.common import options
 from apportion.allocator.cli.common.connection import Connection, run as run_connected
 from apportion.allocator.cli.common.options import Flag, Repeatable
+from apportion.allocator.cli.common.output import warn
 from apportion.allocator.cli.jobs.following import Follower
 from apportion.allocator.cli.jobs.printing import open_printer
 from apportion.proto import limits
@@ -28,6 +29,7 @@ from apportion.proto.messages.logs import OPEN_LOGS
 from apportion.proto.messages.pods import HostPort, KillPods, Pod, PodUpdate, PodView, Toleration
 from apportion.proto.resources import Resources
 
+_MISNAMED = {"cpu": "cpus", "gpu": "gpus", "memory": "mem"}
 _MOST_PORTS = 1000
 _RETRY_SECONDS = 0.25
 _KILL_SECONDS = 1.0
@@ -85,6 +87,9 @@ def run(
         raise Refusal("--time must be above 0: leave it out for no limit")
     name = _name_after(command[0]) if name is None else name
     needed = Resources.parse(resources)
+    for typed, meant in _MISNAMED.items():
+        if needed.amount(typed):
+            warn(f"workers have {meant}, not {typed}, so this job may never start")
     pod = Pod(
         name,
         needed.where(lambda kind: kind[:2] != ("ports", "RANGES")),

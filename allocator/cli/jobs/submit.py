@@ -11,7 +11,7 @@ from apportion.agents.client.pods import list_pods, submit_pods, wait_for_pods, 
 from apportion.allocator.cli.common.connection import Connection, run
 from apportion.allocator.cli.common.manifests import read_files
 from apportion.allocator.cli.common.options import Flag
-from apportion.allocator.cli.common.output import JsonFlag, print_json, warn
+from apportion.allocator.cli.common.output import JsonFlag, counted, print_json, warn
 from apportion.allocator.cli.jobs.pods import print_pods
 from apportion.proto.durations import check_seconds
 from apportion.proto.errors import Refusal, printable
@@ -65,8 +65,8 @@ async def _submit(
         print_json(views)
     else:
         storage = len(manifests.classes) + len(manifests.volumes) + len(manifests.storage.claims)
-        also = f", and {storage:,} storage object{'s' * (storage != 1)}" if storage else ""
-        print(printable(f"Submitted {len(ids):,} pod{'s' * (len(ids) != 1)} under role {role}{also}."))
+        also = f", and {counted(storage, 'storage object')}" if storage else ""
+        print(printable(f"Submitted {counted(len(ids), 'pod')} under role {role}{also}."))
         if 0 < len(views) <= _MOST_SHOWN:
             print_pods(views)
     if wait and (pending := [pod.id for pod in views if pod.state == "pending"]):

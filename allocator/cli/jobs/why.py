@@ -6,8 +6,9 @@ from pathlib import Path
 
 from apportion.agents import Client
 from apportion.allocator.cli.common.connection import Connection, run
-from apportion.allocator.cli.common.output import JsonFlag, number, print_json
+from apportion.allocator.cli.common.output import JsonFlag, counted, number, print_json
 from apportion.allocator.cli.common.why_pod import explain_pod, print_explanation
+from apportion.allocator.cli.jobs.names import pods_named
 from apportion.allocator.cli.offline.replay import play
 from apportion.allocator.core.replay.player import Player
 from apportion.allocator.core.sharing.shares import deserved_shares
@@ -32,7 +33,7 @@ def why(
     Parameters
     ----------
     name
-        A framework's id or name, a pod as NAMESPACE/NAME, or a role. They are tried in that order.
+        A framework's id or name, a pod as NAMESPACE/NAME, a role, or a job. They are tried in that order.
     trace
         Ask about this trace, not a running daemon.
     line
@@ -64,6 +65,11 @@ async def _explain_live(client: Client, name: str, as_json: bool) -> None:
         if not as_json:
             await _explain_members(client, standing)
         return None
+    if replicas := await pods_named(client, name):
+        waiting = [pod for pod in replicas if pod.state == "pending"]
+        if not as_json:
+            print(f"{len(waiting):,} of {counted(len(replicas), 'pod')} pending. The first:")
+        return await explain_pod(client, (waiting or replicas)[0].id, as_json)
     hint = "`apportion frameworks`, `pods` and `roles` list them"
     raise Refusal(f"there is no framework, pod or role {quote(name)}: {hint}", "unknown")
 
@@ -74,7 +80,7 @@ async def _explain_members(client: Client, standing: RoleStanding) -> None:
         _show(await client.call(Why(framework_id)), framework_id, False)
     for pod in await client.call(GetPods(role=standing.role, state="pending", limit=1)):
         pending = (await client.call(CountPods(standing.role)))["pending"]
-        print(f"\n{_count(pending, 'pod')} pending. The oldest:")
+        print(f"\n{counted(pending, 'pod')} pending. The oldest:")
         await explain_pod(client, pod.id, False)
 
 
@@ -120,7 +126,7 @@ def _show(explanation: Explanation, name: str, as_json: bool) -> None:
         print_json(explanation)
         return
     who = name if name == explanation.framework_id else f"{name} ({explanation.framework_id})"
-    lines = [f"Framework {who}, in a cluster of {_count(explanation.agents, 'agent')}"]
+    lines = [f"Framework {who}, in a cluster of {counted(explanation.agents, 'agent')}"]
     if not explanation.roles:
         lines.append("It is in no role, so it can be offered nothing.")
     for role in explanation.roles:
@@ -137,7 +143,7 @@ def _describe_role(role: RoleExplanation, now: float) -> list[str]:
     if role.available:
         rows.insert(0, (role.available, "available in the next cycle, unless taken by someone ahead"))
     width = max((len(f"{agents:,}") for agents, _ in rows), default=0) + len(" agents")
-    lines = [f"  {_count(agents, 'agent') + ' ' * (agents == 1):>{width}}  {text}" for agents, text in rows]
+    lines = [f"  {counted(agents, 'agent') + ' ' * (agents == 1):>{width}}  {text}" for agents, text in rows]
     notes = [f"  {each.text}" for each in role.limits] + [f"  {each.text}" for each in role.nominations]
     return [f"Role {role.role}: {place}, {last}", *notes, *(lines or ["  There are no agents."])]
 
@@ -149,10 +155,6 @@ def _describe(obstacle: Obstacle, now: float) -> str:
     if obstacle.until is not None:
         return f"{obstacle.text}, for {'at least ' * several}another {_span(obstacle.until - now)}"
     return obstacle.text
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _span(seconds: float) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from apportion.allocator.cli.common.output import amount, percent, print_json, print_table, say, warn
+from apportion.allocator.cli.common.output import amount, counted, percent, print_json, print_table, say, warn
 from apportion.allocator.cli.common.why_pod import print_explanation
 from apportion.allocator.placement.offline.capacity import Capacity
 from apportion.allocator.placement.offline.scheduler import Outcome
@@ -90,7 +90,7 @@ def _print_capacities(_: Question, answer: Answer) -> None:
         (
             pod_id,
             "no limit" if found.copies is None else f"{found.copies:,}",
-            "; ".join(f"{reason} ({_count(nodes, 'node')})" for reason, nodes in found.limits.items()),
+            "; ".join(f"{reason} ({counted(nodes, 'node')})" for reason, nodes in found.limits.items()),
         )
         for pod_id, found in answer.capacities.items()
     )
@@ -112,21 +112,21 @@ def _changes(question: Question, answer: Answer) -> Iterator[str]:
     outcomes, drain = answer.outcomes, answer.drain
     if drain.nodes:
         moved = sum(outcomes[pod.id].node is not None for pod in drain.displaced)
-        gone = f"; {_count(drain.gone, 'DaemonSet or static pod')} went too" * bool(drain.gone)
-        nodes, pods = _count(len(drain.nodes), "node"), _count(len(drain.displaced), "pod")
+        gone = f"; {counted(drain.gone, 'DaemonSet or static pod')} went too" * bool(drain.gone)
+        nodes, pods = counted(len(drain.nodes), "node"), counted(len(drain.displaced), "pod")
         yield f"without {nodes}, {moved:,} of {pods} moved{gone}"
     if concerned := list(dict.fromkeys(pod_id for pod_id, _ in answer.concerns)):
-        yield f"look at {_count(len(concerned), 'pod')} first: {_some(concerned)}"
+        yield f"look at {counted(len(concerned), 'pod')} first: {_some(concerned)}"
     if pool := answer.pool:
         names = [pool.node(index).id for index in range(answer.added)]
-        yield f"added {_count(answer.added, 'node')} like {pool.template.id}" + f": {_some(names)}" * bool(
+        yield f"added {counted(answer.added, 'node')} like {pool.template.id}" + f": {_some(names)}" * bool(
             names
         )
     if victims := list(dict.fromkeys(each for outcome in outcomes.values() for each in outcome.victims)):
-        yield f"evicted {_count(len(victims), 'pod')}: {_some(victims)}"
+        yield f"evicted {counted(len(victims), 'pod')}: {_some(victims)}"
     left = [pod_id for pod_id, outcome in outcomes.items() if outcome.node is None]
     if outcomes:
-        placed = f"placed {len(outcomes) - len(left):,} of {_count(len(outcomes), 'pod')}"
+        placed = f"placed {len(outcomes) - len(left):,} of {counted(len(outcomes), 'pod')}"
         yield placed + (f"; left without a node: {_some(left)}" if left else "; none is left without a node")
     else:
         yield "no pod is pending" if question.pending else "no pod needs a node"
@@ -144,7 +144,3 @@ def _use(use: Use, names: list[str]) -> Iterator[str]:
 def _some(names: list[str]) -> str:
     more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
     return ", ".join(names[:_MOST_NAMED]) + more
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -8,9 +8,10 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from apportion.allocator.cli.common.options import Repeatable
-from apportion.allocator.cli.common.output import JsonFlag, print_json, warn
+from apportion.allocator.cli.common.output import JsonFlag, counted, print_json, say, warn
 from apportion.proto.errors import Refusal, printable
 
+_MANY_JOBS = 10_000
 _MOST_SEEDS = 100
 _DEFAULT_OUTPUT = Path("simulation")
 _Input = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
@@ -98,6 +99,8 @@ def simulate(
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
 
+    if len(trace.jobs) >= _MANY_JOBS:
+        say(f"playing {counted(len(trace.jobs), 'job')}, which may take minutes")
     runs = []
     for run in playing:
         runs.append(run)

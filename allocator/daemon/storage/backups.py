@@ -36,7 +36,9 @@ async def back_up(state: str, login: EtcdLogin, target: Path, format_version: in
 
 async def restore(source: Path, state: str, login: EtcdLogin, format_version: int) -> tuple[int, Path | None]:
     """Returns the number of records, and where the file that was replaced has been kept."""
-    if not (records := _read_file(source := real_path(source), format_version)):
+    if (source := real_path(source)).is_file() and not _is_sqlite(source):
+        raise Refusal(f"{source} is not a backup, or is damaged")
+    if not (records := _read_file(source, format_version)):
         raise Refusal(f"there is no state in {source}")
     if _is_etcd(state):
         async with open_etcd(state, login, _NOBODY, format_version) as store:
@@ -59,6 +61,12 @@ def _is_etcd(state: str) -> bool:
 def _check_distinct(source: Path, target: Path) -> None:
     if source == target:
         raise Refusal(f"the backup and the state cannot both be {source}")
+
+
+def _is_sqlite(path: Path) -> bool:
+    """An empty file is one, to SQLite."""
+    with path.open("rb") as opened:
+        return opened.read(16) in (b"", b"SQLite format 3\0")
 
 
 def _is_backup(path: Path) -> bool:

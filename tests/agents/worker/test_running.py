@@ -7,6 +7,8 @@ import sys
 import psutil
 import pytest
 
+from support.processes import run as run_command
+
 # Ignores SIGTERM, as does its child in a session of its own, and prints both process ids.
 STUBBORN = """
 trap '' TERM
@@ -69,10 +71,30 @@ def test_workdir(apportion, tmp_path):
     assert "cannot enter the working directory" in missing.err
 
 
-def test_a_program_that_is_not_there(apportion):
-    done = apportion("run", "--", "no-such-program")
+@pytest.mark.parametrize(
+    ("program", "cause"),
+    [
+        ("no-such-program", "it is not on the PATH\n"),
+        ("echo a; echo b", "it is not on the PATH; no shell reads the command"),
+        ("./train.py", "No such file or directory; a task starts in an empty directory"),
+    ],
+)
+def test_a_program_that_is_not_there(apportion, program, cause):
+    done = apportion("run", "--", program)
     assert done.code == 127
-    assert "cannot run 'no-such-program': it is not on the PATH" in done.err
+    assert f"cannot run {program!r}: {cause}" in done.err
+
+
+def test_a_name_that_was_tried_alone_then_stands_for_its_replicas(apportion):
+    assert apportion("run", "--name", "tried", "--", "true").code == 0
+    done = apportion("run", "--name", "tried", "-d", "--replicas", 2, "--resources", "gpu:1", "--", "true")
+    assert "workers have gpus, not gpu" in done.err
+    assert apportion("kill", "tried").out == "pod/default/tried-0 killed\npod/default/tried-1 killed\n"
+
+
+def test_whoever_has_not_signed_in_is_told_how(machines):
+    done = run_command("nodes", "--master", machines.daemon.wire, cwd=machines.folder)
+    assert (done.returncode, "signs in with `. ./admin.env`" in done.stderr) == (1, True)
 
 
 def test_replicas_get_gpus_of_their_own(apportion):

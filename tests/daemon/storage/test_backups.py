@@ -101,7 +101,7 @@ async def test_nothing_but_a_backup_is_written_over(tmp_path):
         (backup, tmp_path / "notes", state, "is not a backup"),
         (backup, tmp_path / "saved", tmp_path / "typo.db", "no such file"),
         (backup, tmp_path / "saved", "memory", "memory cannot"),
-        (restore, tmp_path / "notes", state, "damaged"),
+        (restore, tmp_path / "notes", state, "notes is not a backup"),
         (restore, state, state, "cannot both be"),
     ):
         with pytest.raises(Refusal, match=cause):
