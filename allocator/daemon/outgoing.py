@@ -12,9 +12,10 @@ from apportion.allocator.daemon.session import Call, Session
 from apportion.allocator.daemon.stats import Timings
 from apportion.allocator.daemon.storage import Store
 from apportion.allocator.master.effects import Effects
-from apportion.allocator.master.stored import encode
+from apportion.allocator.master.stored import encode_record
 
-_MOST_ENCODED_INLINE = 200
+_ENCODING_SECONDS = 0.02
+"""After this long, others get a turn."""
 
 
 @dataclass(slots=True)
@@ -58,9 +59,14 @@ class Outgoing:
                 _release(effects, answers)
 
     async def _commit(self, writes: dict[str, Struct | None]) -> None:
-        started = time.perf_counter()
-        few = len(writes) <= _MOST_ENCODED_INLINE
-        await self._store.commit(encode(writes) if few else await trio.to_thread.run_sync(encode, writes))
+        started = resumed = time.perf_counter()
+        changes = {}
+        for key, record in writes.items():
+            changes[key] = encode_record(record)
+            if time.perf_counter() > resumed + _ENCODING_SECONDS:
+                await trio.lowlevel.checkpoint()
+                resumed = time.perf_counter()
+        await self._store.commit(changes)
         self._timings.add(time.perf_counter() - started)
 
 

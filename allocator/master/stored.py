@@ -134,10 +134,12 @@ class StoredAllowList(Record, frozen=True):
     hostnames: list[str]
 
 
+def encode_record(record: Struct | None) -> bytes | None:
+    return None if record is None else msgpack.packb(to_plain(record))
+
+
 def encode(writes: Mapping[str, Struct | None]) -> dict[str, bytes | None]:
-    return {
-        key: None if record is None else msgpack.packb(to_plain(record)) for key, record in writes.items()
-    }
+    return {key: encode_record(record) for key, record in writes.items()}
 
 
 class Stored:

@@ -13,9 +13,11 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import chain
 from pathlib import Path
 
 from apportion.allocator.daemon.storage.store import Changes, check_format, damaged
+from apportion.allocator.master.slices import chunks
 from apportion.proto.errors import Refusal, quote
 
 APPLICATION_ID = int.from_bytes(b"Appn")
@@ -23,9 +25,9 @@ BACKUP_STAMP = 2**30
 """That of a file which `apportion backup` wrote, and which therefore has no log."""
 _LINK = 2**15
 _PROBE_BYTES = 2**16
-_TABLE = """CREATE TABLE records (
-    key TEXT PRIMARY KEY, value BLOB NOT NULL, checksum INTEGER NOT NULL
-) WITHOUT ROWID"""
+_ROWS_AT_ONCE = 300  # Older SQLite takes 999 parameters.
+# With a rowid, or each search that passed a large record would read the whole of it to compare its key.
+_TABLE = "CREATE TABLE records (key TEXT PRIMARY KEY, value BLOB NOT NULL, checksum INTEGER NOT NULL)"
 
 
 class Busy(Refusal):
@@ -54,12 +56,14 @@ def create(database: sqlite3.Connection, format_version: int) -> None:
 
 
 def write(database: sqlite3.Connection, changes: Changes) -> None:
-    kept = (
-        (key, value, _checksum(key.encode(), value)) for key, value in changes.items() if value is not None
-    )
-    gone = ((key,) for key, value in changes.items() if value is None)
-    database.executemany("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", kept)
-    database.executemany("DELETE FROM records WHERE key = ?", gone)
+    """Many rows a statement, since after each this thread must wait for a busy actor to give way."""
+    kept = [key for key, value in changes.items() if value is not None]
+    for keys in chunks(kept, _ROWS_AT_ONCE):
+        rows = ((key, changes[key], _checksum(key.encode(), changes[key] or b"")) for key in keys)
+        statement = f"INSERT OR REPLACE INTO records VALUES {','.join(['(?, ?, ?)'] * len(keys))}"
+        database.execute(statement, list(chain.from_iterable(rows)))
+    for keys in chunks([key for key, value in changes.items() if value is None], _ROWS_AT_ONCE):
+        database.execute(f"DELETE FROM records WHERE key IN ({','.join('?' * len(keys))})", keys)
 
 
 def restamp(database: sqlite3.Connection) -> None:
