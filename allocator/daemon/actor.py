@@ -12,7 +12,7 @@ from apportion.allocator.daemon.clocks import Clock
 from apportion.allocator.daemon.collector import not_collecting
 from apportion.allocator.daemon.logs import log_notes
 from apportion.allocator.daemon.outgoing import Outgoing
-from apportion.allocator.daemon.runner import Action, Runner
+from apportion.allocator.daemon.runner import Action, Budget, Runner
 from apportion.allocator.daemon.session import ReplyTo, Session
 from apportion.allocator.daemon.stats import ActorStats
 from apportion.allocator.daemon.storage import Store
@@ -25,7 +25,9 @@ Worker = Callable[[Any], Awaitable[object]]
 """Does one of the master's slow jobs. It must end in bounded time, and not raise."""
 
 _MOST_UNCOMMITTED = 500
-_COMMIT_POLL_SECONDS = 0.001
+_POLL_SECONDS = 0.001
+_LONG_STEP_SECONDS = 0.05
+_REST_SECONDS = 0.002
 
 
 class Actor:
@@ -40,6 +42,8 @@ class Actor:
         self._outgoing = Outgoing(store, stats.commit_seconds)
         self._uncommitted: deque[int] = deque()
         """How many writes each step made that is still outgoing."""
+        self._resting_until = -math.inf
+        """After a long step, those who waited for it are answered before more long work is begun."""
         stats.queue_depths = self._queue_depths
 
     async def until_may_act(self) -> None:
@@ -65,15 +69,17 @@ class Actor:
 
     def _step(self, nursery: trio.Nursery) -> float:
         """What has piled up, as far as time allows, then at most one cycle: that is how triggers merge."""
-        runner = self._runner
-        held_up = self._store_is_behind()
+        runner, long_step = self._runner, Budget(_LONG_STEP_SECONDS)
+        held_up = self._store_is_behind() or trio.current_time() < self._resting_until
         self._clock.catch_up(runner)
         if not held_up:
             runner.work()
         inbox, self._inbox = self._inbox, []
+        had_backlog = runner.has_backlog
         runner.run(inbox)
         if not held_up:
-            runner.take_turns()
+            if had_backlog:  # What has only just joined it has had its slice.
+                runner.take_turns()
             runner.work()
         wake_at = math.inf if held_up else self._clock.drive(runner)
 
@@ -88,7 +94,9 @@ class Actor:
         self._outgoing.add(effects, runner.take_answers())
         self._uncommitted.append(len(effects.writes))
         if held_up:
-            return trio.current_time() + _COMMIT_POLL_SECONDS
+            return trio.current_time() + _POLL_SECONDS
+        if long_step.spent():
+            self._resting_until = trio.current_time() + _REST_SECONDS
         return -math.inf if runner.behind or runner.has_backlog else wake_at
 
     def _store_is_behind(self) -> bool:
