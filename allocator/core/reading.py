@@ -180,7 +180,7 @@ class Reading:
         return views.roles(self._books, after, deserved)
 
     def weights(self) -> dict[str, float]:
-        return dict(sorted(self._books.tree.weights.items()))
+        return dict(self._books.tree.weights)
 
     def quotas(self) -> list[Quota]:
         quotas = sorted(self.guarantees_and_limits().items())

@@ -38,8 +38,8 @@ def framework_use(books: Books, framework: Framework) -> tuple[float, Amounts, A
 
 def roles(books: Books, after: str, deserved: Mapping[str, float] | None) -> Iterator[RoleView]:
     """Each is as it stands when it is reached. Without `deserved`, fair shares are left out too."""
-    paths = sorted(_known_roles(books).union(filter(None, deserved or ())), key=_parts)
-    start = bisect_right(paths, _parts(after), key=_parts) if after else 0
+    paths = sorted(_known_roles(books).union(filter(None, deserved or ())), key=_in_tree_order)
+    start = bisect_right(paths, _in_tree_order(after), key=_in_tree_order) if after else 0
     reserved, fair = books.reserved_by_subtree(), {} if deserved is None else _fair_shares(books)
     deserved = deserved or {}
     for path in paths[start:]:
@@ -93,12 +93,9 @@ def standing(books: Books, role: str, deserved: Mapping[str, float]) -> RoleStan
 
 
 def _known_roles(books: Books) -> set[str]:
-    mentioned = (*books.tree.weights, *books.ledger.reserved)
-    return {
-        *books.tree.roles,
-        *books.ledger.accounts,
-        *(each for role in mentioned for each in lineage(role)),
-    }
+    known = {*books.tree.roles, *books.ledger.accounts, *books.tree.weights, *books.ledger.reserved}
+    parents = {role.rpartition("/")[0] for role in known if "/" in role}
+    return known.union(*map(lineage, parents - known))
 
 
 def _fair_shares(books: Books) -> dict[str, float]:
@@ -129,8 +126,9 @@ def _held(holder: Holder, claimants: list[Claimant]) -> Quantities:
     return held
 
 
-def _parts(path: str) -> list[str]:
-    return path.split("/")
+def _in_tree_order(path: str) -> str:
+    """A role's sub-roles come straight after it."""
+    return path.replace("/", "\0")
 
 
 def _amounts(quantities: Quantities) -> Amounts:

@@ -99,7 +99,7 @@ def cut(usable: Resources, bounds: Quantities) -> Resources:
     for name, most in bounds.items():
         if usable.footprint().plain.get(name, 0) <= most:
             continue
-        most = round_down(name, most)
+        most = most and round_down(name, most)
         if plain.get(name, 0) > most:
             plain = {**plain, name: most}
             if not most:

@@ -56,22 +56,22 @@ def fill(allocator: Allocator, demands: Mapping[Claimant, Portion], pool: Portio
         return {claimant: {name: units * part for name, units in demand.items()}}
     root, claimants = _Vessel(), {}
     roles = {"": root}
-
-    def vessel_of(role: str) -> _Vessel:
-        if role not in roles:
-            parent = vessel_of(role.rpartition("/")[0])
-            roles[role] = parent.children[role] = _Vessel(allocator.weight(role))
-        return roles[role]
-
     for claimant, demand in demands.items():
         # As in the sorter, a role's own claimants stand together beside its subroles, with a weight of 1.
-        own = vessel_of(claimant.role).children.setdefault(".", _Vessel())
+        own = _vessel_of(claimant.role, roles, allocator).children.setdefault(".", _Vessel())
         claimants[claimant] = own.children[claimant.name] = _Vessel(demand=demand)
     pool = {name: pool.get(name, 0) for demand in demands.values() for name in demand}
     for role in sorted(quotas.keys() & roles.keys(), reverse=True):  # Children come before their parents.
         _apply_quota(roles[role], *quotas[role], pool, allocator.share_of)
     _fill(root, pool, allocator.share_of)
     return {claimant: vessel.held for claimant, vessel in claimants.items()}
+
+
+def _vessel_of(role: str, roles: dict[str, _Vessel], allocator: Allocator) -> _Vessel:
+    if role not in roles:
+        parent = _vessel_of(role.rpartition("/")[0], roles, allocator)
+        roles[role] = parent.children[role] = _Vessel(allocator.weight(role))
+    return roles[role]
 
 
 def _apply_quota(

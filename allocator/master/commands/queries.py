@@ -69,7 +69,7 @@ def roles(cluster: Cluster, peer: Peer, query: asked.GetRoles) -> Slices[list[as
 
 
 def weights(cluster: Cluster, peer: Peer, query: asked.GetWeights) -> dict[str, float]:
-    return cluster.allocator.weights()
+    return dict(sorted(cluster.allocator.weights().items()))
 
 
 def quotas(cluster: Cluster, peer: Peer, query: asked.GetQuotas) -> list[Quota]:
