@@ -26,10 +26,15 @@ def to_json(message: object) -> bytes:
 
 def from_plain(plain: object, expected: type[_T]) -> _T:
     try:
-        return msgspec.convert(plain, expected, builtin_types=(bytes,), dec_hook=decode_resources)
+        return msgspec.convert(plain, expected, builtin_types=(bytes,), dec_hook=_read_resources)
     except msgspec.ValidationError as error:
         cause = error.__cause__
         raise Refusal(str(error)[:500], cause.code if isinstance(cause, Refusal) else "invalid") from None
+
+
+def _read_resources(expected: type, spelling: Any) -> Resources:
+    """Not compiled, so that other threads get a turn while a large message is converted."""
+    return Resources.parse(spelling)
 
 
 def read_command(plain: dict[str, Any]) -> Command[Any]:

@@ -24,25 +24,42 @@ def pack(message: Command[Any] | Event, ref: int | None = None) -> bytes:
     return len(body).to_bytes(_HEADER_BYTES) + body
 
 
-class FrameReader:
-    """Turns bytes into maps. After a `Refusal` the stream cannot be trusted, and should be closed."""
+def unpack(body: bytearray) -> dict[str, Any]:
+    """A frame's map. A large one is read with calls back into Python, at which other threads get a turn."""
+    most = limits.LIST_ITEMS
+    try:
+        if len(body) <= most:  # By itself, msgpack allows no more items than there are bytes.
+            plain = msgpack.unpackb(body)
+        else:
+            plain = msgpack.unpackb(
+                body, max_array_len=most, max_map_len=most, object_hook=_same, list_hook=_same
+            )
+    except msgpack.StackError:
+        raise Refusal("malformed frame: it is nested too deeply", "limit") from None
+    except (ValueError, TypeError, OverflowError) as error:
+        raise Refusal(f"malformed frame: {str(error)[:200] or 'it is not msgpack'}") from None
+    if not isinstance(plain, dict):
+        raise Refusal(f"malformed frame: it holds a {type(plain).__name__}, not a map")
+    return plain
 
-    def __init__(self, most_bytes: int = limits.FRAME_BYTES, most_items: int = limits.LIST_ITEMS) -> None:
+
+def _same(value: object) -> object:
+    return value
+
+
+class FrameReader:
+    """Cuts bytes into frames. After a `Refusal` the stream cannot be trusted, and should be closed."""
+
+    def __init__(self, most_bytes: int = limits.FRAME_BYTES) -> None:
         self.most_bytes = most_bytes
-        self.last_size = 0
-        """The bytes in the frame that was yielded last."""
-        self._most_items = most_items
         self._buffer = bytearray()
 
-    def feed(self, data: bytes | bytearray) -> Iterator[dict[str, Any]]:
-        """Yields the frames that are complete; take them all before feeding more. No data marks the end."""
-        return map(self._unpack, self._bodies(data))
-
     def events(self, data: bytes | bytearray) -> list[Event]:
-        """Like `feed`, for a client. It trusts the daemon with lengths, so it can skip the maps."""
-        return [event for event in map(decode_event, self._bodies(data)) if event is not None]
+        """For a client. It trusts the daemon with lengths, so it can skip the maps."""
+        return [event for event in map(decode_event, self.feed(data)) if event is not None]
 
-    def _bodies(self, data: bytes | bytearray) -> Iterator[bytearray]:
+    def feed(self, data: bytes | bytearray) -> Iterator[bytearray]:
+        """Yields the bodies that are complete; take them all before feeding more. No data marks the end."""
         buffer = self._buffer
         if not data and buffer:
             raise Refusal(f"truncated frame: the stream ended {len(buffer)} bytes into it")
@@ -55,21 +72,6 @@ class FrameReader:
             end = start + _HEADER_BYTES + size
             if end > filled:
                 break
-            self.last_size, start = size, end
+            start = end
             yield buffer[end - size : end]
         del buffer[:start]
-
-    def _unpack(self, body: bytearray) -> dict[str, Any]:
-        most = self._most_items
-        try:
-            if self.last_size <= most:  # By itself, msgpack allows no more items than there are bytes.
-                plain = msgpack.unpackb(body)
-            else:
-                plain = msgpack.unpackb(body, max_array_len=most, max_map_len=most)
-        except msgpack.StackError:
-            raise Refusal("malformed frame: it is nested too deeply", "limit") from None
-        except (ValueError, TypeError, OverflowError) as error:
-            raise Refusal(f"malformed frame: {str(error)[:200] or 'it is not msgpack'}") from None
-        if not isinstance(plain, dict):
-            raise Refusal(f"malformed frame: it holds a {type(plain).__name__}, not a map")
-        return plain

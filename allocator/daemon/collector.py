@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic, thread_time
 
-_THRESHOLDS = (20_000, 1, 3)
+_THRESHOLDS = (20_000, 1, 1)
 _LONG_PAUSE_SECONDS = 0.02
-_SECONDS_BETWEEN_THAWS = 3600
+_SECONDS_BETWEEN_THAWS = 600
 
 
 class _Freezer:

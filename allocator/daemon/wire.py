@@ -13,8 +13,8 @@ from apportion.allocator.daemon.session import Session, is_heavy
 from apportion.proto import limits
 from apportion.proto.codec import read_command
 from apportion.proto.errors import Refusal, quote
-from apportion.proto.frames import FrameReader, pack
-from apportion.proto.messages.base import Event
+from apportion.proto.frames import FrameReader, pack, unpack
+from apportion.proto.messages.base import Command, Event
 from apportion.proto.messages.clock import GetClock
 from apportion.proto.messages.frameworks import Offers
 from apportion.proto.messages.session import PROTOCOL_VERSION, Busy, Error, Heartbeat, Hello, Reply, Welcome
@@ -30,7 +30,7 @@ _NOT_HTTP = (
 
 _CHUNK_BYTES = 64 * 2**10
 _BYTES_PER_WEIGHT = 1024
-_MOST_READ_INLINE = 2**20
+_MOST_READ_INLINE = 2**18
 _OFFERS_PER_FRAME = 1000
 _HEARTBEATS_PER_TIMEOUT = 5
 _BUSY_SECONDS = 4.0
@@ -49,7 +49,7 @@ class _Connection:
         self._stream = stream
         self._name = peer_name(stream)
         self._reader = FrameReader(limits.HELLO_BYTES)
-        self._frames: Iterator[dict[str, Any]] = iter(())
+        self._frames: Iterator[bytearray] = iter(())
         self._translate: Callable[[Event], Event] | None = None
         self._last_words: Refusal | None = None
         self._writes = 0
@@ -99,18 +99,18 @@ class _Connection:
                     return None
                 started = True
                 self._frames = self._reader.feed(data)
-                plain = next(self._frames, None)
-                if plain is not None or not data:
-                    return plain
+                if (body := next(self._frames, None)) is not None:
+                    return unpack(body)
+                if not data:
+                    return None
         raise Refusal(f"no hello came within {self._settings.handshake_timeout:g} s", "limit")
 
     async def _read(self, session: Session, hello_ref: int | None) -> None:
         try:
             await self._welcome(session, hello_ref)
             while True:
-                for plain in self._frames:
-                    self._asked |= "ref" in plain
-                    await _pass_on(session, plain, self._reader.last_size)
+                for body in self._frames:
+                    await self._pass_on(session, body)
                 data = await self._receive(session)
                 self._frames = self._reader.feed(data)
                 if not data:
@@ -124,6 +124,21 @@ class _Connection:
         with suppress(Refusal), trio.move_on_after(_FAREWELL_SECONDS):
             await session.call(Heartbeat())
         session.close()
+
+    async def _pass_on(self, session: Session, body: bytearray) -> None:
+        if len(body) > _MOST_READ_INLINE:
+            self._asked = True  # It probably has, and finding out may itself take a while.
+            # A thread gives way to the other connections every few milliseconds.
+            ref, command = await trio.to_thread.run_sync(_read_frame, body)
+        else:
+            ref, command = _read_frame(body)
+        self._asked |= ref is not None
+        if isinstance(command, Refusal):
+            await session.send(command, ref)
+            return
+        if is_heavy(command):
+            await session.wait_for_reader()
+        await session.send(command, ref, 1 + len(body) // _BYTES_PER_WEIGHT)
 
     async def _welcome(self, session: Session, ref: int | None) -> None:
         self._reader.most_bytes = limits.FRAME_BYTES
@@ -196,19 +211,14 @@ def _read_hello(plain: dict[str, Any]) -> Hello:
     return hello
 
 
-async def _pass_on(session: Session, plain: dict[str, Any], size: int) -> None:
-    ref = None
+def _read_frame(body: bytearray) -> tuple[int | None, Command[Any] | Refusal]:
+    """A bad command is answered with its refusal. One that is raised ends the connection."""
+    ref, plain = None, unpack(body)
     try:
         ref = _take_ref(plain)
-        # A thread gives way to the other connections every few milliseconds.
-        large = size > _MOST_READ_INLINE
-        command = await trio.to_thread.run_sync(read_command, plain) if large else read_command(plain)
+        return ref, read_command(plain)
     except Refusal as refusal:
-        await session.send(refusal, ref)
-    else:
-        if is_heavy(command):
-            await session.wait_for_reader()
-        await session.send(command, ref, 1 + size // _BYTES_PER_WEIGHT)
+        return ref, Refusal(str(refusal), refusal.code)  # Without the traceback, which holds `plain`.
 
 
 def _chunks(events: Iterable[Event]) -> Iterator[bytearray]:

@@ -160,6 +160,9 @@ async def many_roles(stage: Stage, percent: int) -> None:
         operator, operators.SetQuotas([operators.Quota(role, {}, {"cpus": 1}) for role in roles])
     )
     await stage.call(operator, operators.SetQuotas([operators.Quota("one-more", {"cpus": 1})]), "one more")
+    await stage.call(
+        operator, operators.SetQuotas([operators.Quota(role) for role in roles[::2]]), "removing"
+    )
     for query in (queries.GetWeights(), queries.GetQuotas(), queries.GetRoles(limit=_PAGE)):
         await stage.call(operator, query)
     await stage.call(operator, queries.GetRoles(), "unpaged")

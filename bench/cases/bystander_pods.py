@@ -1,8 +1,10 @@
 """Scenes for the bystander benchmark: what those who submit pods can send."""
 
+from contextlib import AsyncExitStack
+
 import trio
 
-from apportion.agents import Client
+from apportion.agents import Client, connect
 from apportion.bench.cases.bystander import Stage, case
 from apportion.bench.cases.bystander_offers import part, registering
 from apportion.proto import limits
@@ -66,21 +68,26 @@ async def pods_and_offers(stage: Stage, percent: int) -> None:
 
 @case()
 async def external_cluster(stage: Stage, percent: int) -> None:
-    bridge, count = await stage.client(), part(limits.LIST_ITEMS, percent)
+    operator, count = await stage.client(), part(limits.LIST_ITEMS, percent)
     specs = [
         agents.AgentSpec(f"node-{number}", _HUGE + Resources.parse("mem:100000"), external=True)
         for number in range(part(_NODES, percent))
     ]
-    await stage.call(bridge, agents.RegisterAgents(list(map(agents.Registration, specs))), "external")
     mirrored = [external.ExternalPod(Pod(f"pod-{number}", _SMALL), "eng") for number in range(count)]
     ids = [each.pod.id for each in mirrored]
-    await stage.call(bridge, external.MirrorPods(mirrored))
-    await stage.call(bridge, external.WhyPending(ids))
-    await stage.call(
-        bridge,
-        external.MirrorObjects(Storage(volumes=tuple(Volume(f"v{number}", 1) for number in range(count)))),
-    )
-    await stage.call(bridge, external.MirrorPods(gone=ids), "all gone")
+    storage = Storage(volumes=tuple(Volume(f"v{number}", 1) for number in range(count)))
+    async with AsyncExitStack() as connection:
+        bridge = await connection.enter_async_context(connect(stage.daemon.wire, heartbeat=False))
+        await stage.call(bridge, agents.RegisterAgents(list(map(agents.Registration, specs))), "external")
+        await stage.call(bridge, external.MirrorPods(mirrored))
+        await stage.call(bridge, external.WhyPending(ids))
+        await stage.call(bridge, external.MirrorObjects(storage))
+        await stage.call(bridge, external.MirrorPods(gone=ids), "all gone")
+        await bridge.call(external.MirrorPods(mirrored, more=True))
+        async with stage.watching("the bridge's disconnection"):
+            await connection.aclose()
+            while await operator.call(pods.GetStorage(limit=1)):
+                await trio.sleep(0.1)
 
 
 async def _submit(stage: Stage, client: Client, note: str, submitted: list[Pod]) -> None:

@@ -127,6 +127,7 @@ FAMILIES = (
     _bystander("Tasks", "offers:many_tasks"),
     _bystander("Roles", "offers:many_roles"),
     _bystander("Fragments", "offers:fragments"),
+    _bystander("Bodies", "bodies:large_bodies"),
     _bystander("Clock", "offers:manual_clock"),
     _bystander("Pods", "pods:many_pods"),
     _bystander("PodsAndOffers", "pods:pods_and_offers"),

@@ -4,6 +4,7 @@ import copy
 import math
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from typing import Any
 
 from msgspec.structs import replace
@@ -48,14 +49,14 @@ def read_together(
     sources: Iterable[tuple[Text, str]], context: Context | None = None, snapshot: bool = False
 ) -> Manifests:
     """Texts with their names. In the `snapshot` of a cluster, workloads have made their pods already."""
-    reader = _Reader(copy.deepcopy(context) if context else Context(), snapshot)
-    for text, source_name in sources:
-        for given in read_objects(text, source_name):
-            try:
-                reader.read(given)
-            except Refusal as refusal:
-                raise Refusal(f"{given.place}: {refusal}", refusal.code) from None
-    return reader.finish()
+    with closing(_Reader(copy.deepcopy(context) if context else Context(), snapshot)) as reader:
+        for text, source_name in sources:
+            for given in read_objects(text, source_name):
+                try:
+                    reader.read(given)
+                except Refusal as refusal:
+                    raise Refusal(f"{given.place}: {refusal}", refusal.code) from None
+        return reader.finish()
 
 
 class _Reader:
@@ -116,6 +117,10 @@ class _Reader:
             tuple(self._namespaces), tuple(self._services), tuple(self._budgets)
         )
         return manifests
+
+    def close(self) -> None:
+        """Break the cycle through its own methods, so that all it has read goes without the collector."""
+        self._readers.clear()
 
     def _warn(self, given: KubeObject, warning: str) -> None:
         self._manifests.warnings.append(f"{given.place}: {warning}")

@@ -4,11 +4,14 @@ import json
 from typing import Any
 
 import msgspec
+from msgspec import Raw
 
 from apportion.proto import limits
 from apportion.proto.errors import Refusal
 
 _MOST_VALUES = 20 * limits.LIST_ITEMS
+_BYTES_AT_ONCE = 2**18
+_outermost = msgspec.json.Decoder(list[Raw] | dict[str, Raw] | str | int | float | bool | None).decode
 
 
 class Infinite(float):
@@ -24,7 +27,7 @@ def decode(body: bytes) -> Any:
     if containers + commas > _MOST_VALUES:
         raise Refusal(f"the JSON holds more than the limit of {_MOST_VALUES} values", "limit")
     try:
-        document = msgspec.json.decode(body.decode("utf-8-sig"))
+        document = _in_pieces(body.decode("utf-8-sig"), limits.NESTING)
     except RecursionError:
         raise _too_deep() from None
     except ValueError as error:
@@ -32,6 +35,20 @@ def decode(body: bytes) -> Any:
     if containers > limits.NESTING or commas >= limits.LIST_ITEMS:
         _check_shape(document)
     return document
+
+
+def _in_pieces(text: str | Raw, levels: int) -> Any:
+    """No other thread runs during one call of the decoder."""
+    if len(text) <= _BYTES_AT_ONCE:
+        return msgspec.json.decode(text)
+    value = _outermost(text)
+    if not isinstance(value, list | dict):
+        return value
+    if not levels:
+        raise _too_deep()
+    if isinstance(value, list):
+        return [_in_pieces(item, levels - 1) for item in value]
+    return {key: _in_pieces(item, levels - 1) for key, item in value.items()}
 
 
 def _check_shape(document: Any) -> None:

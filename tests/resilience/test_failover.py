@@ -10,7 +10,7 @@ import trio
 from apportion.agents import SimulatedAgents, connect, identical_agents, simulate
 from apportion.proto.addresses import split_address
 from apportion.proto.errors import Refusal
-from apportion.proto.frames import FrameReader, pack
+from apportion.proto.frames import FrameReader, pack, unpack
 from apportion.proto.messages.frameworks import Offers
 from apportion.proto.messages.operators import SetWeights
 from apportion.proto.messages.session import PROTOCOL_VERSION, Hello
@@ -40,7 +40,7 @@ def cluster():
 async def greet(address):
     async with await trio.open_tcp_stream(*split_address(address)) as stream:
         await stream.send_all(pack(Hello(PROTOCOL_VERSION), 1))
-        return next(FrameReader().feed(await stream.receive_some()))
+        return unpack(next(FrameReader().feed(await stream.receive_some())))
 
 
 async def assert_redirects(standby, leader):

@@ -12,8 +12,8 @@ MOST_CHARACTERS = 256 * 2**20
 """In what has to be held whole: one object in JSON, or a file of YAML."""
 TOO_DEEP = f"nested deeper than the limit of {limits.NESTING} levels"
 
-# Numbers stay text, so that none is rounded.
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+# Numbers stay text, so that none is rounded. The hook is where other threads get a turn.
+_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, object_hook=lambda each: each)
 _USUAL_ITEM = 2**15
 _SPACE = re.compile(r"\s*")
 _START_OF_LIST = re.compile(r'\[|\{.{0,4096}?"items"\s*:\s*\[', re.DOTALL)

@@ -147,3 +147,27 @@ def test_fuzzed_protobuf_becomes_a_valid_command_or_a_refusal():
         call, data = chance.choice(samples)
         outcomes[outcome_of(read_protobuf, call, damaged(data, chance))] += 1
     assert min(outcomes.values()) > 500
+
+
+def test_a_large_body_reads_as_a_small_one_does():
+    items = [{"n": number, "é": [1.5, None, True, "ü\n"]} for number in range(20_000)]
+    document = {"a": [items, {"b": items}], "long": "x" * 10**6, "empty": []}
+    assert decode(encode_ascii(document)) == document
+    assert decode(b" " * 10**6 + b"7") == 7
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "cause"),
+    [
+        (b"[", b",nul]", "not valid JSON"),
+        (b"[", b",1e999]", "not valid JSON"),
+        (b"[", b',"\\ud800"]', "not valid JSON"),
+        (b"[" * 65, b"]" * 65, "nested deeper"),
+        (b"[" * 5000, b"]" * 5000, "nested deeper"),
+    ],
+    ids=["word", "number", "surrogate", "deep", "deeper"],
+)
+def test_a_large_body_is_refused_as_a_small_one_is(before, after, cause):
+    for length in 1, 10**6:
+        with pytest.raises(Refusal, match=cause):
+            decode(before + b'"%b"' % (b"x" * length) + after)
