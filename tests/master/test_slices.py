@@ -199,3 +199,19 @@ def test_stopping_pods_is_finished_after_a_crash(kind, killed):
         stepped, kind(tuple(doomed.ids())), lambda each: each.apply(pods.CountPods())
     ):
         assert (counts["pending"], counts.get("killed", 0)) == (1, killed)
+
+
+def test_claims_that_come_apart_each_get_the_smallest_volume_left():
+    stepped = Stepped()
+
+    def add(volumes=(), claims=()):
+        storage = Storage((), tuple(Volume(f"v{size}", size) for size in volumes), tuple(claims))
+        stepped.apply(pods.SubmitPods([], storage=storage))
+
+    add([5, 6, 9], [Claim("a", 1)])
+    stepped.apply(pods.DeleteStorage(volumes=("v6",)))
+    add([7])
+    add(claims=[Claim("b", 1), Claim("c", 10)])
+    add([12, 11])
+    bound = {claim.name: claim.volume for claim in stepped.apply(pods.GetStorage()).claims}
+    assert bound == {"a": "v5", "b": "v7", "c": "v11"}

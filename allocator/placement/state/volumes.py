@@ -30,6 +30,8 @@ class Volumes:
         """The names of volumes, by the claim that each names."""
         self._unbound: dict[str, None] = {}
         """New claims that do not wait for a pod, and have found no volume yet."""
+        self._stocks: dict[Need, SortedList[tuple[int, str]]] = {}
+        """The sizes and names of the volumes that such claims could have."""
         self._indexes: dict[Need, VolumeIndex] = {}
         self._indexed_at = nodes.version
         self._shared = False
@@ -64,8 +66,9 @@ class Volumes:
                 self._put_volume(claim.volume, replace(self.volumes[claim.volume], claim=claim.id))
             if bind and not claim.volume and not self.waits_for_pod(self.claims[claim.id]):
                 self._unbound[claim.id] = None
-        if bind and self._unbound:
-            self._bind_at_once()
+        if bind:
+            more = storage.classes or storage.volumes
+            self._bind_at_once(list(self._unbound) if more else [claim.id for claim in storage.claims])
         for claim_id in self.attachments.without_disk() if storage.classes else ():
             self.attachments.identify(claim_id, self.disk(claim_id))
 
@@ -181,7 +184,7 @@ class Volumes:
                 dict(self.volumes),
                 dict(self.claims),
             )
-            self._kept, self._unbound = dict(self._kept), dict(self._unbound)
+            self._kept, self._unbound, self._stocks = dict(self._kept), dict(self._unbound), {}
             self._indexes = {need: index.copy() for need, index in self._indexes.items()}
             self.attachments, self._shared = self.attachments.copy(), False
 
@@ -196,24 +199,26 @@ class Volumes:
         name = self.index(claim).smallest(claim.size, node.row, taken)
         return None if name is None else self.volumes[name]
 
-    def _bind_at_once(self) -> None:
-        stocks: dict[Need, SortedList[tuple[int, str]]] = {}
-        for claim in [self.claims[claim_id] for claim_id in self._unbound]:
-            need, maker = Need.of(claim), self.classes.get(claim.storage_class or "")
+    def _bind_at_once(self, claim_ids: list[str]) -> None:
+        for claim in map(self.claims.__getitem__, filter(self._unbound.__contains__, claim_ids)):
+            maker = self.classes.get(claim.storage_class or "")
             if claim.volume or self.waits_for_pod(claim):
                 del self._unbound[claim.id]
                 continue
-            if need not in stocks:
-                stocks[need] = SortedList((v.size, v.name) for v in self.volumes.values() if need.met_by(v))
-            large_enough = (self.volumes[name] for _, name in stocks[need].irange((claim.size, "")))
-            volume = self.kept_for(claim) or next(large_enough, None)
+            large_enough = self._stock(Need.of(claim)).irange((claim.size, ""))
+            volume = self.kept_for(claim) or next((self.volumes[name] for _, name in large_enough), None)
             if volume is None and maker and maker.provisions:
                 volume = make(maker, claim, None)
             if volume is not None:
-                for stock in stocks.values():
-                    stock.discard((volume.size, volume.name))
                 self._bind(claim, volume)
                 del self._unbound[claim.id]
+
+    def _stock(self, need: Need) -> "SortedList[tuple[int, str]]":
+        if need not in self._stocks:
+            if len(self._stocks) == _MOST_INDEXES:
+                del self._stocks[next(iter(self._stocks))]
+            self._stocks[need] = SortedList((v.size, v.name) for v in self.volumes.values() if need.met_by(v))
+        return self._stocks[need]
 
     def _bind(self, claim: Claim, volume: Volume) -> None:
         self._put_volume(volume.name, replace(volume, claim=claim.id))
@@ -238,6 +243,11 @@ class Volumes:
                 self._kept[volume.claim] = name
                 self._identify(volume.claim)
         self.changed["volume", name] = None
+        for need, stock in self._stocks.items():
+            if old:
+                stock.discard((old.size, name))
+            if volume and need.met_by(volume):
+                stock.add((volume.size, name))
         self._drop_stale_indexes()
         for need, index in self._indexes.items():
             if old and need.met_by(old):
