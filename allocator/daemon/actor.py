@@ -9,7 +9,7 @@ from typing import Any, cast
 import trio
 
 from apportion.allocator.daemon.clocks import Clock
-from apportion.allocator.daemon.collector import not_collecting
+from apportion.allocator.daemon.collector import collect_next, not_collecting
 from apportion.allocator.daemon.logs import log_notes
 from apportion.allocator.daemon.outgoing import Outgoing
 from apportion.allocator.daemon.runner import Action, Budget, Runner
@@ -28,6 +28,7 @@ _MOST_UNCOMMITTED = 500
 _POLL_SECONDS = 0.001
 _LONG_STEP_SECONDS = 0.05
 _REST_SECONDS = 0.002
+_WORK_BETWEEN_COLLECTIONS_SECONDS = 0.1
 
 
 class Actor:
@@ -60,12 +61,16 @@ class Actor:
     async def run(self, after_step: Callable[[], None]) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._outgoing.commit_forever)
+            collection = Budget(_WORK_BETWEEN_COLLECTIONS_SECONDS)
             while True:
                 await self.until_may_act()
                 with not_collecting():
                     wake_at = self._step(nursery)
                 after_step()
                 await self._wait(wake_at)
+                if collection.spent() and trio.current_time() > self._resting_until:
+                    collect_next()
+                    collection = Budget(_WORK_BETWEEN_COLLECTIONS_SECONDS)
 
     def _step(self, nursery: trio.Nursery) -> float:
         """What has piled up, as far as time allows, then at most one cycle: that is how triggers merge."""

@@ -52,6 +52,13 @@ def collecting_rarely() -> Iterator[None]:
         gc.set_threshold(*before)
 
 
+def collect_next() -> None:
+    """Python counts objects made less objects freed, so while one replaces another the young pile up."""
+    if gc.isenabled():
+        _, young_ones, middle_ones = gc.get_count()
+        gc.collect(2 if middle_ones > _THRESHOLDS[2] else 1 if young_ones > _THRESHOLDS[1] else 0)
+
+
 @contextmanager
 def not_collecting() -> Iterator[None]:
     was_enabled = gc.isenabled()
