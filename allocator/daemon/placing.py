@@ -1,7 +1,8 @@
 """Joins the master to the placement code and the slow predicates, which load only when they are needed."""
 
 import inspect
-from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -11,6 +12,7 @@ from apportion.allocator.daemon.settings import Settings
 from apportion.allocator.master.placer import Placer
 from apportion.allocator.master.pod_service import PodOptions
 from apportion.allocator.master.predicates import Finding, Job
+from apportion.allocator.master.slices import Slices, finish
 from apportion.allocator.plugins import load, load_policy
 from apportion.proto.errors import Refusal, quote
 
@@ -23,9 +25,9 @@ _JOBS_AT_ONCE = 8
 class Placing:
     def __init__(self, settings: Settings) -> None:
         """Refuses bad settings, before the daemon listens."""
-        make_placer = _placer_factory(settings.policy)
+        make_placer = partial(_make_placer, settings.policy)
         if settings.policy != "default":
-            make_placer()
+            finish(make_placer())
         predicates = [_predicate(each) for each in settings.predicates]
         self._extender: Extender | None = None
         if settings.extender is not None:
@@ -46,14 +48,14 @@ class Placing:
             await self._extender.aclose()
 
 
-def _placer_factory(policy: Any) -> Callable[[], Placer]:
-    def make_placer() -> Placer:
-        from apportion.allocator import placement
+def _make_placer(policy: Any) -> Slices[Placer]:
+    """Each of the two imports takes about a tenth of a second."""
+    import_module("numpy")
+    yield
+    from apportion.allocator import placement
 
-        default = load_policy(policy)
-        return placement.Placer(default.name, [default])
-
-    return make_placer
+    default = load_policy(policy)
+    return placement.Placer(default.name, [default])
 
 
 def _predicate(given: Any) -> Predicate:

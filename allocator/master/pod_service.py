@@ -44,7 +44,7 @@ _NEEDING_A_PLACER = frozenset((
 
 @dataclass(frozen=True)
 class PodOptions:
-    make_placer: Callable[[], Placer] | None = None
+    make_placer: Callable[[], Slices[Placer]] | None = None
     """None for a master that takes no pods."""
     slow_predicates: bool = False
     preemption: bool = False
@@ -94,8 +94,11 @@ class PodService:
 
     def _start(self) -> Slices[Pods]:
         """Make the placer and tell it of the agents. Whoever comes meanwhile joins in."""
+        if self._options.make_placer is None:
+            raise Refusal("this daemon takes no pods", "unavailable")
         if self._made is None:
-            self._made = self._make()
+            placer = yield from self._options.make_placer()
+            self._made = self._made or self._make(placer)
             yield
         while self._early_agents:
             for agent_id in list(self._early_agents):
@@ -106,13 +109,8 @@ class PodService:
         self._cluster.allocator.track_changes(True)
         return self._made
 
-    def _make(self) -> Pods:
-        options = self._options
-        if options.make_placer is None:
-            raise Refusal("this daemon takes no pods", "unavailable")
-        pods = Pods(
-            self._cluster, self._registry, options.make_placer(), self._predicates, options.preemption
-        )
+    def _make(self, placer: Placer) -> Pods:
+        pods = Pods(self._cluster, self._registry, placer, self._predicates, self._options.preemption)
         if self._predicates:
             self._predicates.pods = pods
         return pods

@@ -4,9 +4,9 @@ import random
 from contextlib import contextmanager
 
 from apportion.allocator.core import Rules
+from apportion.allocator.daemon import Settings
+from apportion.allocator.daemon.placing import Placing
 from apportion.allocator.master.cluster import Timeouts
-from apportion.allocator.master.pod_service import PodOptions
-from apportion.allocator.placement import Placer
 from apportion.proto.messages import faults, frameworks, operators, pods
 from apportion.proto.messages.agents import RegisterAgents
 from apportion.proto.messages.tasks import UNDERWAY
@@ -43,7 +43,7 @@ class World:
         self.server = Server(
             rules,
             timeouts,
-            PodOptions(Placer, preemption=preemption),
+            Placing(Settings(preemption=preemption)).options,
             self.checker,
             self.story,
             chance,
