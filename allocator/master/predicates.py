@@ -119,9 +119,10 @@ class SlowPredicates:
         answers = pod.answers = pod.answers or Answers()
         answers.vetoes, answers.stamp = vetoes, self._stamp
         names = dict.fromkeys((planned, *view.ranked(pod.template.shape)))
-        return pod.spec(), [
-            self.nodes[name][1] for name in names if name not in vetoes and name not in answers.approved
-        ]
+        for name in (*vetoes, *answers.approved):
+            names.pop(name, None)
+        nodes = self.nodes
+        return pod.spec(), [nodes[name][1] for name in names]
 
     def _remember(self, answers: Answers, finding: Finding) -> None:
         if finding.node:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import ref
 
 from apportion.allocator.placement.bindings import Binding, Plan
 from apportion.allocator.placement.events import ClusterEvents
@@ -191,11 +191,12 @@ class Placer(Questions):
 
     def _sweep(self) -> None:
         """Forget the shapes that no caller and no binding holds, or all of them if there are very many."""
-        held = WeakValueDictionary(self._shapes if len(self._shapes) < MOST_CACHED else {})
+        known = self._shapes if len(self._shapes) < MOST_CACHED else {}
+        weak = [(key, ref(shape)) for key, shape in known.items()]
         self._shapes.clear()
         self._view.forget_searches()
         self._hosts = {}
-        self._shapes.update(held)
+        self._shapes.update([(key, shape) for key, each in weak if (shape := each()) is not None])
         self._sweep_at = min(max(_FEW_SHAPES, 2 * len(self._shapes)), MOST_CACHED)
 
     def _look_at(self, view: View) -> None:

@@ -150,7 +150,7 @@ class Questions:
         return self._nodes.named(node).withheld()
 
     def _names(self, rows: RowArray) -> list[str]:
-        return [self._nodes[row].name for row in rows.tolist()]
+        return [node.name for node in self._nodes.at(rows)]
 
     def _gang(
         self,

@@ -40,6 +40,15 @@ def copies_without(node: Node, victims: Sequence[Binding], pod: Shape) -> int:
     return max(room, 0)
 
 
+def fewest_to_go(node: Node, candidates: Sequence[Binding], pod: Shape) -> int:
+    """No fewer of the candidates make room for the pod, if all of them would."""
+    count = 1
+    for name, units in pod.requests.items():
+        if (lacking := units - node.free.get(name, 0)) > 0:
+            count = max(count, -(-lacking // max([each.shape.requests.get(name, 0) for each in candidates])))
+    return count
+
+
 def hosts(view: View, pod: Shape) -> RowArray:
     """The rows of the eligible nodes that are large enough."""
     eligible = view.eligible(pod)

@@ -9,6 +9,7 @@ from typing import cast
 
 from msgspec.structs import replace
 
+from apportion.allocator.daemon.collector import collecting_rarely
 from apportion.allocator.daemon.placing import Placing
 from apportion.allocator.daemon.settings import Settings
 from apportion.allocator.master.access import Peer
@@ -37,10 +38,11 @@ def play_timed(nodes: Sequence[Node], jobs: Sequence[Job], settings: Settings) -
     origin = min(job.arrival for job in jobs)
     cluster = _Cluster(nodes, settings, origin)
     arrivals = deque((_nanos(time - origin), list(its)) for time, its in _submissions(jobs))
-    while (now := cluster.next_event(arrivals[0][0] if arrivals else None)) is not None:
-        cluster.advance(now)
-        if arrivals and arrivals[0][0] == now:
-            cluster.submit(arrivals.popleft()[1])
+    with collecting_rarely():
+        while (now := cluster.next_event(arrivals[0][0] if arrivals else None)) is not None:
+            cluster.advance(now)
+            if arrivals and arrivals[0][0] == now:
+                cluster.submit(arrivals.popleft()[1])
     return Outcome(cluster.placed, cluster.reasons())
 
 

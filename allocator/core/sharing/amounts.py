@@ -37,4 +37,15 @@ def copies(size: Amounts, room: Amounts, most: int) -> int:
 
 
 def fits(size: Amounts, room: Amounts) -> bool:
-    return all(room.get(name, 0) >= units for name, units in size.items())
+    for name, units in size.items():
+        if room.get(name, 0) < units:
+            return False
+    return True
+
+
+def within(size: Amounts, bounds: Amounts) -> bool:
+    """Here an absent name has no bound."""
+    for name, units in size.items():
+        if name in bounds and units > bounds[name]:
+            return False
+    return True

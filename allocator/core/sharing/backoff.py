@@ -1,7 +1,6 @@
 """How long to go on: with a pass, with searches that fail, and with waiting for a node to drain."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
 
 from apportion.allocator.core.sharing.protocols import Work
 
@@ -28,14 +27,13 @@ class Effort:
         self._limit = self.visits + self._PER_STEP
 
 
-@dataclass(slots=True)
 class Backoff:
     """A costly search that failed is not repeated until something has changed, and ever less often."""
 
-    failures: int = 0
-    changes: int = -1
-    """How many changes there had been at the last failure."""
-    until: int = 0
+    def __init__(self) -> None:
+        self.failures = self.until = 0
+        self.changes = -1
+        """How many changes there had been at the last failure."""
 
     def fail(self, changes: int, now: int) -> None:
         self.failures, self.changes = self.failures + 1, changes
@@ -85,14 +83,14 @@ class Retries:
         return now >= backoff.until
 
 
-@dataclass(slots=True)
 class Patience:
     """What lapsed nominations have taught, for an equivalence class or a framework."""
 
-    length: int = FIRST_PATIENCE
-    """How long its next nomination waits for something to end."""
-    avoided: dict[str, frozenset[Hashable]] = field(default_factory=dict)
-    """By node, the work that would not end."""
+    def __init__(self) -> None:
+        self.length = FIRST_PATIENCE
+        """How long its next nomination waits for something to end."""
+        self.avoided: dict[str, frozenset[Hashable]] = {}
+        """By node, the work that would not end."""
 
     def avoids(self, node: str, work: Iterable[Work]) -> bool:
         if node in self.avoided and not self.avoided[node] <= {each.key for each in work}:

@@ -1,7 +1,6 @@
 """When each node will have room, as its work ends."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
+from collections.abc import Callable, Iterable
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -17,6 +16,10 @@ from apportion.proto.resources.amounts import Quantities, add_into
 # What stands in the way, from best to worst: work whose end is known, work of a role above its share, other
 # work, and a nomination whose end is not known.
 _KNOWN, _ABOVE_SHARE, _OTHER, _NOMINATED = range(4)
+_WHEN = itemgetter(0)
+
+Departures = dict[tuple[int, int], list[tuple[Amounts, Work | None]]]
+"""By kind and end: the amounts that come free, each with its work unless it is a nomination's."""
 
 
 class Opening(NamedTuple):
@@ -41,52 +44,75 @@ class Forecast:
     def __init__(self, handle: Handle) -> None:
         self._allocator, self._nodes, self._nominations = handle.allocator, handle.nodes, handle.nominations
         self._shares, self._effort = handle.shares, handle.effort
+        self._now = 0
         self._interval = to_nanos(handle.allocator.rules.allocation_interval)
 
     def openings(
         self, nodes: Iterable[str], size_on: Callable[[str], Amounts], most: int, place: Place, past: Patience
     ) -> list[Opening]:
         """Those that hold at least one of the size, best first."""
+        self._now = self._allocator.now
         above: dict[Claimant, bool] = {}
-        found = [
-            opening
-            for node in nodes
-            for opening in self._openings_on(node, size_on(node), most, place, above)
-            if opening.start is not None or not past.avoids(node, self._nodes.work(node))
-        ]
-        return sorted(found, key=itemgetter(0))
+        found: list[Opening] = []
+        for node in nodes:
+            # On a node that it avoids, only known ends count.
+            worst = _KNOWN if past.avoids(node, self._nodes.work(node)) else _NOMINATED
+            room, departures = self._future(node, place, above, worst)
+            found += self._openings_on(node, size_on(node), most, room, departures)
+        found.sort(key=_WHEN)
+        return found
 
-    def _openings_on(
-        self, node: str, size: Amounts, most: int, place: Place, above: dict[Claimant, bool]
-    ) -> Iterator[Opening]:
-        now, room = self._allocator.now, dict(self._nodes.free(node).plain)
-        leaving: list[tuple[tuple[int, int], Amounts, Work | None]] = [
-            (self._end_of(work, above), work.resources.plain, work) for work in self._nodes.work(node)
-        ]
+    def _future(
+        self, node: str, place: Place, above: dict[Claimant, bool], worst: int
+    ) -> tuple[Quantities, Departures]:
+        """The room that is left by the nominations ahead of a place, and what will add to it."""
+        room = dict(self._nodes.free(node).plain)
+        departures: Departures = {}
+        works, visits = self._nodes.work(node), 1
+        for work in works:
+            end = self._end_of(work, above)
+            if end[0] <= worst:
+                departures.setdefault(end, []).append((work.resources.plain, work))
         for ahead in self._nominations.on.get(node, ()):
             if ahead.place < place:
+                visits += 1
                 add_into(room, ahead.room[node], -1)
-                end = (_NOMINATED, 0) if ahead.ends_at is None else (_KNOWN, max(now, ahead.ends_at))
-                leaving.append((end, ahead.room[node], None))
-        self._effort.visits += 1 + len(leaving)
-        at_first, gone = dict(room), list[Work]()
+                ends_at = ahead.ends_at
+                end = (_NOMINATED, 0) if ends_at is None else (_KNOWN, max(self._now, ends_at))
+                if end[0] <= worst:
+                    departures.setdefault(end, []).append((ahead.room[node], None))
+        self._effort.visits += visits + len(works)
+        return room, departures
+
+    def _openings_on(
+        self, node: str, size: Amounts, most: int, at_first: Quantities, departures: Departures
+    ) -> list[Opening]:
+        found: list[Opening] = []
+        gone: list[Work] = []
+        room = dict(at_first)
         if fitting := copies(size, room, most):
-            yield Opening((_KNOWN, now), node, fitting, at_first, [])
-        for (kind, end), together in groupby(sorted(leaving, key=itemgetter(0)), key=itemgetter(0)):
-            for _, amounts, work in together:
+            found.append(Opening((_KNOWN, self._now), node, fitting, at_first, []))
+        for kind, end in sorted(departures):
+            for amounts, work in departures[kind, end]:
                 add_into(room, amounts)
-                gone += [work] if work else []
+                if work is not None:
+                    gone.append(work)
             if fitting := copies(size, room, most):
-                drain = (1 - at_first.get(name, 0) / (units * fitting) for name, units in size.items())
-                when = end if kind == _KNOWN else max(drain, default=0)
-                yield Opening((kind, when), node, fitting, dict(room), list(gone))
+                when = end if kind == _KNOWN else _part_to_drain(size, fitting, at_first)
+                found.append(Opening((kind, when), node, fitting, dict(room), list(gone)))
+        return found
 
     def _end_of(self, work: Work, above: dict[Claimant, bool]) -> tuple[int, int]:
-        now = self._allocator.now
-        if work.ends_at is not None and work.ends_at > now - FIRST_PATIENCE:
-            return _KNOWN, max(now, work.ends_at)
-        if work.claimant not in above:
-            above[work.claimant] = self._shares.is_above(work.claimant)
-        if not above[work.claimant]:
+        now, ends_at, claimant = self._now, work.ends_at, work.claimant
+        if ends_at is not None and ends_at > now - FIRST_PATIENCE:
+            return _KNOWN, max(now, ends_at)
+        if claimant not in above:
+            above[claimant] = self._shares.is_above(claimant)
+        if not above[claimant]:
             return _OTHER, 0
         return (_KNOWN, max(now, stale_at(work.offer, self._interval))) if work.offer else (_ABOVE_SHARE, 0)
+
+
+def _part_to_drain(size: Amounts, count: int, free: Amounts) -> float:
+    """Of the resource that lacks most."""
+    return max([1 - free.get(name, 0) / (units * count) for name, units in size.items()], default=0)

@@ -1,14 +1,15 @@
 """Nominating a pod or a gang that cannot start now."""
 
-from functools import partial, reduce
+from functools import partial
 
 from apportion.allocator.core.sharing import lapsing
-from apportion.allocator.core.sharing.amounts import common
+from apportion.allocator.core.sharing.amounts import within
 from apportion.allocator.core.sharing.backoff import SECOND
 from apportion.allocator.core.sharing.forecast import Forecast
 from apportion.allocator.core.sharing.handle import Handle
 from apportion.allocator.core.sharing.nominations import Nomination, Place
 from apportion.allocator.core.sharing.preempting import Preemptor, Taker
+from apportion.allocator.core.sharing.protocols import Claimant
 from apportion.allocator.core.sharing.queues import EquivalenceClass, Queue, Unit
 from apportion.allocator.core.sharing.rescinding import Rescinder
 from apportion.allocator.core.sharing.soonest import Found, Soonest, sample
@@ -28,26 +29,14 @@ class Nominator:
         self._planner, self._effort, self._retries = handle.planner, handle.effort, handle.retries
         self._forecast, self._soonest, self._preemptor = Forecast(handle), Soonest(handle), Preemptor(handle)
 
-    def could_act(self, queue: Queue, first: bool) -> bool:
-        """A quick test of whether anything could be done for a role's parked classes."""
+    def candidates(self, queue: Queue, first: bool) -> list[EquivalenceClass]:
+        """Those of a role's parked classes that a quick test leaves to be nominated, or to evict."""
         claimant, shares = queue.claimant, self._shares
         parked = list(filter(self._nodes.could_hold, queue.parked))
-        if not parked:
-            return False
-        if first and not shares.is_above(claimant):
-            return True
-        if shares.may_nominate_more(claimant, {}):
-            least = reduce(common, (group.needs for group in parked))
-            if shares.may_nominate_more(claimant, least):
-                return True
-        requests = [group.request for group in parked]
-        lower = [self._nominations.lowest_priority(claimant)]
-        if any(request.preempts for request in requests):
-            if shares.lends and shares.excess(claimant, shares.held(claimant)) < 0:
-                return True
-            lower += self._host.priorities.get(claimant.role, ())
-        highest = max(request.priority for request in requests)
-        return any(priority is not None and priority < highest for priority in lower)
+        if not parked or (first and not shares.is_above(claimant)) or self._could_displace(claimant, parked):
+            return parked
+        largest = shares.largest_later(claimant) if self._has_few(claimant) else None
+        return [] if largest is None else [group for group in parked if within(group.needs, largest)]
 
     def nominate(self, unit: Unit, first: bool) -> Nomination | None:
         """For a unit that cannot start now, if its role is owed that or it can evict."""
@@ -149,13 +138,25 @@ class Nominator:
         due = nomination.lapses_at if start is None else max(start, now) + SECOND
         nomination.review_at = min(due, self.rescinder.rescind_for(nomination) or due)
 
+    def _could_displace(self, claimant: Claimant, groups: list[EquivalenceClass]) -> bool:
+        """Whether any of them might take the place of a nomination or of a running pod."""
+        shares, lower = self._shares, [self._nominations.lowest_priority(claimant)]
+        if any(group.preempts for group in groups):
+            if shares.lends and shares.excess(claimant, shares.held(claimant)) < 0:
+                return True
+            lower += self._host.priorities.get(claimant.role, ())
+        highest = max([group.priority for group in groups])
+        return any(priority is not None and priority < highest for priority in lower)
+
+    def _has_few(self, claimant: Claimant) -> bool:
+        return len(self._nominations.of.get(claimant, ())) < max(16, len(self._nodes.names))
+
     def _is_owed(self, group: EquivalenceClass, first: bool) -> bool:
         claimant, shares = group.claimant, self._shares
         if first:
             owed = shares.may_nominate_first(claimant, group.needs)
         else:
-            few = len(self._nominations.of.get(claimant, ())) < max(16, len(self._nodes.names))
-            owed = few and shares.may_nominate_more(claimant, group.needs)
+            owed = self._has_few(claimant) and shares.may_nominate_more(claimant, group.needs)
         if not (owed and group.shortfalls):
             return owed
         # It must fit under the quota once all that is there has gone.
@@ -167,11 +168,11 @@ class Nominator:
     def _lower_in_role(self, group: EquivalenceClass) -> Nomination | None:
         """The nomination whose place a unit of this class takes."""
         lowest = self._nominations.lowest_priority(group.claimant)
-        if lowest is None or lowest >= group.request.priority:
+        if lowest is None or lowest >= group.priority:
             return None
         lower = (
             each
             for each in self._nominations.of[group.claimant]
-            if each.unit and each.unit.group.request.priority < group.request.priority and not each.evicted
+            if each.unit and each.unit.group.priority < group.priority and not each.evicted
         )
         return min(lower, key=lambda each: each.place, default=None)

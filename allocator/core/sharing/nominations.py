@@ -1,10 +1,9 @@
 """Room that is promised to pods, gangs and frameworks that do not fit yet."""
 
 from bisect import insort
-from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 
 from apportion.allocator.core import Allocator
 from apportion.allocator.core.sharing.amounts import Amounts, total
@@ -73,7 +72,7 @@ class Nominations:
         self.amounts: dict[Claimant, Quantities] = {}
         self.changed: dict[str, None] = {}
         """The nodes whose nominations have changed since `Nodes` last looked."""
-        self._priorities: dict[Claimant, Counter[int]] = {}
+        self._priorities: dict[Claimant, dict[int, int]] = {}
         self._allocator, self._retries = allocator, retries
         self._serials = count()
 
@@ -81,14 +80,15 @@ class Nominations:
         return bool(self.of)
 
     def __iter__(self) -> Iterator[Nomination]:
-        return (nomination for some in self.of.values() for nomination in some)
+        return chain.from_iterable(self.of.values())
 
     def next_place(self, evicted: bool = False) -> Place:
         return not evicted, next(self._serials)
 
     def lowest_priority(self, claimant: Claimant) -> int | None:
         """Among a queue's nominations that another could displace."""
-        return min(+self._priorities[claimant], default=None) if claimant in self._priorities else None
+        priorities = self._priorities.get(claimant)
+        return min(priorities) if priorities else None
 
     def add(self, nomination: Nomination) -> None:
         nomination.size = total(nomination.room.values())
@@ -125,5 +125,9 @@ class Nominations:
         self.changed.update(dict.fromkeys(nomination.room))
         if nomination.unit:
             self._allocator.set_nominated(nomination.claimant.role, dict(amounts))
-            priorities = self._priorities.setdefault(nomination.claimant, Counter())
-            priorities[nomination.unit.group.request.priority] += sign * (not nomination.evicted)
+        if nomination.unit and not nomination.evicted:
+            priorities = self._priorities.setdefault(nomination.claimant, {})
+            priority = nomination.unit.group.priority
+            priorities[priority] = priorities.get(priority, 0) + sign
+            if not priorities[priority]:
+                del priorities[priority]

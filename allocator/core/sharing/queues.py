@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import reduce
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
+from math import inf
 from typing import Any, NamedTuple
 
 from apportion.allocator.core.sharing.amounts import common, total
@@ -32,31 +32,33 @@ class Request(NamedTuple):
     """Keeps it out of the class of those that differ only in this."""
 
 
-@dataclass(slots=True, eq=False)
 class Unit:
     """A pod, or the members of a gang that start together."""
 
-    serial: int
-    pods: Sequence[Any]
-    runtime: int | None
-    """The longest that it may run, in nanoseconds."""
-    group: "EquivalenceClass" = field(init=False)
-    queued: bool = False
-    """False while it is nominated, and once it has left."""
+    __slots__ = ("group", "pods", "queued", "runtime", "serial")
+    group: "EquivalenceClass"
 
-    def __lt__(self, other: "Unit") -> bool:
-        return self.serial < other.serial
+    def __init__(self, serial: int, pods: Sequence[Any], runtime: int | None) -> None:
+        self.serial, self.pods = serial, pods
+        self.runtime = runtime
+        """The longest that it may run, in nanoseconds."""
+        self.queued = False
+        """False while it is nominated, and once it has left."""
 
     def rank(self, by_length: bool = False) -> Rank:
-        length = 0 if not by_length else float("inf") if self.runtime is None else self.runtime
-        return self.group.refused, -self.group.request.priority, length, self.serial
+        length = 0 if not by_length else inf if self.runtime is None else self.runtime
+        return self.group.refused, -self.group.priority, length, self.serial
+
+
+_Entry = tuple[int, int, int, Unit]
+"""A unit in a heap, by length and age. Its identity tells it from an earlier unit of the same pod."""
 
 
 class EquivalenceClass:
     """Units with one request. When one of them fits nowhere, the others are not tried."""
 
     def __init__(self, request: Request) -> None:
-        self.request = request
+        self.request, self.priority, self.preempts = request, request.priority, request.preempts
         self.claimant = Claimant(request.role)
         self.shapes = request.shapes
         self.smallest = self.needs = self.wants = request.shapes[0].requests
@@ -86,23 +88,24 @@ class EquivalenceClass:
         self.patience = Patience()
         self.nominating, self.preempting = Backoff(), Backoff()
         # Both heaps keep the entries of units that have left until those come to the top.
-        self._by_age: list[tuple[int, Unit]] = []
-        self._by_length: list[tuple[int, Unit]] = []
+        self._by_age: list[_Entry] = []
+        self._by_length: list[_Entry] = []
 
     def put(self, unit: Unit) -> None:
         if len(self._by_age) + len(self._by_length) > 4 * self.count + 64:
             for heap in self._by_age, self._by_length:
-                heap[:] = sorted({entry for entry in heap if self._has(entry[1])})
+                heap[:] = sorted({entry for entry in heap if self._has(entry[-1])})
         unit.group, unit.queued = self, True
-        heappush(self._by_age, (unit.serial, unit))
+        heappush(self._by_age, (0, unit.serial, id(unit), unit))
         if unit.runtime is not None:
-            heappush(self._by_length, (unit.runtime, unit))
+            heappush(self._by_length, (unit.runtime, unit.serial, id(unit), unit))
 
     def first(self, by_length: bool = False) -> Unit | None:
         """The oldest that is queued, or the shortest."""
         heap = self._by_length if by_length else self._by_age
         while heap:
-            if self._has(unit := heap[0][1]):
+            unit = heap[0][-1]
+            if self._has(unit):
                 return unit
             heappop(heap)
         return self.first() if by_length else None
@@ -123,6 +126,10 @@ class EquivalenceClass:
     def may_backfill(self) -> bool:
         shortest = self.first(by_length=True) if self._by_length else None
         return shortest is not None and shortest.runtime is not None
+
+
+Head = tuple[Rank, int, EquivalenceClass]
+"""A class in a heap, by the rank of its first unit."""
 
 
 class Queue:
@@ -151,7 +158,7 @@ class Queue:
         self.turn = None
         return group
 
-    def remove(self, *units: Unit) -> None:
+    def remove(self, units: Sequence[Unit]) -> None:
         """They must be of one class."""
         group = units[0].group
         for unit in units:
@@ -161,6 +168,18 @@ class Queue:
             group.nominating.succeed()
         if not group.count:
             del self.classes[group.request], (self.awake if group.awake else self.parked)[group]
+
+    def in_order(self, parked: list[EquivalenceClass], by_length: bool) -> list[Head]:
+        """A heap of the classes that are awake and of some `parked` ones. It parks those with none queued."""
+        order = []
+        for group in [*self.awake, *parked]:
+            unit = group.first(by_length)
+            if unit is None:
+                self.park(group)
+            else:
+                order.append((unit.rank(by_length), id(group), group))
+        heapify(order)
+        return order
 
     def park(self, group: EquivalenceClass) -> None:
         if group.awake and group.count:

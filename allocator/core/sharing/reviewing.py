@@ -23,6 +23,13 @@ class Reviewer:
         self._retries.note_early_end()
         self._visits_saved = min(_MOST_VISITS_SAVED, self._visits_saved + _VISITS_PER_EARLY_END)
 
+    def is_due(self, nomination: Nomination, unit: Unit, now: int) -> bool:
+        """Whether a review could change anything."""
+        if nomination.touched or now >= nomination.review_at:
+            return True
+        ended_early = nomination.early_ends != self._retries.early_ends
+        return (unit.group.preempts or ended_early) and not nomination.evicted
+
     def review(self, nomination: Nomination) -> bool:
         """Returns whether offers were rescinded for it."""
         rescinded = self._nominator.rescinder.rescinded

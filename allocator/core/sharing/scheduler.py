@@ -43,7 +43,7 @@ class Scheduler:
     def remove(self, unit: Unit) -> None:
         if nomination := self.nominations.for_unit.get(unit):
             self.nominations.remove(nomination)
-        self.queues[unit.group.request.role].remove(unit)
+        self.queues[unit.group.request.role].remove([unit])
         self.notice()
 
     def retry(self, unit: Unit) -> None:
@@ -120,7 +120,7 @@ class Scheduler:
         self.due = self._effort.spent
         self._news = news and self.due
         retries.wake_by(now + SECOND if self.shares.behind else None)
-        deadlines = (retries.wake_at, *(each.review_at for each in self.nominations))
+        deadlines = [retries.wake_at, *[each.review_at for each in self.nominations]]
         self.deadline = min(filter(None, deadlines), default=None)
         return True
 
@@ -133,7 +133,7 @@ class Scheduler:
         while self._waker.wake() != served and self.nominations.for_unit and not self._effort.spent:
             served = self.nodes.version
             waited = self._turns.serve_nominees(make_way=first)
-        if keep_for_frameworks and self._is_contested():
+        if keep_for_frameworks and self._is_contested() and self.shares.frameworks:
             self._frameworks.nominate(pods_to_try=any(queue.awake for queue in self.queues.values()))
         self._turns.serve_queues()
         return waited

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from apportion.allocator.core import Allocator, FrameworkDemand, Headroom
-from apportion.allocator.core.sharing.amounts import Amounts, less, total
+from apportion.allocator.core.sharing.amounts import Amounts, less, total, within
 from apportion.allocator.core.sharing.backoff import SECOND
 from apportion.allocator.core.sharing.deserved import Portion, fill
 from apportion.allocator.core.sharing.nodes import Nodes
@@ -138,11 +138,23 @@ class Shares:
         )
 
     def may_nominate_more(self, claimant: Claimant, size: Amounts, chosen: Amounts | None = None) -> bool:
-        """A later one may if half of it fits the share. `chosen` is about to be nominated before it."""
+        largest = self.largest_later(claimant, chosen)
+        return largest is not None and within(size, largest)
+
+    def largest_later(self, claimant: Claimant, chosen: Amounts | None = None) -> Amounts | None:
+        """The bounds on a later nomination, half of which must fit the share. None if that is used up.
+
+        `chosen` is about to be nominated before it.
+        """
         claimed = total((self.held(claimant), self._nominations.amounts.get(claimant, {}), chosen or {}))
-        halfway = total((claimed, {name: units // 2 for name, units in size.items()}))
-        excess = self.excess(claimant, halfway)
-        return excess < 0 or (excess == 0 and self.excess(claimant, claimed) < 0)
+        if self.excess(claimant, claimed) >= 0:
+            return None
+        share, excluded = self._shares[claimant] + _SLACK, self._allocator.rules.fair_sharing_excluded
+        return {
+            name: 2 * (int(share * units) - claimed.get(name, 0)) + 1
+            for name, units in self._allocator.capacity().items()
+            if name not in excluded
+        }
 
     def headroom(self, claimant: Claimant) -> list[Headroom]:
         return self._allocator.headroom(claimant.role, not self.lends or claimant.name != PODS)

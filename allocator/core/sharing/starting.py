@@ -42,7 +42,7 @@ class Starter:
             for unit in units[len(bindings) :]:
                 group.put(unit)
             if started := units[: len(bindings)]:
-                queue.remove(*started)
+                queue.remove(started)
                 self._pods += [unit.pods[0] for unit in started]
                 self._bindings += bindings
         return len(bindings)
@@ -89,7 +89,7 @@ class Starter:
             self._nominations.remove(nomination)
         elif used:
             self._host.count("backfills")
-        queue.remove(unit)
+        queue.remove([unit])
         self._effort.visits += Effort.PER_TRY * (len(plan.assignments) - 1)
         pods = [unit.pods[each.member] for each in plan.assignments]
         self._host.start(pods, self._placer.commit(plan, self._allocator.now / 1e9))

@@ -1,13 +1,13 @@
 """Whose turn it is: nominees first, and then the roles in the order of share ÷ weight."""
 
 from collections.abc import Callable, Iterator
-from heapq import heapify, heappop, heapreplace
+from heapq import heappop, heapreplace
 from math import inf
 
 from apportion.allocator.core.sharing.backoff import SECOND
 from apportion.allocator.core.sharing.handle import Handle
 from apportion.allocator.core.sharing.nominating import Nominator
-from apportion.allocator.core.sharing.queues import EquivalenceClass, Queue, Rank, Unit
+from apportion.allocator.core.sharing.queues import EquivalenceClass, Head, Queue, Rank, Unit
 from apportion.allocator.core.sharing.reviewing import Reviewer
 from apportion.allocator.core.sharing.starting import Starter
 
@@ -33,7 +33,7 @@ class Turns:
         untried: dict[Queue, float] = {}
         self._effort.visits += min(len(self._nominations.for_unit) // 8, 1000)
         for unit, nomination in sorted(self._nominations.for_unit.items(), key=lambda each: each[1].place):
-            group, queue = unit.group, self._queues[unit.group.request.role]
+            group, queue = unit.group, self._queues[unit.group.claimant.role]
             if self._effort.spent:
                 break
             if self._nominations.for_unit.get(unit) is not nomination:
@@ -44,9 +44,9 @@ class Turns:
             if make_way and not nomination.evicted:
                 if queue not in untried:
                     untried[queue] = max(
-                        (each.request.priority for each in queue.awake if each.first()), default=-inf
+                        (each.priority for each in queue.awake if each.first()), default=-inf
                     )
-                if untried[queue] > group.request.priority:
+                if untried[queue] > group.priority:
                     waited = True
                     continue
             elsewhere, nomination.elsewhere = nomination.elsewhere and group not in failed, False
@@ -55,16 +55,17 @@ class Turns:
                     continue
                 if len(unit.pods) == 1 and unit.runtime is None and not nomination.shortfalls:
                     failed.add(group)
-            if self._guarded(unit, self._reviewer.review, nomination):
+            due = self._reviewer.is_due(nomination, unit, now)
+            if due and self._guarded(unit, self._reviewer.review, nomination):
                 break  # Offers were rescinded, and what is left of them may spare others.
         return waited
 
     def serve_queues(self) -> None:
-        allocator, could_act = self._allocator, self._nominator.could_act
+        allocator, candidates = self._allocator, self._nominator.candidates
         waiting = {
             role: queue
             for role, queue in self._queues.items()
-            if not queue.asking and (queue.awake or (queue.parked and could_act(queue, first=True)))
+            if not queue.asking and (queue.awake or (queue.parked and candidates(queue, first=True)))
         }
         self._alone = len(waiting) == 1
         for role in waiting:
@@ -88,11 +89,11 @@ class Turns:
     def _turn(self, queue: Queue) -> Iterator[bool]:
         """By priority and age as far as the first nomination, and behind that shortest first."""
         for by_length in False, True:
-            nominees = (
-                each.unit.rank() for each in self._nominations.of.get(queue.claimant, ()) if each.unit
-            )
-            nominee = None if by_length else min(nominees, default=None)
-            order = self._in_order(queue, by_length)
+            nominations = () if by_length else self._nominations.of.get(queue.claimant, ())
+            nominee = min([each.unit.rank() for each in nominations if each.unit], default=None)
+            self._starter.flush()
+            parked = self._nominator.candidates(queue, first=not by_length) if queue.parked else []
+            order = queue.in_order(parked, by_length)
             while order and not queue.asking:
                 rank, _, group = order[0]
                 if (unit := group.first(by_length)) is None:
@@ -102,27 +103,12 @@ class Turns:
                 elif nominee and nominee < unit.rank():
                     break
                 else:
-                    rival = min(filter(None, (nominee, *(each[0] for each in order[1:3]))), default=None)
+                    rival = _rival(order, nominee)
                     if not self._guarded(unit, self._serve, queue, unit, by_length, rival):
                         heappop(order)
                     elif not by_length and unit in self._nominations.for_unit:
                         nominee = unit.rank()
                     yield True
-
-    def _in_order(self, queue: Queue, by_length: bool) -> list[tuple[Rank, int, EquivalenceClass]]:
-        """The classes that are awake, and the others if the role could nominate or evict for them."""
-        self._starter.flush()
-        groups = list(queue.awake)
-        if queue.parked and self._nominator.could_act(queue, first=not by_length):
-            groups += filter(self._nodes.could_hold, queue.parked)
-        order = []
-        for group in groups:
-            if unit := group.first(by_length):
-                order.append((unit.rank(by_length), id(group), group))
-            else:
-                queue.park(group)
-        heapify(order)
-        return order
 
     def _serve(self, queue: Queue, unit: Unit, by_length: bool, rival: Rank | None) -> bool:
         """Start it, with any alike that come before the `rival`, or else nominate it."""
@@ -157,3 +143,9 @@ class Turns:
                 self._nominations.withdraw(nomination)
             self._queues[unit.group.request.role].park(unit.group)
             return False
+
+
+def _rival(order: list[Head], nominee: Rank | None) -> Rank | None:
+    """What comes next after the class at the top of the heap."""
+    second = min(order[1:3])[0] if len(order) > 1 else None
+    return min(second, nominee) if second and nominee else second or nominee

@@ -1,7 +1,5 @@
 """Queueing hints at work: which parked classes and which nominees are worth another try."""
 
-from functools import cache, partial
-
 from apportion.allocator.core.sharing.handle import Handle
 from apportion.allocator.core.sharing.protocols import QueueingHints
 from apportion.allocator.core.sharing.queues import EquivalenceClass
@@ -16,15 +14,17 @@ class Waker:
     def wake(self) -> int:
         """Wake the classes and nominees that the latest changes could help. Returns the nodes' version."""
         self._nodes.sync()
-        hints, more_kept, self._nodes.more_kept = self._placer.queueing_hints(), self._nodes.more_kept, False
-        helped = cache(partial(_could_help, hints))
+        hints, more_kept = self._placer.queueing_hints(), self._nodes.more_kept
+        self._nodes.more_kept = False
         for queue in self._queues.values():
             for group in list(queue.parked):
                 freed = self._has_quota_again(group) if group.shortfalls else _could_start(hints, group)
                 if freed or (more_kept and group.may_backfill()):
                     queue.wake(group)
-        for unit, nomination in self._nominations.for_unit.items() if hints or more_kept else ():
-            nomination.elsewhere |= helped(unit.group) or (more_kept and unit.runtime is not None)
+        if hints is not None or more_kept:
+            for unit, nomination in self._nominations.for_unit.items():
+                if _could_help(hints, unit.group) or (more_kept and unit.runtime is not None):
+                    nomination.elsewhere = True
         return self._nodes.version
 
     def _has_quota_again(self, group: EquivalenceClass) -> bool:
@@ -37,12 +37,18 @@ class Waker:
 
 def _could_start(hints: QueueingHints | None, group: EquivalenceClass) -> bool:
     """On open room. A gang is not woken for less than it needs in all, unless it may add kept room."""
-    enough = hints and (group.single or group.may_backfill() or hints.has_total_room_for(group.needs))
-    return bool(enough) and _could_help(hints, group)
+    if hints is None or not (group.single or group.may_backfill() or hints.has_total_room_for(group.needs)):
+        return False
+    return _could_help(hints, group)
 
 
 def _could_help(hints: QueueingHints | None, group: EquivalenceClass) -> bool:
+    if hints is None:
+        return False
     try:
-        return hints is not None and any(map(hints.could_help, group.shapes))
+        for shape in group.shapes:
+            if hints.could_help(shape):
+                return True
     except Exception:  # A user's filter. Trying the pod will report it.
         return True
+    return False

@@ -79,10 +79,13 @@ class Pods:
         return members, gang.first.spec.gang_min or (1 if gang.first.mirror else len(members))
 
     def trespass(self, unit: Unit) -> str:
-        templates = (pod.template for pod in unit.pods if not pod.template.mirror)
-        return next(
-            filter(None, (self.objects.trespass(each.stored.principal, each.spec) for each in templates)), ""
-        )
+        for pod in unit.pods:
+            template = pod.template
+            if not template.mirror and (
+                problem := self.objects.trespass(template.stored.principal, template.spec)
+            ):
+                return problem
+        return ""
 
     # What it decides
 
@@ -260,4 +263,4 @@ class Pods:
 
 
 def _needs(images: Sequence[str], claims: Sequence[str]) -> tuple[str, ...]:
-    return (*(f"the image {image}" for image in images), *(f"the claim {claim}" for claim in claims))
+    return (*[f"the image {image}" for image in images], *[f"the claim {claim}" for claim in claims])

@@ -72,4 +72,5 @@ class PodAffinity(Filter):
 
     def _barring(self, pod: Shape) -> list[Term]:
         """The placed pods' terms that keep this pod away."""
-        return [term for term in self.state.pods.terms_about(pod.spec) if term.bars]
+        terms = self.state.pods.terms_about(pod.spec)
+        return terms and [term for term in terms if term.bars]

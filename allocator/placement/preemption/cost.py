@@ -24,8 +24,9 @@ class Cost(NamedTuple):
         return Cost(violations, top, raised, len(victims), youth)
 
     @staticmethod
-    def of_one(priority: int, youth: float) -> "Cost":
-        return Cost(0, priority, priority + _PRIORITY_OFFSET, 1, youth)
+    def at_least(count: int, priority: int, youth: float) -> "Cost":
+        """Of that many victims, if the weakest has this importance."""
+        return Cost(0, priority, count * (priority + _PRIORITY_OFFSET), count, youth)
 
     @staticmethod
     def total(parts: Sequence["Cost"]) -> "Cost":

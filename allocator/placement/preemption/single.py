@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import cache
 
 from apportion.allocator.placement.bindings import Assignment, Binding, Plan
-from apportion.allocator.placement.preemption.cost import Choice
+from apportion.allocator.placement.preemption.cost import Choice, Cost, importance
 from apportion.allocator.placement.preemption.rules import Rules
 from apportion.allocator.placement.preemption.trials import Victims, fewest, trial_of
 from apportion.allocator.placement.preemption.weakest import Weakest
-from apportion.allocator.placement.room import clearable, copies_without
+from apportion.allocator.placement.room import clearable, copies_without, fewest_to_go
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Floats
 from apportion.allocator.placement.state.node import Node
@@ -25,25 +25,32 @@ class SinglePreemption:
         self._overlay = cache(view.overlay)
 
     def choose(self, bias: Floats | None) -> Choice | None:
-        weakest, candidates, chosen = self._view.plugin(Weakest), 0, ""
+        weakest, compared, chosen = self._view.plugin(Weakest), 0, ""
         for row in weakest.order(clearable(self._view, self._pod, bias), self._rules.ceiling):
             best = self._best and self._best[0]
             enough = best and (
-                best <= weakest.least_cost(row) or (candidates >= _CANDIDATES and not best.violations)
+                best <= weakest.least_cost(row) or (compared >= _CANDIDATES and not best.violations)
             )
             if enough or self._effort.exhausted:
                 break
-            if found := self._victims_on(node := self._view.nodes[row]):
-                candidates += 1
+            node = self._view.nodes[row]
+            candidates = self._rules.candidates(node.bindings)
+            if not candidates or not copies_without(node, candidates, self._pod):
+                continue
+            if best and best <= self._least_cost(node, candidates):
+                compared += 1
+            elif found := self._victims_on(node, candidates):
+                compared += 1
                 if best is None or found[0] < best:
                     self._best, chosen = found, node.name
         return self._best and Choice(self._best[0], Plan([Assignment(0, self._pod, chosen)], self._best[1]))
 
-    def _victims_on(self, node: Node) -> Victims | None:
+    def _least_cost(self, node: Node, candidates: list[Binding]) -> Cost:
+        self._effort.spend(len(candidates))
+        return Cost.at_least(fewest_to_go(node, candidates, self._pod), *min(map(importance, candidates)))
+
+    def _victims_on(self, node: Node, candidates: list[Binding]) -> Victims | None:
         rules = self._rules
-        candidates = rules.candidates(node.bindings)
-        if not candidates or not copies_without(node, candidates, self._pod):
-            return None
         order = rules.sparing_order(candidates)
         if len(order) < len(candidates) and not copies_without(node, order, self._pod):
             return None

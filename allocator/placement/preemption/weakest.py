@@ -34,7 +34,7 @@ class Weakest(Plugin):
     def least_cost(self, row: int) -> Cost:
         """No victims on a row that `order` gave can cost less."""
         priority, youth = self._importance[row].tolist()
-        return Cost.of_one(int(priority), youth)
+        return Cost.at_least(1, int(priority), youth)
 
     def _refresh(self) -> None:
         nodes = self.nodes

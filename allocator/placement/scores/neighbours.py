@@ -40,7 +40,8 @@ class PreferredPods(Score):
         return scaled
 
     def _others(self, pod: Shape) -> list[Term]:
-        return [term for term in self.state.pods.terms_about(pod.spec) if not term.bars]
+        terms = self.state.pods.terms_about(pod.spec)
+        return terms and [term for term in terms if not term.bars]
 
 
 class PreferredSpread(SpreadPlugin, Score):

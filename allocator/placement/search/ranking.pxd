@@ -19,7 +19,6 @@ cdef class Ranking:
     cdef object best_once(self)
     cdef object _judge_all(self)
     cdef object _runs(self)
-    cdef object _judge_runs(self, object edges)
     cdef void _judge_one(self, object row)
     cdef object _judge(self, object rows, object base)
     cdef object _writable(self)

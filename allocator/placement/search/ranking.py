@@ -10,7 +10,8 @@ from apportion.allocator.placement.state.columns import Floats, RowArray, Rows
 from apportion.allocator.placement.state.nodes import Nodes
 
 UNFIT = -np.inf
-_MOST_SINGLY = 4
+_MOST_SINGLY = 12
+_MOST_DEDUPLICATED = 100
 _WORTH_GROUPING = 1500
 
 
@@ -42,6 +43,8 @@ class Ranking:
         nodes, eligible = self._nodes, self.eligible
         eligible.refresh()
         changed = nodes.changed_since(self._position) if self._version == nodes.version else None
+        if changed is not None and 1 < len(changed) <= _MOST_DEDUPLICATED:
+            changed = list(set(changed))
         if changed is not None and len(changed) <= _MOST_SINGLY and self._elementwise:
             for row in changed:
                 self._judge_one(row)
@@ -65,14 +68,21 @@ class Ranking:
         if self.reused or not eligible.even or (edges := self._runs()) is None:
             return None
         self.reused = True
-        totals = self._judge_runs(edges)
-        return -1 if totals is None else int(edges.item(totals.argmax()))
+        rows = eligible.rows[edges[:-1]]
+        totals = add_scores(np.zeros(len(rows)), self._scores, self._pod, rows)
+        run = totals.argmax()
+        if not passes(self.filters, self._pod, rows.item(run)):  # Mostly it does, which spares the others.
+            fits = passing(self.filters, self._pod, rows, len(rows))
+            run = np.where(fits, totals, UNFIT).argmax()
+            if not fits[run]:
+                return -1
+        return int(edges.item(run))
 
     def _judge_all(self) -> Floats | None:
         eligible = self.eligible
         if (edges := self._runs()) is None:
             return self._judge(eligible.span if self._elementwise else eligible.rows, eligible.scores)
-        totals = self._judge_runs(edges)
+        totals = self._judge(eligible.rows[edges[:-1]], np.zeros(len(edges) - 1))
         return None if totals is None else totals.repeat(edges[1:] - edges[:-1]) + eligible.scores
 
     def _runs(self) -> RowArray | None:
@@ -87,9 +97,6 @@ class Ranking:
         np.not_equal(fingerprints[1:], fingerprints[:-1], starts[1:-1])
         starts[0] = starts[-1] = True
         return starts.nonzero()[0] if np.count_nonzero(starts) < count // 3 else None
-
-    def _judge_runs(self, edges: RowArray) -> Floats | None:
-        return self._judge(self.eligible.rows[edges[:-1]], np.zeros(len(edges) - 1))
 
     def _judge_some(self, changed: list[int]) -> None:
         places = self.eligible.places[changed]

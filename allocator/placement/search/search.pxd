@@ -20,4 +20,7 @@ cdef class Search:
     @cython.locals(state=State, version=cython.longlong)
     cpdef object cluster_filters(self)
     cpdef object totals(self, object bias=*)
-    cdef object _filtered(self, object bias)
+    cdef object _biased(self, object bias)
+    cdef object _filtered(self, object totals)
+    cdef object _top(self, object totals)
+    cdef object _top_passing(self, object totals)

@@ -35,22 +35,21 @@ class Search:
         self._version = -1
 
     def best(self, bias: Floats | None = None) -> Node | None:
-        by_ranking_alone = bias is None and not (
-            self.ranking.reused or self.cluster_filters() or self._scores
-        )
+        filters, nodes, eligible = self.cluster_filters(), self._state.nodes, self.ranking.eligible
+        by_ranking_alone = bias is None and not (self.ranking.reused or filters or self._scores)
         if by_ranking_alone and (first := self.ranking.best_once()) is not None:
-            return None if first < 0 else self._state.nodes[self.ranking.eligible.rows.item(first)]
-        totals = self.totals(bias)
-        if totals is None or totals.item(place := totals.argmax()) == UNFIT:
+            return None if first < 0 else nodes[eligible.rows.item(first)]
+        row = self._top(self.totals(bias)) if self._scores else self._top_passing(self._biased(bias))
+        if row < 0:
             return None
-        node = self._state.nodes[self.ranking.eligible.rows.item(place)]
+        node = nodes[row]
         return node if not self._objectors or self._unopposed(node) else next(self.ranked(bias), None)
 
     def ranked(self, bias: Floats | None = None) -> Iterator[Node]:
         """Every node that fits, best first. Nothing may change while this is read."""
         rows, totals = self.candidates(bias)
-        nodes = map(self._state.nodes.__getitem__, rows[np.argsort(-totals, kind="stable")].tolist())
-        return filter(self._unopposed, nodes) if self._objectors else nodes
+        nodes = self._state.nodes.at(rows[np.argsort(-totals, kind="stable")])
+        return filter(self._unopposed, nodes) if self._objectors else iter(nodes)
 
     def allows(self, row: int) -> bool:
         eligible, filters = self.ranking.eligible, (*self.ranking.filters, *self.cluster_filters())
@@ -65,7 +64,7 @@ class Search:
 
     def feasible(self) -> RowArray:
         """The rows that fit, unscored and in ascending order."""
-        rows = self._fitting(self._filtered(None))[0]
+        rows = self._fitting(self._filtered(self._biased(None)))[0]
         return rows[self._unopposed_rows(rows)] if self._objectors else rows
 
     def with_room(self) -> RowArray:
@@ -92,20 +91,32 @@ class Search:
 
     def totals(self, bias: Floats | None = None) -> Floats | None:
         """The scores of the eligible rows, with `UNFIT` where a check refuses. It may be None if all do."""
-        totals = self._filtered(bias)
+        totals = self._filtered(self._biased(bias))
         return self._scored(totals) if self._scores and totals is not None else totals
 
-    def _filtered(self, bias: Floats | None) -> Floats | None:
-        filters, totals = self.cluster_filters(), self.ranking.totals(self._budget)
-        if totals is None:
-            return None
-        eligible = self.ranking.eligible
-        if bias is not None:
-            totals = totals + bias[eligible.span]
-        if filters:
-            rows = eligible.span if self._elementwise else eligible.rows
-            totals = np.where(passing(filters, self._pod, rows, len(totals)), totals, UNFIT)
-        return totals
+    def _biased(self, bias: Floats | None) -> Floats | None:
+        totals = self.ranking.totals(self._budget)
+        return totals if totals is None or bias is None else totals + bias[self.ranking.eligible.span]
+
+    def _filtered(self, totals: Floats | None) -> Floats | None:
+        filters, eligible = self.cluster_filters(), self.ranking.eligible
+        if totals is None or not filters:
+            return totals
+        rows = eligible.span if self._elementwise else eligible.rows
+        return np.where(passing(filters, self._pod, rows, len(totals)), totals, UNFIT)
+
+    def _top(self, totals: Floats | None) -> int:
+        """The row with the highest total, or -1 if none fits."""
+        if totals is None or totals.item(place := totals.argmax()) == UNFIT:
+            return -1
+        return self.ranking.eligible.rows.item(place)
+
+    def _top_passing(self, totals: Floats | None) -> int:
+        """The best row mostly passes the cluster filters too, and then no other need be asked about."""
+        row = self._top(totals)
+        if row < 0 or not self._filters or (self._elementwise and passes(self._filters, self._pod, row)):
+            return row
+        return self._top(self._filtered(totals))
 
     def _scored(self, totals: Floats) -> Floats | None:
         """These scores are asked about just the nodes that fit, since they are scaled over those."""

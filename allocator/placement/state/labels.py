@@ -29,16 +29,23 @@ class Codes:
         code = self._code(node)
         if self.column[row] != code:
             self.column[row] = code
-            vars(self).pop("rows", None)
+            vars(self).pop("_rows", None)
             vars(self).pop("singletons", None)
 
+    def rows_with(self, values: Iterable[Hashable]) -> Sequence[int]:
+        rows, starts = self._rows
+        found: list[int] = []
+        for code in set(map(self.values.get, values)):
+            if code is not None:
+                found += rows[starts[code] : starts[code + 1]]
+        return tuple(found)
+
     @cached_property
-    def rows(self) -> dict[int, list[int]]:
-        """By code."""
-        rows = defaultdict(list)
-        for row, code in enumerate(self.column.tolist()):
-            rows[code].append(row)
-        return rows
+    def _rows(self) -> tuple[list[int], list[int]]:
+        """In order of code, with where each code's begin."""
+        rows = np.argsort(self.column, kind="stable")
+        starts = np.searchsorted(self.column[rows], np.arange(len(self.values) + 1))
+        return rows.tolist(), starts.tolist()
 
     @cached_property
     def singletons(self) -> Floats | None:
@@ -142,14 +149,12 @@ class Labels:
                 found |= np.logical_and.reduce(tests)
         return found
 
-    def rows_matching(self, terms: tuple[NodeTerm, ...]) -> list[int]:
+    def rows_matching(self, terms: tuple[NodeTerm, ...]) -> Sequence[int]:
         """Like `matching`, but for a term that names a few nodes it looks at those alone."""
         selector = terms[0].labels
         if len(terms) > 1 or terms[0].fields or not selector or selector[0].operator != "In":
             return [row for row in np.flatnonzero(self.matching(terms)).tolist() if self._nodes[row]]
-        codes = self.codes(selector[0].key)
-        named = {codes.values[value] for value in selector[0].values if value in codes.values}
-        rows = [row for code in named for row in codes.rows[code]]
+        rows = self.codes(selector[0].key).rows_with(selector[0].values)
         if rest := selector[1:]:
             return [row for row in rows if (node := self._nodes[row]) and matches(rest, node.spec.labels)]
         return rows

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from apportion.allocator.placement.state.columns import Floats, Ints, Mask, Rows
+from apportion.allocator.placement.state.columns import Floats, Ints, Mask, RowArray, Rows
 from apportion.allocator.placement.state.labels import Labels
 from apportion.allocator.placement.state.loads import LoadColumns, Loads
 from apportion.allocator.placement.state.node import Node
@@ -47,6 +47,10 @@ class Nodes:
         node = self.by_row[self.rows[name]]
         assert node is not None
         return node
+
+    def at(self, rows: RowArray) -> list[Node]:
+        by_row: list[Any] = self.by_row
+        return [by_row[row] for row in rows.tolist()]
 
     def loads(self, rows: Rows) -> Any:
         """The `Node` of one row, or the `Loads` of several."""

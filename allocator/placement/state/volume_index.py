@@ -1,8 +1,7 @@
 """Finding an unbound volume for a claim."""
 
 from bisect import bisect_left, insort
-from collections.abc import Collection, Iterable
-from copy import copy
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,10 @@ _ANY_NODE = (Requirement("", "DoesNotExist"),)
 def usable_from(volume: Volume) -> tuple[NodeTerm, ...]:
     """As in Kubernetes, a volume's terms are matched against a node's labels and not its name."""
     terms = volume.node_affinity or (NodeTerm(_ANY_NODE),)
-    return tuple([NodeTerm(term.labels or _ANY_NODE) if term.fields else term for term in terms])
+    for term in terms:
+        if term.fields:
+            return tuple([NodeTerm(each.labels or _ANY_NODE) if each.fields else each for each in terms])
+    return terms
 
 
 class Need(NamedTuple):
@@ -39,17 +41,22 @@ class Need(NamedTuple):
             and not volume.claim
             and volume.storage_class == self.storage_class
             and volume.block == self.block
-            and set(self.access_modes).issubset(volume.access_modes)
-            and matches(self.selector, volume.labels)
+            and (
+                self.access_modes == volume.access_modes or set(self.access_modes) <= set(volume.access_modes)
+            )
+            and (not self.selector or matches(self.selector, volume.labels))
         )
 
 
-class _Bucket(NamedTuple):
+class _Bucket:
     """Volumes that the same nodes can use."""
 
-    rows: list[int]
-    volumes: list[tuple[int, str]]
-    """Sizes and names, ascending."""
+    __slots__ = ("rows", "volumes")
+
+    def __init__(self, rows: Sequence[int], volumes: list[tuple[int, str]]) -> None:
+        self.rows = rows
+        self.volumes = volumes
+        """Sizes and names, ascending."""
 
 
 class VolumeIndex:
@@ -70,9 +77,9 @@ class VolumeIndex:
         self._measure(self._buckets_by_row)
 
     def copy(self) -> "VolumeIndex":
-        twin = copy(self)
-        twin.largest = self.largest.copy()
-        twin._buckets = [_Bucket(rows, volumes.copy()) for rows, volumes in self._buckets]
+        twin = VolumeIndex.__new__(VolumeIndex)
+        twin.need, twin.largest, twin._labels = self.need, self.largest.copy(), self._labels
+        twin._buckets = [_Bucket(each.rows, each.volumes.copy()) for each in self._buckets]
         twin._numbers, twin._buckets_by_row = self._numbers.copy(), self._buckets_by_row.copy()
         return twin
 

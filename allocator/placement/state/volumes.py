@@ -139,11 +139,12 @@ class Volumes:
         """The unbound volumes that would serve a claim, but for their size."""
         need = Need.of(claim)
         self._drop_stale_indexes()
-        if need not in self._indexes:
+        index = self._indexes.get(need)
+        if index is None:
             if len(self._indexes) == _MOST_INDEXES:
                 del self._indexes[next(iter(self._indexes))]
-            self._indexes[need] = VolumeIndex(self._nodes, need, self.volumes.values())
-        return self._indexes[need]
+            index = self._indexes[need] = VolumeIndex(self._nodes, need, self.volumes.values())
+        return index
 
     def match(self, claim_ids: Iterable[str], node: Node) -> Matches | None:
         """How the unbound ones among these claims would bind on a node: the smallest choose first."""
@@ -225,9 +226,10 @@ class Volumes:
         self._put_claim(replace(claim, volume=volume.name))
 
     def _put_claim(self, claim: Claim) -> None:
-        self.claims[claim.id] = claim
-        self.changed["claim", claim.id] = None
-        self._identify(claim.id)
+        claim_id = claim.id
+        self.claims[claim_id] = claim
+        self.changed["claim", claim_id] = None
+        self._identify(claim_id)
 
     def _identify(self, claim_id: str) -> None:
         if claim_id in self.attachments.users:

@@ -1,0 +1,7 @@
+cpdef dict total(object parts)
+cpdef dict multiplied(object size, object count)
+cpdef dict less(object amounts, object taken)
+cpdef dict common(object first, object second)
+cpdef object copies(object size, object room, object most)
+cpdef bint fits(object size, object room)
+cpdef bint within(object size, object bounds)

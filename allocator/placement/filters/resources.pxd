@@ -1,0 +1,1 @@
+# Its checks run for each node that changes.

@@ -1,0 +1,30 @@
+cimport cython
+
+from apportion.allocator.placement.shapes cimport Shape
+from apportion.allocator.placement.state.nodes cimport Nodes
+from apportion.allocator.placement.view cimport View
+
+
+@cython.final
+cdef class QueueingHints:
+    cdef View _view
+    cdef object _nodes, _events, _rows
+    cdef dict _rooms
+    cdef bint _sweeping, _roomier
+
+    cpdef bint could_help(self, Shape pod)
+    @cython.locals(room=_MostRoom)
+    cdef bint _has_room_for(self, Shape pod)
+
+
+@cython.final
+cdef class _MostRoom:
+    cdef Nodes _nodes
+    cdef object _rows, _gpu_room
+    cdef dict _most
+    cdef bint _any
+
+    cdef bint may_hold(self, Shape pod)
+
+
+cdef object _largest(object column)

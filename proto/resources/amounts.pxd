@@ -1,0 +1,1 @@
+cpdef void add_into(object sums, object amounts, object times=*)
