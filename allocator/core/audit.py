@@ -34,6 +34,8 @@ def audit(books: Books) -> None:
     on_agents = sum(len(agent.offers()) for agent in books.agents.by_id.values())
     of_frameworks = sum(len(framework.offers.by_id()) for framework in books.frameworks.by_id.values())
     assert on_agents == of_frameworks == books.holdings.offer_count, "an offer is lost"
+    reviewed = books.maintenance.scheduled.keys() - books.maintenance.to_review
+    assert not any(map(books.maintenance.unasked, reviewed)), "an inverse offer would never be made"
     _audit_holder(books, books.tree.root)
     _audit_order(books, books.contenders.sorter, contending)
     waiting = [each for each in claimants if each.is_queue and each.subscribed and not each.wanting]

@@ -98,6 +98,8 @@ class Books:
         claimant = self.frameworks.claimant(self.frameworks.or_pods(framework_id), role)
         self.holdings.start_using(claimant, agent, resources, 1)
         self.frameworks.tidy(claimant)
+        if self.maintenance.scheduled:
+            self.maintenance.review(agent)
 
     def finish(self, framework_id: str, role: str, agent: Agent, resources: Resources) -> None:
         claimant = self.frameworks.or_pods(framework_id).claimants.get(role)

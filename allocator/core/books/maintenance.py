@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import count
 
 from apportion.allocator.core.books.agent import Agent
 from apportion.allocator.core.books.frameworks import Framework, Frameworks
@@ -15,6 +16,7 @@ from apportion.proto.messages.queries import InverseAnswer
 class _Notices:
     """One agent's, by framework."""
 
+    order: int
     outstanding: dict[str, InverseOffer] = field(default_factory=dict)
     answers: dict[Framework, InverseAnswer] = field(default_factory=dict)
 
@@ -23,6 +25,9 @@ class Maintenance:
     def __init__(self, frameworks: Frameworks) -> None:
         self._frameworks = frameworks
         self.scheduled: dict[Agent, _Notices] = {}
+        self.to_review: set[Agent] = set()
+        """On the other scheduled agents there is nobody to ask, unless a cycle offers them."""
+        self._order = count()
         self._refused: dict[Framework, dict[Agent, int]] = {}
         """Deadlines, until which a framework is not asked again."""
         self.next_deadline: int | None = None
@@ -32,10 +37,17 @@ class Maintenance:
         """Start afresh, after the agent's unavailability has changed."""
         self.drop_agent(agent)
         if agent.info.unavailability:
-            self.scheduled[agent] = _Notices()
+            self.scheduled[agent] = _Notices(next(self._order))
+            self.review(agent)
+
+    def review(self, agent: Agent) -> None:
+        """Someone may have come to hold something there, or may be asked again."""
+        if agent in self.scheduled:
+            self.to_review.add(agent)
 
     def drop_agent(self, agent: Agent) -> None:
         if notices := self.scheduled.pop(agent, None):
+            self.to_review.discard(agent)
             for framework_id, inverse_offer in notices.outstanding.items():
                 del self._frameworks.get(framework_id).inverse_offers[inverse_offer.id]
             for framework in notices.answers:
@@ -48,31 +60,37 @@ class Maintenance:
             notices.answers.pop(framework, None)
 
     def drop_filters(self, framework: Framework) -> None:
-        self._refused.pop(framework, None)
+        for agent in self._refused.pop(framework, ()):
+            self.review(agent)
 
     def lapse(self, time: int) -> bool:
         if self.next_deadline is None or self.next_deadline > time:
             return False
         for framework, deadlines in self._refused.items():
             self._refused[framework] = {agent: end for agent, end in deadlines.items() if end > time}
+            for agent in deadlines.keys() - self._refused[framework].keys():
+                self.review(agent)
         ends = (end for deadlines in self._refused.values() for end in deadlines.values())
         self.next_deadline = min(ends, default=None)
         return True
 
     def to_ask(self, only: Iterable[Agent] | None) -> Iterator[tuple[Agent, Framework]]:
-        """Those who hold something on a scheduled agent, and have neither been asked nor refused to be."""
-        scheduled = self.scheduled
-        for agent in scheduled if only is None else filter(scheduled.__contains__, only):
-            unasked, outstanding = set(), scheduled[agent].outstanding
-            for claimant in agent.uses:
-                if claimant.name not in outstanding and claimant.name != PODS:
-                    unasked.add(claimant.name)
-            for offer in agent.offers():
-                if offer.framework_id not in outstanding:
-                    unasked.add(offer.framework_id)
-            for framework in map(self._frameworks.get, sorted(unasked)) if unasked else ():
-                if framework.active and agent not in self._refused.get(framework, ()):
+        """The caller asks each of them."""
+        scheduled, to_review = self.scheduled, self.to_review
+        agents = sorted(to_review, key=lambda agent: scheduled[agent].order) if only is None else only
+        for agent in filter(to_review.__contains__, agents):
+            to_review.remove(agent)
+            for framework in self.unasked(agent):
+                if framework.active:
                     yield agent, framework
+                else:
+                    to_review.add(agent)
+
+    def unasked(self, agent: Agent) -> list[Framework]:
+        """Those who hold something there, and have neither been asked nor refused to be."""
+        ids = {claimant.name for claimant in agent.uses} | {offer.framework_id for offer in agent.offers()}
+        holders = map(self._frameworks.get, sorted(ids.difference(self.scheduled[agent].outstanding, [PODS])))
+        return [framework for framework in holders if agent not in self._refused.get(framework, ())]
 
     def ask(self, agent: Agent, framework: Framework, offer_id: int, now: int) -> InverseOffer:
         info, notices = agent.info, self.scheduled[agent]
@@ -93,6 +111,8 @@ class Maintenance:
         if refusal:
             deadline = self._refused.setdefault(framework, {})[agent] = now + refusal
             self.next_deadline = min(deadline, self.next_deadline or deadline)
+        else:
+            self.review(agent)
 
     def outstanding_on(self, agent: Agent) -> list[InverseOffer]:
         notices = self.scheduled.get(agent)

@@ -10,7 +10,7 @@ from apportion.allocator.core.cycle.passes import Pass, ServeQueue
 from apportion.allocator.core.cycle.shuffle import shuffled
 from apportion.allocator.core.rules import Cycle
 from apportion.proto.durations import to_seconds
-from apportion.proto.messages.offers import InverseOffer
+from apportion.proto.messages.offers import InverseOffer, Offer
 
 
 def run_cycle(
@@ -25,7 +25,10 @@ def run_cycle(
         if books.contenders.sorter.root.size:
             agents = _in_order(books, books.agents.take_open(only), f"{salt}/second")
             Pass(books, batch, False, serve_queue).run(agents, f"{salt}/lottery/False")
-    return Cycle(batch.finish(), _ask_to_leave(books, now, only), whole=only is None)
+    offers = batch.finish()
+    if books.maintenance.scheduled:
+        _review_offered(books, offers.values())
+    return Cycle(offers, _ask_to_leave(books, now, only), whole=only is None)
 
 
 def _someone_is_owed(books: Books) -> bool:
@@ -40,6 +43,16 @@ def _someone_is_owed(books: Books) -> bool:
 
 def _in_order(books: Books, agents: list[Agent], salt: str) -> list[Agent]:
     return sorted(agents, key=attrgetter("id")) if books.rules.order == "id" else shuffled(agents, salt)
+
+
+def _review_offered(books: Books, batches: Collection[list[Offer]]) -> None:
+    maintenance = books.maintenance
+    if len(maintenance.scheduled) < sum(map(len, batches)) // 10:  # Quicker than a look at each offer.
+        agents = list(maintenance.scheduled)
+    else:
+        agents = [books.agents.get(offer.agent.id) for offers in batches for offer in offers]
+    for agent in agents:
+        maintenance.review(agent)
 
 
 def _ask_to_leave(books: Books, now: int, only: Collection[Agent] | None) -> dict[str, list[InverseOffer]]:
