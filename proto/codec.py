@@ -14,6 +14,10 @@ from apportion.proto.resources.resources import Resources, decode_resources
 
 _T = TypeVar("_T")
 _S = TypeVar("_S", bound=Struct)
+_LONG_TEXT = 10_000
+
+# msgspec writes straight from a message, several times faster. msgpack reads, as it can bound lengths.
+to_msgpack = msgspec.msgpack.Encoder(enc_hook=Resources.spelling).encode
 
 
 def to_plain(message: object) -> Any:
@@ -34,7 +38,10 @@ def from_plain(plain: object, expected: type[_T]) -> _T:
 
 def _read_resources(expected: type, spelling: Any) -> Resources:
     """Not compiled, so that other threads get a turn while a large message is converted."""
-    return Resources.parse(spelling)
+    resources = Resources.parse(spelling)
+    if isinstance(spelling, str) and len(spelling) > _LONG_TEXT:
+        resources.spelling()  # It is kept, for the commit that every answer will wait for.
+    return resources
 
 
 def read_command(plain: dict[str, Any]) -> Command[Any]:

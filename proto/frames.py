@@ -5,22 +5,18 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgpack
-import msgspec
 
 from apportion.proto import limits
-from apportion.proto.codec import decode_event, to_plain
+from apportion.proto.codec import decode_event, to_msgpack, to_plain
 from apportion.proto.errors import Refusal
 from apportion.proto.messages.base import Command, Event
-from apportion.proto.resources import Resources
 
 _HEADER_BYTES = 4
 _read_header = struct.Struct(">I").unpack_from
-# msgspec writes straight from a message, several times faster. msgpack reads, as it can bound lengths.
-_encode = msgspec.msgpack.Encoder(enc_hook=Resources.spelling).encode
 
 
 def pack(message: Command[Any] | Event, ref: int | None = None) -> bytes:
-    body = _encode(message if ref is None else to_plain(message) | {"ref": ref})
+    body = to_msgpack(message if ref is None else to_plain(message) | {"ref": ref})
     return len(body).to_bytes(_HEADER_BYTES) + body
 
 

@@ -10,7 +10,7 @@ import msgpack
 from msgspec import Struct
 
 from apportion.allocator.master.records import Agent, Drain
-from apportion.proto.codec import from_plain, to_plain
+from apportion.proto.codec import from_plain, to_msgpack
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.agents import AgentSpec
 from apportion.proto.messages.frameworks import FrameworkSpec
@@ -135,7 +135,7 @@ class StoredAllowList(Record, frozen=True):
 
 
 def encode_record(record: Struct | None) -> bytes | None:
-    return None if record is None else msgpack.packb(to_plain(record))
+    return None if record is None else to_msgpack(record)
 
 
 def encode(writes: Mapping[str, Struct | None]) -> dict[str, bytes | None]:
