@@ -19,6 +19,8 @@ from apportion.proto.resources import Resources
 
 Vetoes = Mapping[int, Collection[str]]
 _MOST_HOST_LISTS = 64
+_MOST_TRIED_IN_TURN = 40
+"""Up to this many nodes, trying each is quicker than ranking them all."""
 
 
 class Questions:
@@ -84,9 +86,11 @@ class Questions:
         All share one value of the label `topology`. Only `nodes` are used, the earlier ones first whatever
         their scores. `vetoes` has the nodes that a member must avoid, by its index.
         """
-        if len(shapes) == 1 and nodes is None and not (topology or vetoes or minimum not in (None, 1)):
-            node = self._view.search(shapes[0]).best()
-            return None if node is None else Plan([Assignment(0, shapes[0], node.name)])
+        nodes = None if nodes is None else list(nodes)
+        alone = len(shapes) == 1 and minimum in (None, 1) and not (topology or vetoes)
+        if alone and (nodes is None or len(nodes) <= _MOST_TRIED_IN_TURN):
+            node = self.best(shapes[0]) if nodes is None else self._first_fitting(shapes[0], nodes)
+            return None if node is None else Plan([Assignment(0, shapes[0], node)])
         gang = self._gang(shapes, minimum, topology, nodes, vetoes)
         assignments = gang and plan_gang(self._view, gang)
         return Plan(assignments) if assignments else None
@@ -110,12 +114,11 @@ class Questions:
         them. `gang_of` gives a pod's running gang and its minimum. `waiting` has the pending pods, which
         disruption budgets count as unavailable.
         """
+        nodes = None if nodes is None else list(nodes)
+        if plan := self.plan(shapes, minimum, topology, nodes, vetoes):
+            return plan
         view, gang = self._view, self._gang(shapes, minimum, topology, nodes, vetoes)
-        if gang is None:
-            return None
-        if assignments := plan_gang(view, gang):
-            return Plan(assignments)
-        if any(shape.spec.preemption_policy == "Never" for shape in shapes):
+        if gang is None or any(shape.spec.preemption_policy == "Never" for shape in shapes):
             return None
         priority = max(shape.spec.priority for shape in shapes)
         return plan_preemption(
@@ -148,6 +151,10 @@ class Questions:
     def withheld(self, node: str) -> Resources:
         """What must stay out of offers: pods' host ports, and the rest of each shared GPU."""
         return self._nodes.named(node).withheld()
+
+    def _first_fitting(self, shape: Shape, nodes: list[str]) -> str | None:
+        search, rows = self._view.search(shape), self._nodes.rows
+        return next((name for name in nodes if name in rows and search.allows(rows[name])), None)
 
     def _names(self, rows: RowArray) -> list[str]:
         return [node.name for node in self._nodes.at(rows)]

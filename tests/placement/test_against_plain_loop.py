@@ -267,3 +267,4 @@ def test_runs_of_alike_nodes_are_ranked_as_if_each_were_judged(policy):
     fitting.sort(key=lambda node: -plain.by_load(pod, node, policy))
     assert placer.best(placer.shape(pod)) == fitting[0].spec.id
     assert placer.ranked(placer.shape(pod)) == [node.spec.id for node in fitting]
+    assert placer.best(placer.shape(Pod("huge", Resources.parse("cpus:7")))) is None

@@ -33,6 +33,16 @@ def test_the_node_with_the_lowest_priorities_then_the_fewest_then_the_youngest_v
         assert plan is None or carry_out(placer, plan)
 
 
+def test_a_node_with_one_large_victim_beats_those_with_several_younger_ones():
+    placer = placer_of([4] * 3)
+    for index in range(10):
+        run(placer, f"small {index}", f"n{index % 3}", 0.5, started=10 + index)
+    run(placer, "large", "n2", 2.5, started=1)
+    for name in "n0", "n1":
+        run(placer, "kept", name, 1.5, priority=100)
+    assert victims(placer.preempt(urgent(placer, 2))) == ["large"]
+
+
 def test_nobody_is_evicted_without_need_or_leave():
     placer = placer_of([4])
     run(placer, "equal", "n0", 2, priority=100)

@@ -1,1 +1,0 @@
-# Its checks run for each node that changes.
