@@ -14,7 +14,7 @@ from apportion.allocator.cli.common.connection import (
     run_interruptibly,
     until_interrupted,
 )
-from apportion.allocator.cli.common.options import Repeatable, read_attributes, read_labels, read_taints
+from apportion.allocator.cli.common.options import Repeatable, Text, read_attributes, read_labels, read_taints
 from apportion.allocator.cli.common.output import warn
 from apportion.allocator.daemon.logs import configure_logging, log
 from apportion.bench.files import read_file
@@ -33,7 +33,7 @@ def agents(
     resources: str | None = None,
     nodes: Path | None = None,
     prefix: str | None = None,
-    hostname: str = "",
+    hostname: Text = "",
     attribute: Repeatable = (),
     label: Repeatable = (),
     taint: Repeatable = (),

@@ -6,10 +6,7 @@ import socket
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 from urllib.parse import quote
-
-from cyclopts import Parameter
 
 from apportion.agents.concurrency import background
 from apportion.agents.worker.settings import WorkerSettings
@@ -20,7 +17,7 @@ from apportion.allocator.cli.common.connection import (
     run_interruptibly,
     until_interrupted,
 )
-from apportion.allocator.cli.common.options import Flag, Repeatable
+from apportion.allocator.cli.common.options import Flag, Repeatable, Text
 from apportion.allocator.daemon.logs import Level, configure_logging, log
 from apportion.proto.addresses import split_address
 from apportion.proto.errors import Refusal
@@ -30,7 +27,7 @@ from apportion.proto.names import check_id
 def worker(
     *,
     name: str | None = None,
-    resources: Annotated[str, Parameter(show_default=False)] = "",
+    resources: Text = "",
     label: Repeatable = (),
     taint: Repeatable = (),
     attribute: Repeatable = (),

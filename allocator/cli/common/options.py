@@ -13,6 +13,8 @@ from apportion.proto.messages.agents import Taint
 from apportion.proto.messages.offers import Attributes
 
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
+Text = Annotated[str, Parameter(show_default=False)]
+"""Empty unless given."""
 Repeatable = Annotated[tuple[str, ...], Parameter(negative="", show_default=False, json_list=False)]
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "y": 365 * 86_400}

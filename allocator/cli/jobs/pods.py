@@ -8,20 +8,18 @@ from cyclopts import Parameter
 from apportion.agents import Client
 from apportion.agents.client.pods import delete_pods, list_pods
 from apportion.allocator.cli.common.connection import Connection, run
-from apportion.allocator.cli.common.options import Flag
+from apportion.allocator.cli.common.options import Flag, Text
 from apportion.allocator.cli.common.output import JsonFlag, amounts, counted, print_json, print_table
 from apportion.allocator.cli.jobs.names import pods_named
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.pods import CountPods, DeletePods, PodState, PodView, full_id
 from apportion.proto.resources.amounts import to_values
 
-_Text = Annotated[str, Parameter(show_default=False)]
-
 
 def pods(
     *names: str,
-    role: _Text = "",
-    namespace: Annotated[_Text, Parameter(alias="-n")] = "",
+    role: Text = "",
+    namespace: Annotated[Text, Parameter(alias="-n")] = "",
     state: PodState | None = None,
     count: Flag = False,
     delete: Flag = False,

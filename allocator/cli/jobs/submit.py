@@ -10,7 +10,7 @@ from apportion.agents import Client
 from apportion.agents.client.pods import list_pods, submit_pods, wait_for_pods, why_pod
 from apportion.allocator.cli.common.connection import Connection, run
 from apportion.allocator.cli.common.manifests import read_files
-from apportion.allocator.cli.common.options import Flag
+from apportion.allocator.cli.common.options import Flag, Text
 from apportion.allocator.cli.common.output import JsonFlag, counted, print_json, warn
 from apportion.allocator.cli.jobs.pods import print_pods
 from apportion.proto.durations import check_seconds
@@ -24,7 +24,7 @@ _MOST_SHOWN = 20
 def submit(
     *files: Annotated[Path, Parameter(allow_leading_hyphen=True)],
     role: str = "*",
-    policy: Annotated[str, Parameter(show_default=False)] = "",
+    policy: Text = "",
     gang: Flag = False,
     wait: float | None = None,
     json: JsonFlag = False,

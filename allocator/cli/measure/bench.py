@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
+from apportion.allocator.cli.common.options import Text
 from apportion.bench.cases.catalog import Case, all_cases, quick_cases, select
 from apportion.bench.cases.meter import format_number
 from apportion.bench.runs import compare as comparison, fields, mesos, saved
@@ -24,13 +25,13 @@ app = App(name="bench", default_parameter=Parameter(negative=()))
 @app.default
 def run(
     *patterns: str,
-    list_: Annotated[bool, Parameter(name="--list")] = False,
+    list_: Annotated[bool, Parameter(name="--list", show_default=False)] = False,
     json_: Annotated[bool, Parameter(name="--json")] = False,
     count: int = 1,
     save: Path | None = None,
-    label: str = "",
+    label: Text = "",
     cpuprofile: Path | None = None,
-    phase: str = "",
+    phase: Text = "",
 ) -> None:
     """Run benchmarks, each in a fresh process.
 

@@ -8,6 +8,7 @@ import trio
 from cyclopts import Parameter
 
 from apportion.allocator.cli.common.connection import Connection
+from apportion.allocator.cli.common.options import Text
 from apportion.proto.errors import Refusal
 
 _Scenario = Literal["throughput", "e2e_perf", "node_fairness", "role_fairness"]
@@ -16,7 +17,7 @@ _Scenario = Literal["throughput", "e2e_perf", "node_fairness", "role_fairness"]
 @dataclass(frozen=True, kw_only=True)
 class _Target(Connection):
     # Not read from the environment: nobody should load their real cluster by accident.
-    master: Annotated[str, Parameter(show_default=False)] = ""
+    master: Text = ""
     """Use this daemon, at HOST:PORT, and start none."""
 
 
