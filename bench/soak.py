@@ -83,7 +83,7 @@ class _Soak:
             batch = BatchFramework(
                 name, f"jobs/{name}", tasks=self._tasks, resources=_TASK, seconds=_TASK_SECONDS
             )
-            async with simulate(address, batch) as simulation:
+            async with simulate(address, batch, wait=60) as simulation:
                 await simulation.wait()
             self._ended.update(frameworks=1, tasks=batch.finished + batch.failed)
 

@@ -204,8 +204,8 @@ class PodService:
         """An agent runs a pod that the master has no task for."""
         cluster, pod_id = self._cluster, brought.task.task_id
         # An ending from this epoch has been heard already, and its pod deleted since.
-        news = brought.state in UNDERWAY or run.partition("-")[0] not in ("", str(cluster.epoch))
-        unknown = news and not (
+        worth_knowing = brought.state in UNDERWAY or run.partition("-")[0] not in ("", str(cluster.epoch))
+        unknown = worth_knowing and not (
             cluster.durable or pod_id in self._registry.by_id or self._submissions.claims(pod_id)
         )
         if not (

@@ -6,6 +6,7 @@ import pytest
 import trio
 
 from apportion.agents import connect
+from apportion.bench.ports import reserved_port
 from apportion.proto import Resources
 from apportion.proto.messages.agents import Taint
 from support.processes import PATIENCE_SECONDS, background, daemon, run
@@ -56,14 +57,14 @@ async def test_agents_run_twice_carry_their_details_and_leave_when_stopped(maste
 
 
 async def test_simulators_outlive_the_daemon_and_a_stopped_framework_tears_down(tmp_path):
-    with daemon(state=tmp_path / "state.db") as old:
+    with reserved_port() as port, daemon(state=tmp_path / "state.db", wire_port=port) as old:
         master = "--master", old.wire
         with background("agents", *master) as agents, background("framework", "service", *master) as service:
             agents.wait_for("registered")
             service.wait_for("subscribed")
             old.process.kill()
             old.finish()
-            with daemon(state=tmp_path / "state.db", wire_port=old.wire.rpartition(":")[2]):
+            with daemon(state=tmp_path / "state.db", wire_port=port):
                 agents.wait_for("reconnected")
                 service.wait_for("reconnected")
                 async with connect(old.wire) as client:
