@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from time import monotonic, thread_time
 
 _THRESHOLDS = (20_000, 1, 1)
-_LONG_PAUSE_SECONDS = 0.02
+_LONG_PAUSE_SECONDS = 0.015
 _SECONDS_BETWEEN_THAWS = 600
 
 

@@ -77,9 +77,14 @@ class Maintenance:
     def to_ask(self, only: Iterable[Agent] | None) -> Iterator[tuple[Agent, Framework]]:
         """The caller asks each of them."""
         scheduled, to_review = self.scheduled, self.to_review
-        agents = sorted(to_review, key=lambda agent: scheduled[agent].order) if only is None else only
-        for agent in filter(to_review.__contains__, agents):
-            to_review.remove(agent)
+        if only is None:
+            held = [agent for agent in to_review if agent.uses or agent.offers()]
+            agents = sorted(held, key=lambda agent: scheduled[agent].order)
+            to_review.clear()
+        else:
+            agents = [agent for agent in only if agent in to_review]
+            to_review.difference_update(agents)
+        for agent in agents:
             for framework in self.unasked(agent):
                 if framework.active:
                     yield agent, framework
