@@ -123,6 +123,10 @@ class EquivalenceClass:
             units.append(unit)
         return units
 
+    def close(self) -> None:
+        """Its last unit has left. They point back at it, so only the collector could free the entries."""
+        self._by_age, self._by_length = [], []
+
     def may_backfill(self) -> bool:
         shortest = self.first(by_length=True) if self._by_length else None
         return shortest is not None and shortest.runtime is not None
@@ -168,6 +172,7 @@ class Queue:
             group.nominating.succeed()
         if not group.count:
             del self.classes[group.request], (self.awake if group.awake else self.parked)[group]
+            group.close()
 
     def in_order(self, parked: list[EquivalenceClass], by_length: bool) -> list[Head]:
         """A heap of the classes that are awake and of some `parked` ones. It parks those with none queued."""
