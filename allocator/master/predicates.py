@@ -118,9 +118,11 @@ class SlowPredicates:
         vetoes = self.refusals(pod)
         answers = pod.answers = pod.answers or Answers()
         answers.vetoes, answers.stamp = vetoes, self._stamp
-        names = dict.fromkeys((planned, *view.ranked(pod.template.shape)))
-        for name in (*vetoes, *answers.approved):
-            names.pop(name, None)
+        names = view.ranked(pod.template.shape)
+        if names[:1] != [planned]:
+            names = [planned, *[name for name in names if name != planned]]
+        if vetoes or answers.approved:
+            names = [name for name in names if name not in vetoes and name not in answers.approved]
         nodes = self.nodes
         return pod.spec(), [nodes[name][1] for name in names]
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from apportion.proto.messages.pod_specs import NAMESPACE_LABEL, Pod, PodTerm, Selector
@@ -71,12 +72,21 @@ class Traits(NamedTuple):
 
     @staticmethod
     def of(pod: Pod) -> "Traits":
-        if not (pod.affinity or pod.anti_affinity):
-            return Traits(pod.namespace, tuple(pod.labels.items()), ())
-        stated = Counter(
-            (PodSet.of(term, pod.namespace), term.topology_key, attracts, term.weight)
-            for attracts, terms in ((True, pod.affinity), (False, pod.anti_affinity))
-            for term in terms
-        )
-        terms = tuple(Term(*term, repeats) for term, repeats in stated.items())
-        return Traits(pod.namespace, tuple(pod.labels.items()), terms)
+        return _traits(pod.namespace, tuple(pod.labels.items()), pod.affinity, pod.anti_affinity)
+
+
+@lru_cache(maxsize=256)  # Pods of many sizes mostly share their traits.
+def _traits(
+    namespace: str,
+    labels: tuple[tuple[str, str], ...],
+    affinity: tuple[PodTerm, ...],
+    anti_affinity: tuple[PodTerm, ...],
+) -> Traits:
+    if not (affinity or anti_affinity):
+        return Traits(namespace, labels, ())
+    stated = Counter(
+        (PodSet.of(term, namespace), term.topology_key, attracts, term.weight)
+        for attracts, terms in ((True, affinity), (False, anti_affinity))
+        for term in terms
+    )
+    return Traits(namespace, labels, tuple(Term(*term, repeats) for term, repeats in stated.items()))

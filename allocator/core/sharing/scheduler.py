@@ -129,6 +129,8 @@ class Scheduler:
         for role in [role for role, queue in self.queues.items() if not (queue.classes or queue.asking)]:
             del self.queues[role]
         self._frameworks.review(contested=self._is_contested())
+        if not self._is_active():
+            return False
         waited, served = False, None
         while self._waker.wake() != served and self.nominations.for_unit and not self._effort.spent:
             served = self.nodes.version
