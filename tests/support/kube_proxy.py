@@ -15,7 +15,8 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
-        with suppress(ConnectionError):  # The bridge was killed.
+        # Only this thread may close its client. Otherwise TLS goes on reading a descriptor that is reused.
+        with self.server.plane.client() as self.upstream, suppress(ConnectionError):
             super().handle()
 
     def _forward(self):
@@ -27,7 +28,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self._answer(verdict, [json.dumps({"message": f"the proxy says {verdict}"}).encode()])
                 return
             headers = {"Content-Type": self.headers.get("Content-Type", "application/json")}
-            with self.server.upstream.stream(
+            with self.upstream.stream(
                 self.command, self.path, content=body, headers=headers, timeout=None
             ) as response:
                 if verdict is not LOSE_THE_ANSWER:
@@ -64,8 +65,8 @@ def serving(handler):
 @contextmanager
 def proxy_to(plane):
     """`interfere(method, path)` may return a status to answer with, or `LOSE_THE_ANSWER`."""
-    with plane.client() as upstream, serving(_Handler) as proxy:
-        proxy.upstream, proxy.requests, proxy.interfere = upstream, [], lambda method, path: None
+    with serving(_Handler) as proxy:
+        proxy.plane, proxy.requests, proxy.interfere = plane, [], lambda method, path: None
         proxy.kubeconfig = plane.folder / "proxy.kubeconfig"
         proxy.kubeconfig.write_text(plane.kubeconfig().read_text().replace(plane.url, proxy.url))
         yield proxy
