@@ -1,5 +1,6 @@
 """Agents arriving and returning."""
 
+from apportion.allocator.master import offers
 from apportion.allocator.master.access import Peer
 from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.commands import adopting, agents, checks
@@ -146,6 +147,7 @@ def _return(cluster: Cluster, peer: Peer, agent: Agent, registration: Registrati
                 _lose_missing(cluster, unsent.pop())
                 yield
         if unknown:
+            offers.rescind_on(cluster, agent)  # They stand if its old connection was never seen to end.
             adopting.infer_conversions(cluster, agent)
         # These orders were lost with the connection. They go last, after those that make room for them.
         for task in unsent:

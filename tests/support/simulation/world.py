@@ -85,7 +85,10 @@ class World:
         self.connect(self.operator)
         self.operate(*map(faults.Heal, AGENTS))
         self.operate(operators.StopMaintenance(self.checker.seen.maintenance.down))
-        for _ in range(4):
+        for rounds in range(10):
+            # A drain may end, and so remove its agent, in any round.
+            if rounds >= 4 and all(player.connected for player in self.players):
+                break
             for connection in [each for each in self.server.connections if not each.open]:
                 self.server.notice_loss(connection)
                 self.server.finish_work()
