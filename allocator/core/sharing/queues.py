@@ -147,7 +147,7 @@ class Queue:
         self.asking = False
         """Whether slow predicates are at work for it."""
         self.turn: Iterator[bool] | None = None
-        """What is left of a turn that was cut short. Any news makes it start again."""
+        """What is left of a turn that was cut short. Any change makes it start again."""
 
     def add(self, request: Request, units: Iterable[Unit]) -> EquivalenceClass:
         group = self.classes.get(request)

@@ -70,8 +70,8 @@ class Reviewer:
         return [node for node, room in nomination.room.items() if not fits(room, room_for(node, None, place))]
 
     def _worth_planning(self, nomination: Nomination) -> bool:
-        news = nomination.early_ends != self._retries.early_ends
-        return news and self._visits_saved > 0 and not nomination.evicted
+        ended_early = nomination.early_ends != self._retries.early_ends
+        return ended_early and self._visits_saved > 0 and not nomination.evicted
 
     def _plan_again(self, nomination: Nomination, unit: Unit) -> None:
         visits = self._effort.visits

@@ -30,7 +30,7 @@ class Scheduler:
         self._reviewer = Reviewer(handle, nominator)
         self._turns = Turns(handle, nominator, self._reviewer)
         self._frameworks, self._waker = FrameworkNominator(handle), Waker(handle)
-        self._version, self._news = 0, False
+        self._version, self._changed = 0, False
         self._offers_wait_until: int | None = None
 
     # What the master tells it
@@ -58,7 +58,7 @@ class Scheduler:
 
     def notice(self, early_end: bool = False) -> None:
         """Something has changed that may concern waiting pods."""
-        self.due, self._news = self._is_active(), True
+        self.due, self._changed = self._is_active(), True
         if early_end:
             self._reviewer.note_early_end()
 
@@ -107,18 +107,18 @@ class Scheduler:
         if not again:
             return False
         self.shares.forget()
-        news = self._news or self._version != nodes.version or (ticked and bool(self.shares.frameworks))
+        changed = self._changed or self._version != nodes.version or (ticked and bool(self.shares.frameworks))
         retries.note_time(now)
         first = True
         while again and not self._effort.spent:
-            if news:
+            if changed:
                 retries.note_event()
             self._version = nodes.version
             again = self._pass(keep_for_frameworks, first)
             nodes.sync()
             again, first = again or self._version != nodes.version, False
         self.due = self._effort.spent
-        self._news = news and self.due
+        self._changed = changed and self.due
         retries.wake_by(now + SECOND if self.shares.behind else None)
         deadlines = [retries.wake_at, *[each.review_at for each in self.nominations]]
         self.deadline = min(filter(None, deadlines), default=None)
