@@ -1,7 +1,7 @@
 """Bytes on the wire: each frame is a 4-byte big-endian length, then one msgpack map."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgpack
@@ -27,9 +27,12 @@ def unpack(body: bytearray) -> dict[str, Any]:
         if len(body) <= most:  # By itself, msgpack allows no more items than there are bytes.
             plain = msgpack.unpackb(body)
         else:
+            count = _container_counter()
             plain = msgpack.unpackb(
-                body, max_array_len=most, max_map_len=most, object_hook=_same, list_hook=_same
+                body, max_array_len=most, max_map_len=most, object_hook=count, list_hook=count
             )
+    except Refusal:
+        raise
     except msgpack.StackError:
         raise Refusal("malformed frame: it is nested too deeply", "limit") from None
     except (ValueError, TypeError, OverflowError) as error:
@@ -39,8 +42,18 @@ def unpack(body: bytearray) -> dict[str, Any]:
     return plain
 
 
-def _same(value: object) -> object:
-    return value
+def _container_counter() -> Callable[[object], object]:
+    """They are freed in one go, which stops every thread."""
+    left = limits.CONTAINERS_IN_A_FRAME
+
+    def count(container: object) -> object:
+        nonlocal left
+        left -= 1
+        if left < 0:
+            raise Refusal(f"a frame may hold {limits.CONTAINERS_IN_A_FRAME:,} lists and maps", "limit")
+        return container
+
+    return count
 
 
 class FrameReader:

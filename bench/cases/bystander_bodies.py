@@ -8,6 +8,7 @@ import trio
 from apportion.bench.cases.bystander import Stage, case
 from apportion.bench.cases.bystander_offers import part
 from apportion.proto import limits
+from apportion.proto.addresses import split_address
 from apportion.proto.frames import pack
 from apportion.proto.messages.session import PROTOCOL_VERSION, Busy, Hello
 
@@ -39,9 +40,8 @@ async def large_bodies(stage: Stage, percent: int) -> None:
             async with stage.watching(f"{method} {route}, {note}"):
                 await http.request(method, route, content=body)
 
-    host, _, port = stage.daemon.wire.rpartition(":")
     body = msgpack.packb({"type": "heartbeat", "ref": 2, "padding": [[{}] * count] * 160})
-    async with await trio.open_tcp_stream(host, int(port)) as stream:
+    async with await trio.open_tcp_stream(*split_address(stage.daemon.wire)) as stream:
         await stream.send_all(pack(Hello(PROTOCOL_VERSION), 1))
         await stream.receive_some()
         async with stage.watching("a frame of sixteen million maps"):

@@ -139,9 +139,15 @@ def nested(depth):
     )
 
 
+def crowded(containers):
+    rows, rest = divmod(containers - 2, 1000)
+    return {"type": "heartbeat", "padding": [[[]] * 999] * rows + [[]] * rest}
+
+
 COMMANDS = [
     ("A frame", lambda n: padded({"type": "heartbeat"}, n)),
     ("Nesting of msgpack", nested),
+    ("Lists and maps", crowded),
     ("Items in a list", lambda n: {"type": "set_allow_list", "hostnames": ["h"] * n}),
     ("Items in a page", lambda n: {"type": "get_agents", "limit": n}),
     ("Characters in an id", lambda n: agent(id="a" * n)),
