@@ -23,10 +23,9 @@ class _Freezer:
         self._thawed_at, self._blocks = monotonic(), sys.getallocatedblocks()
 
     def __call__(self, phase: str, info: dict[str, int]) -> None:
-        if info["generation"] < 2:
-            return
         if phase == "start":
-            self._thaw_if_due()
+            if info["generation"] == 2:
+                self._thaw_if_due()
             self._started = thread_time()
         elif thread_time() - self._started > _LONG_PAUSE_SECONDS:
             gc.freeze()
