@@ -107,7 +107,7 @@ def _check_capacity(
         if units > before.get(name, 0) and promised[name] > capacity.get(name, 0):
             raise Refusal(
                 f"guarantees would add up to {_spelt(name, promised[name])}, but the cluster has only "
-                f"{_spelt(name, capacity.get(name, 0))}; use force to set them anyway",
+                f"{_spelt(name, capacity.get(name, 0))}; use force (--force) to set them anyway",
                 "conflict",
             )
 
@@ -117,7 +117,7 @@ def _check_consumption(role: str, limits: Quantities, consumed: Quantities) -> N
         if consumed.get(name, 0) > limit:
             raise Refusal(
                 f"role {quote(role)} already consumes {_spelt(name, consumed[name])}, which is above the "
-                f"limit {_spelt(name, limit)}; use force to set it anyway",
+                f"limit {_spelt(name, limit)}; use force (--force) to set it anyway",
                 "conflict",
             )
 

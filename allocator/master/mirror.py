@@ -70,7 +70,7 @@ class Mirror:
             yield
         for part in in_parts(command.storage):
             # A claim is overwritten by taking it out, which also drops a volume that was planned for it.
-            self._remove({"claims": list(map(_id_of, part.claims))})
+            self._remove("claims", list(map(_id_of, part.claims)))
             for kind, word in _STORAGE.items():
                 self._pods.objects.mirrored.update((word, _id_of(each)) for each in getattr(part, kind))
             placer.add_storage(part, bind=False)
@@ -112,22 +112,19 @@ class Mirror:
     def _remove_all(self, gone: dict[str, list[str]]) -> Slices[None]:
         for kind, names in gone.items():
             for some in chunks(names, _AT_ONCE):
-                self._remove({kind: list(some)})
+                self._remove(kind, some)
                 yield
 
-    def _remove(self, gone: dict[str, list[str]]) -> None:
+    def _remove(self, kind: str, names: Sequence[str]) -> None:
         placer, mirrored = self._pods.placer, self._pods.objects.mirrored
-        storage = [
-            [name for name in dict.fromkeys(gone.get(kind, ())) if (word, name) in mirrored]
-            for kind, word in _STORAGE.items()
-        ]
-        placer.volumes.drop(*storage)
-        placer.volumes.changed = {}
-        for word, names in zip(_STORAGE.values(), storage, strict=True):
-            mirrored.difference_update((word, name) for name in names)
-        placer.remove_objects(*(gone.get(kind, []) for kind in _OBJECTS))
-        for kind in _OBJECTS:
-            self._objects[kind].difference_update(gone.get(kind, ()))
+        if kind in _OBJECTS:
+            placer.remove_objects(*(names if each == kind else () for each in _OBJECTS))
+            self._objects[kind].difference_update(names)
+        elif word := _STORAGE.get(kind):
+            known = [name for name in dict.fromkeys(names) if (word, name) in mirrored]
+            placer.volumes.drop(*(known if each == kind else () for each in _STORAGE))
+            placer.volumes.changed = {}
+            mirrored.difference_update((word, name) for name in known)
 
     def _mirror(self, peer: Peer, given: ExternalPod) -> None:
         pods, spec = self._pods, given.pod if given.pod.external else replace(given.pod, external=True)
