@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-import re2
-
 from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.frameworks import Constraint
@@ -84,6 +82,8 @@ def _matches(pattern: str, text: str) -> bool:
 
 @lru_cache(maxsize=limits.CONSTRAINTS_PER_FRAMEWORK)
 def _compiled(pattern: str) -> Callable[[bytes], object]:
+    import re2  # Megabytes that a cluster without patterns saves.
+
     options = re2.Options()
     options.max_mem, options.log_errors, options.never_capture = _PATTERN_BYTES, False, True
     try:

@@ -18,8 +18,8 @@ _KINDS_OF_LOST = frozenset(("dropped", "gone", "gone_by_operator", "unreachable"
 class Updates:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self.recent_endings: deque[Update] = deque(maxlen=limits.ENDED_TASKS)
-        """Acknowledged, and kept for a test to repeat."""
+        self.recent_endings: deque[Update] = deque(maxlen=limits.ENDED_TASKS if context.manual_clock else 0)
+        """Acknowledged, and kept for a test to repeat, which takes the manual clock."""
         self._held: set[tuple[str | None, str]] = set()
         """By a test: a framework's id, or None for any, and a task's."""
 
