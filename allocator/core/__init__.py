@@ -13,5 +13,6 @@ from apportion.allocator.core.rules import (
     Cycle as Cycle,
     FrameworkDemand as FrameworkDemand,
     Headroom as Headroom,
+    Pace as Pace,
     Rules as Rules,
 )

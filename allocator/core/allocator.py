@@ -8,7 +8,7 @@ from apportion.allocator.core.books.offers import Conversion
 from apportion.allocator.core.quota_checks import in_units
 from apportion.allocator.core.reading import Reading
 from apportion.allocator.core.roles.tree import RoleTree
-from apportion.allocator.core.rules import Cycle, Rules
+from apportion.allocator.core.rules import Cycle, Pace, Rules
 from apportion.allocator.core.sorter.lottery import Lottery
 from apportion.allocator.core.sorter.sorter import DrfSorter, Sorter
 from apportion.allocator.core.trace import ops
@@ -23,7 +23,10 @@ from apportion.proto.resources.amounts import Quantities
 
 
 class Allocator(Reading):
-    """Times are nanoseconds. `record` is given one whole trace line for every change."""
+    """Times are nanoseconds. `record` is given one whole trace line for every change.
+
+    Without a `pace`, no cycle is cut short.
+    """
 
     def __init__(
         self,
@@ -33,9 +36,11 @@ class Allocator(Reading):
         first_offer_id: int = 1,
         record: Callable[[bytes], object] | None = None,
         sorter: Callable[[RoleTree], Sorter] | None = None,
+        pace: Pace | None = None,
     ) -> None:
         sorter = sorter or (Lottery if rules.sorter == "random" else DrfSorter)
         super().__init__(rules, sorter, now, first_offer_id)
+        self._pace = pace
         self._recorder = Recorder(record, rules, now, first_offer_id) if record else None
 
     def _changed(self, op: Callable[..., ops.Op], *fields: object) -> None:
@@ -55,8 +60,9 @@ class Allocator(Reading):
         if not self._schedule.due:
             return None
         op = ops.Allocate(self._schedule.tick_due)
-        cycle = self._schedule.run()
+        cycle = self._schedule.run(self._pace)
         if self._recorder:
+            op.reach = cycle.reach
             op.offers, op.inverse_offers = ops.outcome([cycle])
             self._recorder.write(op, self.now)
         return cycle
@@ -130,7 +136,7 @@ class Allocator(Reading):
     def remove_agent(self, agent_id: str) -> None:
         agent = self._agent(agent_id)
         self._books.remove_agent(agent)
-        self._schedule.agents.pop(agent, None)
+        self._schedule.forget(agent)
         self._changed(ops.RemoveAgent, agent_id)
 
     def activate_agent(self, agent_id: str) -> None:

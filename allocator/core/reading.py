@@ -43,7 +43,7 @@ class Reading:
 
     @property
     def triggered(self) -> bool:
-        """Whether a triggered cycle is pending."""
+        """Whether a triggered cycle is pending, or the rest of one that was cut short."""
         return self._schedule.triggered
 
     @property

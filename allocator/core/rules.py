@@ -1,5 +1,6 @@
 """What an allocator is configured with, and what a cycle gives back."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -8,6 +9,9 @@ from apportion.proto.errors import Refusal
 from apportion.proto.messages.offers import InverseOffer, Offer
 from apportion.proto.resources import Resources
 from apportion.proto.resources.amounts import Quantities
+
+Pace = Callable[[], Iterable[int]]
+"""Gives one pass its strides, in agents. When they run out, the other agents are left for the next cycle."""
 
 _SHORTEST_INTERVAL = 1e-6
 
@@ -37,7 +41,9 @@ class Cycle:
     offers: dict[str, list[Offer]] = field(default_factory=dict)
     inverse_offers: dict[str, list[InverseOffer]] = field(default_factory=dict)
     whole: bool = False
-    """Whether it covered every agent."""
+    """Whether it covered every agent, or completes an earlier one that set out to."""
+    reach: list[int] | None = None
+    """If it was cut short, how many agents each of its passes got through."""
 
 
 class Headroom(NamedTuple):

@@ -8,11 +8,12 @@ from typing import Any, cast
 
 import trio
 
+from apportion.allocator.daemon.budget import Budget
 from apportion.allocator.daemon.clocks import Clock
 from apportion.allocator.daemon.collector import collect_next, not_collecting
 from apportion.allocator.daemon.logs import log_notes
 from apportion.allocator.daemon.outgoing import Outgoing
-from apportion.allocator.daemon.runner import Action, Budget, Runner
+from apportion.allocator.daemon.runner import Action, Runner
 from apportion.allocator.daemon.session import ReplyTo, Session
 from apportion.allocator.daemon.stats import ActorStats
 from apportion.allocator.daemon.storage import Store
@@ -27,7 +28,7 @@ Worker = Callable[[Any], Awaitable[object]]
 _MOST_UNCOMMITTED = 500
 _POLL_SECONDS = 0.001
 _LONG_STEP_SECONDS = 0.05
-_REST_SECONDS = 0.002
+_STEPS_OF_REST = 3
 _WORK_BETWEEN_COLLECTIONS_SECONDS = 0.05
 
 
@@ -43,8 +44,9 @@ class Actor:
         self._outgoing = Outgoing(store, stats.commit_seconds)
         self._uncommitted: deque[int] = deque()
         """How many writes each step made that is still outgoing."""
-        self._resting_until = -math.inf
+        self._rest_left = 0
         """After a long step, those who waited for it are answered before more long work is begun."""
+        self._cycle_put_off = False
         stats.queue_depths = self._queue_depths
 
     async def until_may_act(self) -> None:
@@ -68,14 +70,14 @@ class Actor:
                     wake_at = self._step(nursery)
                 after_step()
                 await self._wait(wake_at)
-                if collection.spent() and trio.current_time() > self._resting_until:
+                if collection.spent() and not self._rest_left:
                     collect_next()
                     collection = Budget(_WORK_BETWEEN_COLLECTIONS_SECONDS)
 
     def _step(self, nursery: trio.Nursery) -> float:
         """What has piled up, as far as time allows, then at most one cycle: that is how triggers merge."""
         runner, long_step = self._runner, Budget(_LONG_STEP_SECONDS)
-        held_up = self._store_is_behind() or trio.current_time() < self._resting_until
+        held_up = self._store_is_behind() or self._rest_left > 0
         self._clock.catch_up(runner)
         if not held_up:
             runner.work()
@@ -86,7 +88,9 @@ class Actor:
             if had_backlog:  # What has only just joined it has had its slice.
                 runner.take_turns()
             runner.work()
-        wake_at = math.inf if held_up else self._clock.drive(runner)
+            # A cycle does not add to a step that is long already, unless it has given way once.
+            self._cycle_put_off = long_step.spent() and not self._cycle_put_off
+        wake_at = -math.inf if held_up or self._cycle_put_off else self._clock.drive(runner)
 
         effects = runner.master.take_effects(keep_for=self._clock.can_wait(runner))
         for job in effects.jobs:
@@ -99,9 +103,10 @@ class Actor:
         self._outgoing.add(effects, runner.take_answers())
         self._uncommitted.append(len(effects.writes))
         if held_up:
+            self._rest_left = max(self._rest_left - 1, 0)
             return trio.current_time() + _POLL_SECONDS
         if long_step.spent():
-            self._resting_until = trio.current_time() + _REST_SECONDS
+            self._rest_left = _STEPS_OF_REST
         return -math.inf if runner.behind or runner.has_backlog else wake_at
 
     def _store_is_behind(self) -> bool:

@@ -3,12 +3,14 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import trio
 
+from apportion.allocator.core import Pace
+from apportion.allocator.daemon.budget import Budget
 from apportion.allocator.daemon.runner import Runner
 from apportion.allocator.daemon.session import ReplyTo, Session
 from apportion.allocator.master.slices import Slices
@@ -20,9 +22,14 @@ from apportion.proto.messages.faults import RestartMaster
 
 CLOCK_COMMANDS = frozenset((GetClock, Advance, Settle, FollowClock, StepDone, RestartMaster))
 
+_PASS_SECONDS = 0.05
+_AGENTS_IN_A_STRIDE = 8
+
 
 class Clock(ABC):
     manual: bool
+    pace: Pace | None = None
+    """None keeps every cycle whole, so that a run can be repeated."""
 
     def __init__(self, allocation_interval: float) -> None:
         self._interval = allocation_interval
@@ -62,6 +69,7 @@ class RealClock(Clock):
 
     def __init__(self, allocation_interval: float) -> None:
         super().__init__(allocation_interval)
+        self.pace = _strides_in_time
         self._started = trio.current_time()
         self._origin = time.time_ns()
         self._settling: list[tuple[Session, ReplyTo]] = []
@@ -92,9 +100,16 @@ class RealClock(Clock):
         master = runner.master
         due = master.next_deadline()
         runner.allocate(waited=0.0 if due is None else max(0.0, to_seconds(self.now() - due)))
-        if self._settling and not (master.placing or runner.behind):
+        if self._settling and not (master.allocating or runner.behind):
             for session, reply_to in self._settling:
                 runner.reply(session, reply_to, self._view(runner))
             self._settling.clear()
         deadline = master.next_deadline()
         return math.inf if deadline is None else self._started + to_seconds(deadline - self._origin)
+
+
+def _strides_in_time() -> Iterator[int]:
+    budget = Budget(_PASS_SECONDS)
+    yield _AGENTS_IN_A_STRIDE
+    while not budget.spent():
+        yield _AGENTS_IN_A_STRIDE

@@ -7,9 +7,10 @@ from typing import Any
 
 import trio
 
+from apportion.allocator.daemon.budget import Budget
 from apportion.allocator.daemon.clocks import CLOCK_COMMANDS, Clock
 from apportion.allocator.daemon.followers import Followers
-from apportion.allocator.daemon.runner import Budget, Runner
+from apportion.allocator.daemon.runner import Runner
 from apportion.allocator.daemon.session import ReplyTo, Session
 from apportion.allocator.master.slices import Slices
 from apportion.proto import limits
@@ -87,7 +88,9 @@ class ManualClock(Clock):
                 if not runner.has_backlog and not runner.work():
                     self._restart(runner, self._requests[0])
                 return -math.inf
-            elif not (runner.work() or self._step(runner) or runner.allocate(0.0) or runner.master.placing):
+            elif not (
+                runner.work() or self._step(runner) or runner.allocate(0.0) or runner.master.allocating
+            ):
                 self._move_on(runner, self._requests[0])
         return math.inf
 

@@ -8,6 +8,7 @@ from typing import cast
 import trio
 from msgspec import Struct
 
+from apportion.allocator.daemon.budget import Budget
 from apportion.allocator.daemon.session import Call, Session
 from apportion.allocator.daemon.stats import Timings
 from apportion.allocator.daemon.storage import Store
@@ -59,13 +60,13 @@ class Outgoing:
                 _release(effects, answers)
 
     async def _commit(self, writes: dict[str, Struct | None]) -> None:
-        started = resumed = time.perf_counter()
+        started, budget = time.perf_counter(), Budget(_ENCODING_SECONDS)
         changes = {}
         for key, record in writes.items():
             changes[key] = encode_record(record)
-            if time.perf_counter() > resumed + _ENCODING_SECONDS:
+            if budget.spent():
                 await trio.lowlevel.checkpoint()
-                resumed = time.perf_counter()
+                budget = Budget(_ENCODING_SECONDS)
         await self._store.commit(changes)
         self._timings.add(time.perf_counter() - started)
 

@@ -2,10 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable
-from time import perf_counter, thread_time
+from time import perf_counter
 from types import GeneratorType
 from typing import Any
 
+from apportion.allocator.daemon.budget import SLICE_SECONDS, Budget
 from apportion.allocator.daemon.logs import log
 from apportion.allocator.daemon.outgoing import Answers
 from apportion.allocator.daemon.session import Call, ReplyTo, Session
@@ -19,27 +20,7 @@ from apportion.proto.messages.session import Error, Heartbeat, Reply
 Action = Callable[[], Slices[None] | None]
 """Does something, or returns the work that does it."""
 
-SLICE_SECONDS = 0.01
 _LEAST_SHARE_SECONDS = 0.001
-
-
-class Budget:
-    """Some processor time, so that a busy machine does not change the order in which things are done."""
-
-    __slots__ = ("_cpu_ends", "look_at")
-
-    def __init__(self, seconds: float = SLICE_SECONDS) -> None:
-        self._cpu_ends = thread_time() + seconds
-        self.look_at = perf_counter() + seconds
-
-    def spent(self) -> bool:
-        if perf_counter() < self.look_at:  # The cheaper of the two clocks.
-            return False
-        if self._cpu_ends and (left := self._cpu_ends - thread_time()) > 0:
-            self.look_at = perf_counter() + left
-            return False
-        self._cpu_ends = 0.0
-        return True
 
 
 class Runner:

@@ -126,6 +126,7 @@ async def _lead(entrance: Entrance, store: Store, placing: Placing, leading: tri
             # A count of starts would repeat ids after a restore, or with no store. Paused runs must repeat.
             least_epoch=time.time_ns() // 10**6 - _FIRST_EPOCH if stored or not clock.manual else 0,
             record=recording.add if recording else None,
+            pace=clock.pace,
         )
         del stored
         if settings.allow_list is not None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import GeneratorType
 from typing import Any
 
-from apportion.allocator.core import Allocator, Rules
+from apportion.allocator.core import Allocator, Pace, Rules
 from apportion.allocator.master import offers, restoring
 from apportion.allocator.master.access import Peer, Principal
 from apportion.allocator.master.cluster import Cluster, Timeouts
@@ -38,6 +38,7 @@ class Master:
         config: RoleConfig | None = None,
         least_epoch: int = 0,
         record: Callable[[bytes], None] | None = None,
+        pace: Pace | None = None,
     ) -> None:
         """With `now` as None the clock is manual, and goes on from where the stored one stood.
 
@@ -50,7 +51,7 @@ class Master:
         start = (records.get("clock", StoredClock) or StoredClock(0)).now if now is None else now
         self._saved_time = start
         first_offer_id = (epoch % _EPOCHS_IN_OFFER_IDS << _OFFER_ID_BITS) + 1
-        allocator = Allocator(rules, now=start, first_offer_id=first_offer_id, record=record)
+        allocator = Allocator(rules, now=start, first_offer_id=first_offer_id, record=record, pace=pace)
         self._cluster = cluster = Cluster(
             allocator, timeouts, epoch, durable and stored is not None, now is None
         )
@@ -132,9 +133,9 @@ class Master:
         return cycle is not None
 
     @property
-    def placing(self) -> bool:
-        """Whether a pass over the waiting pods is unfinished."""
-        return self._pods.due
+    def allocating(self) -> bool:
+        """Whether a cycle, or a pass over the waiting pods, is wanted now."""
+        return self._pods.due or self._cluster.allocator.triggered
 
     @property
     def has_jobs(self) -> bool:
@@ -144,11 +145,7 @@ class Master:
     def next_deadline(self) -> int | None:
         """When `work` or `allocate` next has something to do."""
         cluster = self._cluster
-        if (
-            cluster.has_deferred
-            or self.placing
-            or (cluster.allocator.triggered and not cluster.agents.holding_back)
-        ):
+        if cluster.has_deferred or self.allocating:
             return cluster.now
         deadlines = cluster.timers.next_deadline(), cluster.allocator.next_cycle()
         return min((deadline for deadline in deadlines if deadline is not None), default=None)

@@ -71,6 +71,34 @@ async def many_agents(stage: Stage, percent: int) -> None:
     await stage.call(fleet, agents.UnregisterAgents(ids[count // 2 :]))
 
 
+@case()
+async def long_cycles(stage: Stage, percent: int) -> None:
+    """As many agents as fit one message come free at once, for frameworks that are hard to serve."""
+    operator, client, count = await stage.client(), await stage.client(), part(limits.LIST_ITEMS, percent)
+    await operator.call(operators.SetAllowList([]))
+    await (await stage.client()).call(registering(count))
+    quotas = [operators.Quota(f"org{org}", {"cpus": count / 2}, {"cpus": count}) for org in range(10)]
+    await operator.call(operators.SetQuotas(quotas))
+    roles = [f"org{number % 10}/team{number}" for number in range(part(1000, percent))]
+    for note, specs in (
+        ("under quota", [frameworks.FrameworkSpec(roles=(role,)) for role in roles]),
+        ("that no pattern matches", [_matching_no_host(role) for role in roles[:10]]),
+    ):
+        subscribed = [await client.call(frameworks.Subscribe(spec)) for spec in specs]
+        async with stage.watching(f"offering agents {note}"):
+            await operator.call(operators.SetAllowList(None))
+            await client.call(frameworks.Revive(subscribed[0]))
+            await client.settle()
+        await operator.call(operators.SetAllowList([]))
+        for framework_id in subscribed:
+            await client.call(frameworks.Teardown(framework_id))
+
+
+def _matching_no_host(role: str) -> frameworks.FrameworkSpec:
+    pattern = frameworks.Constraint("@hostname", "matches", f"{role}-[0-9]+")
+    return frameworks.FrameworkSpec(roles=(role,), constraints={role: [[pattern]]})
+
+
 @case(agent_timeout=5)
 async def timeouts(stage: Stage, percent: int) -> None:
     """A whole fleet loses its connection, and times out at one instant."""

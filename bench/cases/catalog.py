@@ -123,6 +123,7 @@ FAMILIES = (
     Family("KubeBindings", "kube:bindings", ("Nodes", "Pods"), ((5_000, 3_000),)),
     Family("KubeStart", "kube:start", ("Nodes", "Pods"), ((5_000, 50_000),)),
     _bystander("Agents", "offers:many_agents"),
+    _bystander("Cycles", "offers:long_cycles"),
     _bystander("Timeouts", "offers:timeouts"),
     _bystander("Tasks", "offers:many_tasks"),
     _bystander("Roles", "offers:many_roles"),

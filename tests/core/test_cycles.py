@@ -58,6 +58,42 @@ def test_nothing_runs_while_paused_and_triggers_wait():
     assert core.settle() == {("f", "a"): WHOLE}
 
 
+def hurried(agents):
+    """Each pass has time for two agents."""
+    core = Core(pace=lambda: [2])
+    for name in agents:
+        core.agent(name)
+    return core
+
+
+def test_a_cycle_that_is_cut_short_goes_on_where_it_stopped():
+    core = hurried("abcde")
+    core.framework("f")
+    core.framework("g")
+    assert (list(core.settle()), core.cycle.whole, core.triggered) == ([("f", "a"), ("g", "b")], False, True)
+    core.remove_agent("c")
+    assert (list(core.settle()), core.cycle.whole, core.triggered) == ([("f", "d"), ("g", "e")], True, False)
+
+
+def test_new_triggers_do_not_starve_what_a_cycle_has_left():
+    core = hurried("abcd")
+    core.framework("f")
+    core.settle()
+    core.decline(core.held("f"), 0)
+    core.revive("f")
+    assert [list(core.settle()), list(core.settle())] == [[("f", "c"), ("f", "d")], [("f", "a"), ("f", "b")]]
+
+
+def test_guarantees_come_first_though_a_cycle_is_cut_short():
+    core = hurried("abcdef")
+    core.quota("owed", {"cpus": 20, "mem": 20480})
+    core.framework("other", "eng")
+    core.framework("owed", "owed")
+    while core.triggered:
+        core.settle()
+    assert (len(core.held("owed")), len(core.held("other"))) == (5, 1)
+
+
 def winners(agents, at=0, **rules):
     core = Core("shuffle", **rules)
     core.set_time(at)

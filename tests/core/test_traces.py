@@ -97,13 +97,17 @@ class Live(Commands):
             self.model.totals[agent] = self.real.total_of(agent)
 
 
-def record(seed, steps):
+def record(seed, steps, pace=None):
     lines = []
     rules = Rules(
         seed=seed, sorter="random" if seed % 4 == 0 else "drf", allocation_interval=1 + seed % 2 / 2
     )
     real = Allocator(
-        rules, now=seed * 10**16, first_offer_id=seed << 40, record=lambda line: lines.append(line.decode())
+        rules,
+        now=seed * 10**16,
+        first_offer_id=seed << 40,
+        record=lambda line: lines.append(line.decode()),
+        pace=pace,
     )
     live = Live(seed, real)
     for _ in range(steps):
@@ -118,10 +122,12 @@ def record(seed, steps):
     return real, live, lines
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_recording_replays_exactly(seed):
-    real, live, lines = record(seed, 250)
+@pytest.mark.parametrize(("seed", "hurried"), [(seed, seed >= 12) for seed in range(20)])
+def test_a_recording_replays_exactly(seed, hurried):
+    chance = Random(seed)
+    real, live, lines = record(seed, 250, (lambda: [1] * chance.randint(1, 3)) if hurried else None)
     player = check(lines)
+    assert any("reach" in json.loads(line) for line in lines) == hurried
     assert any(json.loads(line)["offers"] for line in lines)
     assert player.totals() == real.totals()
     assert player.inverse_answers() == real.inverse_answers()

@@ -18,8 +18,8 @@ def disk(size, role=None, *, shared=False, **details):
 
 
 class Core(Allocator):
-    def __init__(self, order="id", record=None, **rules):
-        super().__init__(Rules(order=order, **rules), record=record)
+    def __init__(self, order="id", record=None, pace=None, **rules):
+        super().__init__(Rules(order=order, **rules), record=record, pace=pace)
 
     def agent(self, name, resources="cpus:4;mem:4096", used=(), **info):
         uses = [(framework, role, parse(text)) for framework, role, text in used]

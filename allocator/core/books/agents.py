@@ -62,6 +62,9 @@ class Agents:
     def reopen(self, agent: Agent) -> None:
         self.open[agent] = None
 
+    def reopen_all(self, agents: list[Agent]) -> None:
+        self.open.update(dict.fromkeys(agents))
+
     def reopen_refused(self) -> None:
         self.open.update(self._refused)
         self._refused.clear()

@@ -25,8 +25,9 @@ cdef class Pass:
     cdef object _serve_queue
     cdef list _resting, _uncharged, _hopeless
 
+    cpdef Py_ssize_t run(self, list agents, str salt, strides) except -1
     @cython.locals(agent=Agent, sorter=Sorter, index=Py_ssize_t)
-    cpdef void run(self, list agents, str salt)
+    cdef Py_ssize_t _stride(self, list agents, Py_ssize_t start, Py_ssize_t stop) except -1
     @cython.locals(turn=int)
     cdef int _visit(self, Agent agent) except -1
     @cython.locals(candidates=Candidates, free=Resources, claimant=Claimant)

@@ -1,6 +1,6 @@
 """A pass over the agents: at each, every claimant in order is considered for what is left."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from apportion.allocator.core.books import prefetch
 from apportion.allocator.core.books.agent import Agent
@@ -33,20 +33,30 @@ class Pass:
         self._uncharged: list[tuple[Claimant, Resources]] = []
         self._hopeless: list[tuple[Claimant, Account | None]] = []
 
-    def run(self, agents: list[Agent], salt: str) -> None:
+    def run(self, agents: list[Agent], salt: str, strides: Iterable[int]) -> int:
+        """Returns how many of the agents it got through."""
+        self._contenders.sorter.start(salt)
+        reached = 0
+        for stride in strides:
+            reached = self._stride(agents, reached, min(reached + stride, len(agents)))
+            if reached == len(agents):
+                break
+        for claimant in self._resting:
+            self._contenders.bring_back(claimant)
+        return reached
+
+    def _stride(self, agents: list[Agent], start: int, stop: int) -> int:
         sorter = self._contenders.sorter
-        sorter.start(salt)
-        for index in range(len(agents)):
+        for index in range(start, stop):
             prefetch.agents_after(agents, index, len(self._ledger.accounts) > 0)
             agent = agents[index]
             if self._first and not (sorter.root.size and self._ledger.holds_back(None)):
-                break
+                return len(agents)
             if sorter.root.size:
                 self._visit(agent)
             else:
                 self._agents.reopen(agent)
-        for claimant in self._resting:
-            self._contenders.bring_back(claimant)
+        return stop
 
     def _visit(self, agent: Agent) -> None:
         self._asked_quota = False

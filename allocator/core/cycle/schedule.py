@@ -4,8 +4,11 @@ from apportion.allocator.core.books.agent import Agent
 from apportion.allocator.core.books.books import Books
 from apportion.allocator.core.cycle.passes import ServeQueue
 from apportion.allocator.core.cycle.stages import run_cycle
-from apportion.allocator.core.rules import Cycle
+from apportion.allocator.core.rules import Cycle, Pace
 from apportion.proto.durations import to_nanos
+
+_MOST_RESUMED = 10_000
+"""Shuffling more would cost as much as there is time for. Recorded traces depend on this number."""
 
 
 class Schedule:
@@ -19,11 +22,14 @@ class Schedule:
         # Triggers merge until the next cycle.
         self.everything = False
         self.agents: dict[Agent, None] = {}
+        self.unfinished: dict[Agent, None] = {}
+        """What a cycle that was cut short has left. These come before any trigger, or some might starve."""
+        self._whole = False
         self._books = books
 
     @property
     def triggered(self) -> bool:
-        return not self.paused and (self.everything or bool(self.agents))
+        return not self.paused and bool(self.everything or self.agents or self.unfinished)
 
     @property
     def due(self) -> bool:
@@ -55,18 +61,32 @@ class Schedule:
         if self._books.filters.lapse(time) | self._books.maintenance.lapse(time):
             self.restless = True
 
-    def run(self, serve_queue: ServeQueue | None = None) -> Cycle:
+    def forget(self, agent: Agent) -> None:
+        self.agents.pop(agent, None)
+        self.unfinished.pop(agent, None)
+
+    def run(self, pace: Pace | None, serve_queue: ServeQueue | None = None) -> Cycle:
         self.lapse()
-        only = None if self.tick_due or self.everything else self.agents
-        self.everything = self.tick_due = False
-        self.agents = {}
-        if only is None:
-            self.restless = False
-        cycle = run_cycle(self._books, self.now, only, serve_queue)
+        only = self._resume() if self.unfinished else self._begin()
+        cycle, left = run_cycle(self._books, self.now, only, pace, serve_queue)
+        self.unfinished.update(dict.fromkeys(left))
+        cycle.whole = self._whole and not self.unfinished
         if cycle.offers:  # Shared volumes come round again.
             self.restless = True
         self.lapse()
         return cycle
+
+    def _begin(self) -> dict[Agent, None] | None:
+        """Takes up the triggers. Returns the agents to cover, or None for all."""
+        only, self._whole = self.agents, self.tick_due or self.everything
+        self.agents, self.everything, self.tick_due = {}, False, False
+        if self._whole:
+            self.restless = False
+            return None
+        return only
+
+    def _resume(self) -> list[Agent]:
+        return [self.unfinished.popitem()[0] for _ in range(min(len(self.unfinished), _MOST_RESUMED))]
 
     def _tick_at_or_before(self, time: int) -> int:
         return time - time % self.interval

@@ -8,27 +8,38 @@ from apportion.allocator.core.books.books import Books
 from apportion.allocator.core.cycle.batch import Batch
 from apportion.allocator.core.cycle.passes import Pass, ServeQueue
 from apportion.allocator.core.cycle.shuffle import shuffled
-from apportion.allocator.core.rules import Cycle
+from apportion.allocator.core.rules import Cycle, Pace
 from apportion.proto.durations import to_seconds
 from apportion.proto.messages.offers import InverseOffer, Offer
 
 
 def run_cycle(
-    books: Books, now: int, only: Collection[Agent] | None, serve_queue: ServeQueue | None
-) -> Cycle:
-    """Covers `only` those agents, or all of them."""
+    books: Books, now: int, only: Collection[Agent] | None, pace: Pace | None, serve_queue: ServeQueue | None
+) -> tuple[Cycle, list[Agent]]:
+    """Covers `only` those agents, or all of them. Also returns those that the pace left no time for."""
     batch, salt = Batch(books.holdings, to_seconds(now)), f"{books.rules.seed}/{now}"
+    reach: list[int] = []
+    left: list[Agent] = []
+
+    def run_pass(first: bool, agents: list[Agent]) -> list[Agent]:
+        agents = _in_order(books, agents, f"{salt}/{'first' if first else 'second'}")
+        strides = pace() if pace else [len(agents)]
+        reach.append(Pass(books, batch, first, serve_queue).run(agents, f"{salt}/lottery/{first}", strides))
+        left.extend(agents[reach[-1] :])
+        return agents
+
     if books.contenders.any_framework() and books.agents.open and (only is None or only):
+        covered = only
         if _someone_is_owed(books):
-            agents = _in_order(books, books.agents.open_among(only), f"{salt}/first")
-            Pass(books, batch, True, serve_queue).run(agents, f"{salt}/lottery/True")
+            agents = run_pass(True, books.agents.open_among(only))
+            covered = agents[: reach[0]] if left else only  # Guarantees come first on each agent.
         if books.contenders.sorter.root.size:
-            agents = _in_order(books, books.agents.take_open(only), f"{salt}/second")
-            Pass(books, batch, False, serve_queue).run(agents, f"{salt}/lottery/False")
+            run_pass(False, books.agents.take_open(covered))
+        books.agents.reopen_all(left)
     offers = batch.finish()
     if books.maintenance.scheduled:
         _review_offered(books, offers.values())
-    return Cycle(offers, _ask_to_leave(books, now, only), whole=only is None)
+    return Cycle(offers, _ask_to_leave(books, now, only), reach=reach if left else None), left
 
 
 def _someone_is_owed(books: Books) -> bool:

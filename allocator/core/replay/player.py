@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -91,9 +92,10 @@ class Player(Allocator):
     def _allocate(self, op: ops.Allocate) -> Cycle:
         self._schedule.tick_due = op.periodic
         if op.placements is None:
-            return self._schedule.run()
+            reach = iter(op.reach or ())
+            return self._schedule.run(None if op.reach is None else lambda: islice(reach, 1))
         self._queues.answers = iter(op.placements)
-        cycle = self._schedule.run(self._queues.serve)
+        cycle = self._schedule.run(None, self._queues.serve)
         self._queues.serve_the_rest(self.now, cycle.whole)
         self._schedule.restless = True
         return cycle

@@ -71,6 +71,8 @@ class Allocate(Op):
     periodic: bool = False
     placements: list[Sequence[Placement] | None] | None = None
     """In version 2, the placer's answers in the order that it was asked."""
+    reach: list[Annotated[int, Meta(ge=0, le=2**31)]] | None = None
+    """If it was cut short, how many agents each pass got through."""
 
 
 class Trigger(Op):

@@ -64,7 +64,9 @@ class Server:
             connection.cut()
         self.connections.clear()
         self.uncommitted.clear()
-        self.master = Master(*self._options, now=None, stored=dict(self.disk), least_epoch=next(self._epochs))
+        self.master = Master(
+            *self._options, now=None, stored=dict(self.disk), least_epoch=next(self._epochs), pace=self._pace
+        )
         self.master.set_time(self.now)
         self._checker.restarted(self.master, self._promised)
         self._end_step()
@@ -141,6 +143,11 @@ class Server:
     def _disconnect(self, connection, silent):
         yield from self.master.disconnect(connection, silent=silent)
         self.connections.remove(connection)
+
+    def _pace(self):
+        yield 1
+        while self._chance.random() >= self.slicing:
+            yield 1
 
     def _others_are_busy(self):
         return any(connection.work for connection in self.connections)
