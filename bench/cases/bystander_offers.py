@@ -118,7 +118,7 @@ async def many_tasks(stage: Stage, percent: int) -> None:
     register = registering(1, "cpus:100000;mem:100000")
     await fleet.call(register)
     client, spec = await stage.client(), register.registrations[0].agent
-    framework = await client.subscribe(acknowledge=False, backlog=0, failover_timeout=3600)
+    framework = await client.subscribe(acknowledge=False, backlog=count, failover_timeout=3600)
     tasks = [TaskSpec(f"t{number}", _CRUMB, "run") for number in range(count)]
     ids = tuple(task.task_id for task in tasks)
     await stage.call(operator, changes.WatchCluster())
@@ -132,14 +132,18 @@ async def many_tasks(stage: Stage, percent: int) -> None:
     )
     async with stage.watching("unacknowledged updates, sent again"):
         await trio.sleep(11 * percent / 100)
+    updates = [each for each in framework.events if isinstance(each, frameworks.Update)]
+    uuids = [(each.task_id, each.uuid) for each in updates if each.uuid]
     await stage.call(client, frameworks.Reconcile(framework.id, ids))
     await stage.call(client, frameworks.ReconcileOperations(framework.id, ids))
     await stage.call(client, frameworks.Subscribe(framework.spec, framework.id), "failing over")
+    await stage.call(client, frameworks.AcknowledgeUpdates(framework.id, uuids))
     await stage.call(operator, queries.GetTasks(limit=_PAGE, framework_id=framework.id))
     await stage.call(client, frameworks.Shutdown(framework.id, spec.id, ids[-1]))
     await stage.call(
         client, frameworks.MessageExecutor(framework.id, spec.id, "e", bytes(limits.FRAME_BYTES - 1000))
     )
+    await stage.call(operator, operators.DeactivateAgent(spec.id))
     await stage.call(operator, operators.DrainAgent(spec.id))
     await stage.call(operator, operators.RemoveAgent(spec.id))
     await stage.call(operator, queries.GetTasks(limit=_PAGE, ended=True), "ended")

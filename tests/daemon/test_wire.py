@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 import msgpack
 import pytest
 import trio
+import trio.testing
 
 from apportion.allocator.daemon import Settings, run_daemon
 
@@ -92,6 +93,21 @@ async def test_a_task_from_offer_to_ending(dial):
     update = await scheduler.read()
     await scheduler.result("acknowledge", framework_id=me, task_id="t", uuid=update["uuid"])
     assert (update["state"], (await machine.read())["type"]) == ("finished", "forget_task")
+
+
+async def test_only_a_client_that_waits_for_an_answer_gets_signs_of_life(mock_clock):
+    async with serving(settle_timeout=1000) as dial:
+        follower, waiting, idle = await dial(), await dial(), await dial()
+        await follower.result("follow_clock")
+        await waiting.stream.send_all(frame({"type": "settle", "ref": 1}))
+        step = await follower.read()
+        for _ in range(2):
+            await trio.testing.wait_all_tasks_blocked()
+            mock_clock.jump(4)
+        assert await waiting.read() == {"type": "busy"}
+        await follower.stream.send_all(frame({"type": "step_done", "number": step["number"]}))
+        await idle.result("heartbeat")
+        assert idle.events == []
 
 
 @pytest.mark.parametrize(

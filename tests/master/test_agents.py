@@ -79,6 +79,14 @@ async def test_a_returning_agent_is_squared_with_the_books(scene):
     assert [offer.resources.amount("cpus") for offer in await framework.offers()] == [2]
 
 
+async def test_an_agent_that_takes_over_its_own_connection_with_a_new_task_has_its_offers_rescinded(scene):
+    _, framework, [offer] = await scene.offered()
+    await scene.agent(running=[AgentTask(framework.id, "*", task("unheard-of"))], returning=True)
+    assert await framework.rescinded() == [offer.id]
+    await scene.advance(1)
+    assert [offer.resources.amount("cpus") for offer in await framework.offers()] == [3]
+
+
 async def test_tasks_of_an_unknown_framework_wait_for_it_and_a_removed_ones_are_stopped(scene):
     gone = await scene.framework()
     await gone.call(Teardown(gone.id))

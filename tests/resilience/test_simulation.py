@@ -8,8 +8,6 @@ import pytest
 from support.simulation.world import simulate
 
 QUICK = range(1, 13)
-RARE = (5241, 5727, 6428, 8810)
-"""An agent takes over its own connection, and brings a task whose room is on offer."""
 HAPPENINGS = (
     "RunTask", "KillTask", "Rescinded", "AgentRemoved", "RegisterAgain", "PodUpdates", "refusals", "restores",
     "nominated pods", "evicted pods", "interruptions", "unreachable tasks", "steps held back",
@@ -20,7 +18,7 @@ def seeds():
     if chosen := os.environ.get("APPORTION_SEEDS"):
         first, last = map(int, chosen.split("-"))
         return range(first, last + 1)
-    return [*QUICK, *RARE, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(QUICK.stop, 101))]
+    return [*QUICK, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(QUICK.stop, 101))]
 
 
 @cache
