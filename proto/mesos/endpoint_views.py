@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from apportion.proto.mesos.addresses import AGENT_PORT
+from apportion.proto.mesos.addresses import AGENT_PORT, write_container_status
 from apportion.proto.mesos.frameworks import labels_of, write_common_fields
 from apportion.proto.mesos.operator_views import held_by, offered_on, write_agent_state
 from apportion.proto.mesos.resources import (
@@ -12,18 +12,16 @@ from apportion.proto.mesos.resources import (
     write_sums,
     write_total_sums,
 )
-from apportion.proto.mesos.statuses import write_last_status
 from apportion.proto.mesos.tasks import kept_fields
 from apportion.proto.mesos.values import Json, write_labels, write_state
 from apportion.proto.messages.offers import Offer
 from apportion.proto.messages.queries import AgentView, FrameworkView, RoleView, TaskView
-from apportion.proto.messages.tasks import TaskState
+from apportion.proto.messages.tasks import UNDERWAY, TaskState
 
 _COUNTED_STATES: tuple[TaskState, ...] = (
     "staging", "starting", "running", "killing", "finished", "killed", "failed", "lost", "error",
     "unreachable",
 )  # fmt: skip
-_SHOWN_IN_A_STATUS = frozenset(("state", "timestamp", "container_status"))
 
 
 def write_agent(agent: AgentView) -> Json:
@@ -93,7 +91,10 @@ def write_task(task: TaskView) -> Json:
 
 
 def _write_status(task: TaskView) -> Json:
-    return {name: value for name, value in write_last_status(task).items() if name in _SHOWN_IN_A_STATUS}
+    status: Json = {"state": write_state(task.state), "timestamp": task.changed_at}
+    if task.state in UNDERWAY:
+        status["container_status"] = write_container_status(task.agent_id, task.address)
+    return status
 
 
 def write_executor(task: TaskView) -> Json:

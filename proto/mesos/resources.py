@@ -17,6 +17,7 @@ from apportion.proto.mesos.values import Json
 from apportion.proto.names import DEFAULT_ROLE
 from apportion.proto.resources import Ranges, Resources
 from apportion.proto.resources.amounts import to_value
+from apportion.proto.resources.resources import count_items
 
 Format = Literal["old", "refined", "both"]
 """`role` and `reservation`; `reservations`; or, for operators, all that fits."""
@@ -83,17 +84,6 @@ def write_by_role(resources: Resources, write: Callable[[Resources], object]) ->
 
 def write_scalars(amounts: Mapping[str, float]) -> list[Json]:
     return [{"name": name, "type": "SCALAR", "scalar": {"value": value}} for name, value in amounts.items()]
-
-
-def count_items(resources: Resources) -> int:
-    """Scalars, ranges and members of sets: what the work of writing it grows with."""
-    count = len(resources.plain)
-    for amount in resources.others.values():
-        if isinstance(amount, Ranges):
-            count += amount.count()
-        else:
-            count += 1 if isinstance(amount, int) else len(amount)
-    return count
 
 
 def _written(

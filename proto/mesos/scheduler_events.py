@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 from apportion.proto.mesos.addresses import write_url
-from apportion.proto.mesos.resources import Format, count_items, write_resources
+from apportion.proto.mesos.resources import Format, write_resources
 from apportion.proto.mesos.statuses import write_status
 from apportion.proto.mesos.values import Json, tagged, without_empty, write_attributes, write_id, write_window
 from apportion.proto.messages.base import Event
@@ -20,6 +20,7 @@ from apportion.proto.messages.frameworks import (
     Update,
 )
 from apportion.proto.messages.offers import InverseOffer, Offer
+from apportion.proto.resources.resources import count_items
 
 OFFERS_PER_EVENT = 500
 _ITEMS_PER_EVENT = 20_000

@@ -45,7 +45,7 @@ class Ranges(Struct, frozen=True, gc=False):
 
     def count(self) -> int:
         """Of ranges."""
-        return sum(map(len, self.blocks)) // 2
+        return sum([len(edges) for edges in self.blocks]) // 2
 
     def size(self) -> int:
         """How many numbers."""

@@ -15,3 +15,4 @@ cdef class Resources:
 
 
 cpdef Resources bundle(dict plain, dict others)
+cdef Py_ssize_t _items_in(amount) except -1

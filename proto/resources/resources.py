@@ -10,7 +10,7 @@ from apportion.proto import limits
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.names import check_id
 from apportion.proto.resources.amounts import SIZED, Quantities, check_units, round_down, to_value
-from apportion.proto.resources.entries import Entry
+from apportion.proto.resources.entries import Amount, Entry
 from apportion.proto.resources.footprint import Footprint
 from apportion.proto.resources.kinds import Kind
 from apportion.proto.resources.objects import read_objects, write_object
@@ -212,6 +212,15 @@ def _rounded_down(kind: Kind, amount: Any) -> Entry:
     return kind, round_down(kind.name, amount) if kind.name in SIZED else amount
 
 
+def count_items(resources: Resources) -> int:
+    """Scalars, ranges and members of sets: what the work of writing it grows with."""
+    return len(resources.plain) + sum([_items_in(amount) for amount in resources.others.values()])
+
+
+def _items_in(amount: Amount) -> int:
+    return 1 if isinstance(amount, int) else amount.count() if isinstance(amount, Ranges) else len(amount)
+
+
 def _checked(entries: Iterable[Entry]) -> Iterator[Entry]:
     types: dict[str, str] = {}
     whole: set[Kind] = set()
@@ -231,7 +240,7 @@ def _checked(entries: Iterable[Entry]) -> Iterator[Entry]:
         for item in amount if isinstance(amount, frozenset) else ():
             check_id(item, f"an item of {kind.name}")
         if not isinstance(amount, int):
-            items += amount.count() if isinstance(amount, Ranges) else len(amount)
+            items += _items_in(amount)
             if items > limits.ITEMS_PER_RESOURCE:
                 most = limits.ITEMS_PER_RESOURCE
                 raise Refusal(f"{kind.name} passes the limit of {most} ranges and set items", "limit")
