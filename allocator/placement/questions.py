@@ -87,13 +87,10 @@ class Questions:
         their scores. `vetoes` has the nodes that a member must avoid, by its index.
         """
         nodes = None if nodes is None else list(nodes)
-        alone = len(shapes) == 1 and minimum in (None, 1) and not (topology or vetoes)
-        if alone and (nodes is None or len(nodes) <= _MOST_TRIED_IN_TURN):
-            node = self.best(shapes[0]) if nodes is None else self._first_fitting(shapes[0], nodes)
-            return None if node is None else Plan([Assignment(0, shapes[0], node)])
+        if len(shapes) == 1 and minimum in (None, 1) and not (topology or vetoes) and _all_or_few(nodes):
+            return self._plan_for_one(shapes[0], nodes)
         gang = self._gang(shapes, minimum, topology, nodes, vetoes)
-        assignments = gang and plan_gang(self._view, gang)
-        return Plan(assignments) if assignments else None
+        return gang and self._plan_for(gang)
 
     def preempt(
         self,
@@ -115,11 +112,13 @@ class Questions:
         disruption budgets count as unavailable.
         """
         nodes = None if nodes is None else list(nodes)
-        if plan := self.plan(shapes, minimum, topology, nodes, vetoes):
-            return plan
         view, gang = self._view, self._gang(shapes, minimum, topology, nodes, vetoes)
-        if gang is None or any(shape.spec.preemption_policy == "Never" for shape in shapes):
+        if gang is None:
             return None
+        alone = len(shapes) == 1 and not (topology or vetoes) and _all_or_few(nodes)
+        plan = self._plan_for_one(shapes[0], nodes) if alone else self._plan_for(gang)
+        if plan or any(shape.spec.preemption_policy == "Never" for shape in shapes):
+            return plan
         priority = max(shape.spec.priority for shape in shapes)
         return plan_preemption(
             view, gang, Rules(view.state, priority, may_evict, acceptable, gang_of, waiting)
@@ -152,6 +151,14 @@ class Questions:
         """What must stay out of offers: pods' host ports, and the rest of each shared GPU."""
         return self._nodes.named(node).withheld()
 
+    def _plan_for_one(self, shape: Shape, nodes: list[str] | None) -> Plan | None:
+        node = self.best(shape) if nodes is None else self._first_fitting(shape, nodes)
+        return None if node is None else Plan([Assignment(0, shape, node)])
+
+    def _plan_for(self, gang: Gang) -> Plan | None:
+        assignments = plan_gang(self._view, gang)
+        return Plan(assignments) if assignments else None
+
     def _first_fitting(self, shape: Shape, nodes: list[str]) -> str | None:
         search, rows = self._view.search(shape), self._nodes.rows
         return next((name for name in nodes if name in rows and search.allows(rows[name])), None)
@@ -173,3 +180,7 @@ class Questions:
             None if nodes is None else in_order(self._nodes, [rows[name] for name in nodes if name in rows])
         )
         return Gang(shapes, minimum, topology, bias, vetoes or {}) if minimum <= len(shapes) else None
+
+
+def _all_or_few(nodes: list[str] | None) -> bool:
+    return nodes is None or len(nodes) <= _MOST_TRIED_IN_TURN

@@ -9,7 +9,7 @@ from apportion.allocator.core.sharing.backoff import FIRST_PATIENCE, Patience
 from apportion.allocator.core.sharing.handle import Handle
 from apportion.allocator.core.sharing.nominations import Place
 from apportion.allocator.core.sharing.protocols import Claimant, Work
-from apportion.allocator.core.sharing.rescinding import stale_at
+from apportion.allocator.core.sharing.stale_offers import stale_at
 from apportion.proto.durations import to_nanos
 from apportion.proto.resources.amounts import Quantities, add_into
 
@@ -110,7 +110,9 @@ class Forecast:
             above[claimant] = self._shares.is_above(claimant)
         if not above[claimant]:
             return _OTHER, 0
-        return (_KNOWN, max(now, stale_at(work.offer, self._interval))) if work.offer else (_ABOVE_SHARE, 0)
+        if work.offer is None:
+            return _ABOVE_SHARE, 0
+        return _KNOWN, max(now, stale_at(to_nanos(work.offer.made_at), self._interval))
 
 
 def _part_to_drain(size: Amounts, count: int, free: Amounts) -> float:

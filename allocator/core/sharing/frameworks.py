@@ -146,7 +146,7 @@ class FrameworkNominator:
     def _to_draining_room(self, claimant: Claimant, history: _History) -> bool:
         """Returns whether it searched. A size that is only a guess is worth one node at a time."""
         size, mine, now = history.size, self._nominations.of.get(claimant, ()), self._allocator.now
-        most = max(16, len(self._nodes.names)) if size else 1
+        most = self._nodes.most_nominations() if size else 1
         if len(mine) >= most or self._has_enough(claimant, size or {}):
             return False
         if not self._retries.may_search(history.draining, self._retries.changes, now):

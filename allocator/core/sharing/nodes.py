@@ -10,6 +10,8 @@ from apportion.allocator.core.sharing.queues import EquivalenceClass
 from apportion.proto.resources import NOTHING, Resources
 from apportion.proto.resources.amounts import DEVICE, Quantities, add_into
 
+_LEAST_NOMINATIONS = 16
+
 
 class Nodes:
     """The placer sees only open room: what is free, less what is kept."""
@@ -62,6 +64,10 @@ class Nodes:
         for node in self._touched:
             self._update(node)
         self._touched.clear()
+
+    def most_nominations(self) -> int:
+        """For one claimant. More would cost time, and keep no more nodes."""
+        return max(_LEAST_NOMINATIONS, len(self.names))
 
     def could_hold(self, group: EquivalenceClass) -> bool:
         """Whether its members would fit on some node if that were empty."""

@@ -11,7 +11,7 @@ from apportion.allocator.core.sharing.nominations import Nomination, Place
 from apportion.allocator.core.sharing.preempting import Preemptor, Taker
 from apportion.allocator.core.sharing.protocols import Claimant
 from apportion.allocator.core.sharing.queues import EquivalenceClass, Queue, Unit
-from apportion.allocator.core.sharing.rescinding import Rescinder
+from apportion.allocator.core.sharing.stale_offers import Rescinder, stale_at
 from apportion.allocator.core.sharing.soonest import Found, Soonest, sample
 from apportion.proto.resources.amounts import Quantities
 
@@ -62,7 +62,7 @@ class Nominator:
                 found = None
             if found is None:
                 group.nominating.fail(self._retries.changes, now)
-        imminent = found and found.start is not None and found.start <= now + SECOND + 1000
+        imminent = found and found.start is not None and found.start <= stale_at(now, SECOND)
         if (group.shortfalls or not imminent) and (evicting := self.preempt(unit)):
             return evicting
         if found is None or not self._planner.approve(unit, found.plan, found.view):
@@ -149,7 +149,7 @@ class Nominator:
         return any(priority is not None and priority < highest for priority in lower)
 
     def _has_few(self, claimant: Claimant) -> bool:
-        return len(self._nominations.of.get(claimant, ())) < max(16, len(self._nodes.names))
+        return len(self._nominations.of.get(claimant, ())) < self._nodes.most_nominations()
 
     def _is_owed(self, group: EquivalenceClass, first: bool) -> bool:
         claimant, shares = group.claimant, self._shares

@@ -1,4 +1,4 @@
-"""Taking offers back from frameworks that are above their deserved share."""
+"""Taking stale offers back from frameworks that are above their deserved share."""
 
 from collections.abc import Callable
 
@@ -11,9 +11,9 @@ from apportion.proto.durations import to_nanos
 from apportion.proto.messages.offers import Offer
 
 
-def stale_at(offer: Offer, interval: int) -> int:
-    """When it will be older than one interval. The margin covers rounding in its time."""
-    return to_nanos(offer.made_at) + interval + 1000
+def stale_at(made_at: int, interval: int) -> int:
+    """When an offer will be older than one interval. The margin covers rounding in its time."""
+    return made_at + interval + 1000
 
 
 class Rescinder:
@@ -47,7 +47,7 @@ class Rescinder:
         return min(filter(None, again), default=None)
 
     def _rescind(self, offer: Offer) -> int | None:
-        now, stale = self._allocator.now, stale_at(offer, self._interval)
+        now, stale = self._allocator.now, stale_at(to_nanos(offer.made_at), self._interval)
         if now < stale:
             return stale
         if not self._shares.is_above(Claimant(offer.role, offer.framework_id)):
