@@ -11,7 +11,9 @@ cdef class QueueingHints:
     cdef object _nodes, _events, _rows
     cdef dict _rooms
     cdef bint _sweeping, _roomier
+    cdef long long _position
 
+    cpdef void refresh(self)
     cpdef bint could_help(self, Shape pod)
     @cython.locals(room=_MostRoom)
     cdef bint _has_room_for(self, Shape pod)

@@ -18,7 +18,7 @@ _MOST_EVENTS = 200
 class QueueingHints:
     """Tests pods against some events and the room that is left. A no is sure, and a yes is not.
 
-    It holds until the nodes change.
+    Room that has been taken since counts as left, until `refresh`.
     """
 
     def __init__(self, view: View, events: ClusterEvents) -> None:
@@ -27,6 +27,11 @@ class QueueingHints:
         self._rooms: dict[EligibleNodes, _MostRoom] = {}
         self._sweeping = events.specs_changed or len(events.arrived) + len(events.left) > _MOST_EVENTS
         self._roomier = bool(events.roomier)
+        self._position = view.nodes.position
+
+    def refresh(self) -> None:
+        if self._position != self._nodes.position:
+            self._position, self._rooms = self._nodes.position, {}
 
     def has_total_room_for(self, amounts: Mapping[str, int]) -> bool:
         """Whether all nodes together have that much free."""

@@ -1,6 +1,7 @@
 """The one entrance: keep a picture of the cluster, answer questions about it, and bind pods to nodes."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 from weakref import ref
 
@@ -12,6 +13,7 @@ from apportion.allocator.placement.policies import POLICIES, Policy
 from apportion.allocator.placement.questions import Questions
 from apportion.allocator.placement.shapes import Shape, shape_key
 from apportion.allocator.placement.state.cluster import State
+from apportion.allocator.placement.state.node import Node
 from apportion.allocator.placement.view import MOST_CACHED, View
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.agents import AgentSpec
@@ -60,27 +62,28 @@ class Placer(Questions):
 
     def set_free(self, name: str, free: Resources) -> None:
         """For a caller whose nodes also serve others."""
-        node, plain = self._nodes.named(name), free.plain
-        taken_ports = node.ports_taken_from(free)
-        same_ports = taken_ports is node.taken_ports or taken_ports == node.taken_ports
-        if same_ports and plain == node.free:
-            return
-        before, now = node.free, {key: min(plain.get(key, 0), most) for key, most in node.capacity.items()}
-        if same_ports and now == before:
-            return
-        node = self._nodes.edit(node.row)
-        node.free, node.taken_ports = now, taken_ports
-        self._nodes.refresh(node)
-        if not same_ports or any(units > before[key] for key, units in now.items()):
-            self._events.roomier.add(node.row)
+        row = self._nodes.rows[name]
+        if self._nodes.set_free(row, free):
+            self._events.roomier.add(row)
 
     def add_free(self, name: str, amounts: Mapping[str, int]) -> None:
         """Units that others give back on a node or, if negative, take."""
         node = self._nodes.edit(self._nodes.rows[name])
-        for key in amounts.keys() & node.free.keys():
-            node.free[key] = min(node.free[key] + amounts[key], node.capacity[key])
-        self._nodes.refresh(node)
+        self._change_free(node, node.free_with(amounts))
         self._events.roomier.add(node.row)
+
+    @contextmanager
+    def lending(self, room: Mapping[str, Mapping[str, int]]) -> Iterator[None]:
+        """For questions only: these nodes have more free meanwhile. It spares an overlay of all nodes."""
+        nodes = [self._nodes.edit(self._nodes.rows[name]) for name in room]
+        before = [node.free for node in nodes]
+        for node in nodes:
+            self._change_free(node, node.free_with(room[node.name]))
+        try:
+            yield
+        finally:
+            for node, free in zip(nodes, before, strict=True):
+                self._change_free(node, free)
 
     def add_storage(self, storage: Storage, bind: bool = True) -> None:
         """Without `bind` it is a snapshot, in which unbound claims stay unbound until a pod comes."""
@@ -188,6 +191,10 @@ class Placer(Questions):
             return None
         events, self._events = self._events, ClusterEvents()
         return QueueingHints(self._view, events)
+
+    def _change_free(self, node: Node, free: dict[str, int]) -> None:
+        node.free = free
+        self._nodes.refresh(node)
 
     def _sweep(self) -> None:
         """Forget the shapes that no caller and no binding holds, or all of them if there are very many."""

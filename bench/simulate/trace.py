@@ -71,7 +71,8 @@ class Job(NamedTuple):
 
     @property
     def runtime(self) -> float | None:
-        return min((each for each in (self.duration, self.limit) if each is not None), default=None)
+        duration, limit = self.duration, self.limit
+        return limit if duration is None else duration if limit is None else min(duration, limit)
 
     def amount(self, resource: str) -> int:
         """Of `gpu` or `cpu` in thousandths, or of `memory` in bytes, over all its pods."""

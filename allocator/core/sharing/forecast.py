@@ -1,6 +1,6 @@
 """When each node will have room, as its work ends."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -48,9 +48,9 @@ class Forecast:
         self._interval = to_nanos(handle.allocator.rules.allocation_interval)
 
     def openings(
-        self, nodes: Iterable[str], size_on: Callable[[str], Amounts], most: int, place: Place, past: Patience
+        self, nodes: Iterable[str], size: Amounts | None, most: int, place: Place, past: Patience
     ) -> list[Opening]:
-        """Those that hold at least one of the size, best first."""
+        """Those that hold at least one of the size, or with None the whole node, best first."""
         self._now = self._allocator.now
         above: dict[Claimant, bool] = {}
         found: list[Opening] = []
@@ -58,7 +58,8 @@ class Forecast:
             # On a node that it avoids, only known ends count.
             worst = _KNOWN if past.avoids(node, self._nodes.work(node)) else _NOMINATED
             room, departures = self._future(node, place, above, worst)
-            found += self._openings_on(node, size_on(node), most, room, departures)
+            wanted = self._allocator.total_of(node).plain if size is None else size
+            found += self._openings_on(node, wanted, most, room, departures)
         found.sort(key=_WHEN)
         return found
 

@@ -86,7 +86,7 @@ class FrameworkNominator:
         for claimant, framework in list(shares.frameworks.items()):
             if effort.spent:
                 return
-            if not framework.wanting or shares.excess(claimant, shares.held(claimant)) >= 0:
+            if not framework.wanting or not shares.is_below(claimant):
                 continue
             history = self._histories[claimant] = self._histories.get(claimant) or _History(framework.size)
             if (shape := self._shape(history.size or {})) not in free:
@@ -153,22 +153,17 @@ class FrameworkNominator:
             return False
         hosts = sample(self._placer.hosts(self._shape(size or {})), _NODES_SEARCHED, self._retries.changes)
         nodes = [node for node in hosts if self._would_offer(claimant, node, None)]
-
-        def size_on(node: str) -> Amounts:
-            return size or self._allocator.total_of(node).plain
-
         taken, place = set(), self._nominations.next_place()
-        for opening in self._forecast.openings(nodes, size_on, 1, place, history.patience):
+        for opening in self._forecast.openings(nodes, size or None, 1, place, history.patience):
             node = opening.node
+            room = size or self._allocator.total_of(node).plain
             # Against frameworks the order of offers decides, so some pod must be in the way.
             if node in taken or not any(work.binding for work in opening.gone):
                 continue
-            if len(self._nominations.of.get(claimant, ())) >= most or self._has_enough(
-                claimant, size_on(node)
-            ):
+            if len(self._nominations.of.get(claimant, ())) >= most or self._has_enough(claimant, room):
                 break
             taken.add(node)
-            self._add(claimant, history, node, size_on(node), opening.start)
+            self._add(claimant, history, node, room, opening.start)
         if taken:
             history.draining.succeed()
         else:

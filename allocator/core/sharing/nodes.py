@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from apportion.allocator.core import Allocator
-from apportion.allocator.core.sharing.amounts import Amounts, common, less, total
+from apportion.allocator.core.sharing.amounts import Amounts, common, less
 from apportion.allocator.core.sharing.nominations import Nomination, Nominations, Place
 from apportion.allocator.core.sharing.protocols import Claimant, Host, Placer, Work
 from apportion.allocator.core.sharing.queues import EquivalenceClass
@@ -71,10 +71,11 @@ class Nodes:
 
     def could_hold(self, group: EquivalenceClass) -> bool:
         """Whether its members would fit on some node if that were empty."""
-        if group.hosts[0] != self._specs:
+        if group.hosts_as_of != self._specs:
             enough = all if group.wants is group.needs else any
-            group.hosts = self._specs, enough(self._placer.could_fit((shape,)) for shape in group.shapes)
-        return group.hosts[1]
+            group.has_hosts = enough([self._placer.could_fit((shape,)) for shape in group.shapes])
+            group.hosts_as_of = self._specs
+        return group.has_hosts
 
     def free(self, node: str) -> Resources:
         free = self._allocator.free_on(node)
@@ -103,13 +104,16 @@ class Nodes:
             ahead.append(nomination)
             if not nomination.outlasts(end):
                 continue
-            needed = total(
-                each.room[node] for each in ahead if each is nomination or nomination.outlasts(each.ends_at)
-            )
+            needed = dict(nomination.room[node])
+            for each in ahead[:-1]:
+                if nomination.outlasts(each.ends_at):
+                    add_into(needed, each.room[node])
             for work in self.work(node) if nomination.start is not None else ():
                 if not nomination.outlasts(work.ends_at):
                     add_into(needed, work.resources.plain, -1)
-            most.update({name: units for name, units in needed.items() if units > most.get(name, 0)})
+            for name, units in needed.items():
+                if units > most.get(name, 0):
+                    most[name] = units
         return most
 
     def _update(self, node: str) -> None:

@@ -3,16 +3,16 @@
 from functools import partial
 
 from apportion.allocator.core.sharing import lapsing
-from apportion.allocator.core.sharing.amounts import within
+from apportion.allocator.core.sharing.amounts import Amounts, within
 from apportion.allocator.core.sharing.backoff import SECOND
 from apportion.allocator.core.sharing.forecast import Forecast
 from apportion.allocator.core.sharing.handle import Handle
-from apportion.allocator.core.sharing.nominations import Nomination, Place
+from apportion.allocator.core.sharing.nominations import BY_PLACE, Nomination, Place
 from apportion.allocator.core.sharing.preempting import Preemptor, Taker
 from apportion.allocator.core.sharing.protocols import Claimant
 from apportion.allocator.core.sharing.queues import EquivalenceClass, Queue, Unit
-from apportion.allocator.core.sharing.stale_offers import Rescinder, stale_at
 from apportion.allocator.core.sharing.soonest import Found, Soonest, sample
+from apportion.allocator.core.sharing.stale_offers import Rescinder, stale_at
 from apportion.proto.resources.amounts import Quantities
 
 NODES_FOR_FIRST = 256
@@ -29,14 +29,25 @@ class Nominator:
         self._planner, self._effort, self._retries = handle.planner, handle.effort, handle.retries
         self._forecast, self._soonest, self._preemptor = Forecast(handle), Soonest(handle), Preemptor(handle)
 
+    def has_candidates(self, queue: Queue) -> bool:
+        """Whether the first of a role's parked classes might be nominated, or any evict."""
+        for group in queue.parked:
+            if self._nodes.could_hold(group):
+                return not self._shares.is_above(queue.claimant) or self._could_displace(queue)
+        return False
+
     def candidates(self, queue: Queue, first: bool) -> list[EquivalenceClass]:
         """Those of a role's parked classes that a quick test leaves to be nominated, or to evict."""
-        claimant, shares = queue.claimant, self._shares
-        parked = list(filter(self._nodes.could_hold, queue.parked))
-        if not parked or (first and not shares.is_above(claimant)) or self._could_displace(claimant, parked):
-            return parked
-        largest = shares.largest_later(claimant) if self._has_few(claimant) else None
-        return [] if largest is None else [group for group in parked if within(group.needs, largest)]
+        if not self.has_candidates(queue):
+            return []
+        bounds: Amounts | None = {}
+        if not (first or self._could_displace(queue)):
+            bounds = self._shares.largest_later(queue.claimant) if self._has_few(queue.claimant) else None
+        if bounds is None:
+            return []
+        return [
+            group for group in queue.parked if self._nodes.could_hold(group) and within(group.needs, bounds)
+        ]
 
     def nominate(self, unit: Unit, first: bool) -> Nomination | None:
         """For a unit that cannot start now, if its role is owed that or it can evict."""
@@ -48,11 +59,8 @@ class Nominator:
         place = yielding.place if yielding else self._nominations.next_place()
         owed = bool(group.needs) and (yielding or self._is_owed(group, first))
         if owed and group.shortfalls:
-            rescinded, shortfalls = (
-                self.rescinder.rescinded,
-                partial(self._shares.shortfalls, group.claimant, group.needs),
-            )
-            self._retries.wake_by(self.rescinder.rescind_under(shortfalls))
+            rescinded = self.rescinder.rescinded
+            self._retries.wake_by(self.rescinder.rescind_under(group.claimant, group.needs))
             if rescinded != self.rescinder.rescinded:
                 return None
         if owed and self._retries.may_search(group.nominating, self._retries.changes, now):
@@ -107,9 +115,7 @@ class Nominator:
                 return None
         while True:
             nodes = dict.fromkeys((*also, *sample(hosts, breadth, unit.serial)))
-            openings = self._forecast.openings(
-                nodes, lambda node: group.smallest, request.minimum, place, group.patience
-            )
+            openings = self._forecast.openings(nodes, group.smallest, request.minimum, place, group.patience)
             if request.minimum == 1 and not (also or group.shortfalls):  # Open room has just been tried.
                 openings = [each for each in openings if each.gone or each.node in self._nominations.on]
             found = self._soonest.find(openings, request.minimum, ask, group.smallest)
@@ -138,15 +144,21 @@ class Nominator:
         due = nomination.lapses_at if start is None else max(start, now) + SECOND
         nomination.review_at = min(due, self.rescinder.rescind_for(nomination) or due)
 
-    def _could_displace(self, claimant: Claimant, groups: list[EquivalenceClass]) -> bool:
-        """Whether any of them might take the place of a nomination or of a running pod."""
-        shares, lower = self._shares, [self._nominations.lowest_priority(claimant)]
-        if any(group.preempts for group in groups):
-            if shares.lends and shares.excess(claimant, shares.held(claimant)) < 0:
-                return True
-            lower += self._host.priorities.get(claimant.role, ())
-        highest = max([group.priority for group in groups])
-        return any(priority is not None and priority < highest for priority in lower)
+    def _could_displace(self, queue: Queue) -> bool:
+        """Whether any of its parked classes might take the place of a nomination or of a running pod."""
+        claimant, highest, preempts = queue.claimant, None, False
+        for group in queue.parked:
+            if self._nodes.could_hold(group):
+                highest = group.priority if highest is None else max(highest, group.priority)
+                preempts = preempts or group.preempts
+        if highest is None:
+            return False
+        lowest = self._nominations.lowest_priority(claimant)
+        if lowest is not None and lowest < highest:
+            return True
+        if preempts and self._shares.lends and self._shares.is_below(claimant):
+            return True
+        return preempts and min(self._host.priorities.get(claimant.role, ()), default=highest) < highest
 
     def _has_few(self, claimant: Claimant) -> bool:
         return len(self._nominations.of.get(claimant, ())) < self._nodes.most_nominations()
@@ -160,19 +172,19 @@ class Nominator:
         if not (owed and group.shortfalls):
             return owed
         # It must fit under the quota once all that is there has gone.
-        return all(
-            each.units <= shares.held_under(each.holder).get(each.name, 0)
-            for each in shares.shortfalls(claimant, group.needs, place=(False, -1))
-        )
+        for holder, name, units in shares.shortfalls(claimant, group.needs, None, (False, -1)):
+            if units > shares.held_under(holder).get(name, 0):
+                return False
+        return True
 
     def _lower_in_role(self, group: EquivalenceClass) -> Nomination | None:
         """The nomination whose place a unit of this class takes."""
         lowest = self._nominations.lowest_priority(group.claimant)
         if lowest is None or lowest >= group.priority:
             return None
-        lower = (
+        lower = [
             each
             for each in self._nominations.of[group.claimant]
             if each.unit and each.unit.group.priority < group.priority and not each.evicted
-        )
-        return min(lower, key=lambda each: each.place, default=None)
+        ]
+        return min(lower, key=BY_PLACE, default=None)

@@ -2,8 +2,8 @@
 
 from bisect import insort
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
 from itertools import chain, count
+from operator import attrgetter
 
 from apportion.allocator.core import Allocator
 from apportion.allocator.core.sharing.amounts import Amounts, total
@@ -15,37 +15,40 @@ from apportion.proto.resources.amounts import Quantities, add_into
 
 Place = tuple[bool, int]
 """In the queue on a node: those that have evicted go first, and then the oldest."""
+BY_PLACE = attrgetter("place")
 
 
-@dataclass(slots=True, eq=False)
 class Nomination:
     """Room on some nodes, kept for a unit or for a framework."""
 
-    claimant: Claimant
-    unit: Unit | None
-    """None for a framework's."""
-    place: Place
-    patience: Patience
-    room: dict[str, Quantities]
-    start: int | None
-    """When the room will be free, if that is known."""
-    size: Amounts = field(init=False)
-    in_way: dict[str, frozenset[Hashable]] = field(default_factory=dict)
-    """By node, the work that was there when it came and has not ended."""
-    waited: bool = False
-    """Whether any of that work has ended."""
-    waits: int = 0
-    """How long it waits for some of that work to end."""
-    lapses_at: int = 0
-    review_at: int = 0
-    touched: bool = True
-    """Whether any of its nodes has changed since it was last looked at."""
-    elsewhere: bool = False
-    """Whether room has come elsewhere since then."""
-    shortfalls: list[Shortfall] = field(default_factory=list)
-    """Of quota, once its room is free."""
-    early_ends: int = 0
-    """How many pods had ended early when it was planned."""
+    def __init__(
+        self,
+        claimant: Claimant,
+        unit: Unit | None,
+        place: Place,
+        patience: Patience,
+        room: dict[str, Quantities],
+        start: int | None,
+    ) -> None:
+        """A framework's has no `unit`. The `start` is when the room will be free, if that is known."""
+        self.claimant, self.unit, self.place, self.patience = claimant, unit, place, patience
+        self.room, self.start = room, start
+        self.size: Amounts = total(room.values())
+        self.in_way: dict[str, frozenset[Hashable]] = {}
+        """By node, the work that was there when it came and has not ended."""
+        self.waited = False
+        """Whether any of that work has ended."""
+        self.waits = 0
+        """How long it waits for some of that work to end."""
+        self.lapses_at = self.review_at = 0
+        self.touched = True
+        """Whether any of its nodes has changed since it was last looked at."""
+        self.elsewhere = False
+        """Whether room has come elsewhere since then."""
+        self.shortfalls: list[Shortfall] = []
+        """Of quota, once its room is free."""
+        self.early_ends = 0
+        """How many pods had ended early when it was planned."""
 
     @property
     def evicted(self) -> bool:
@@ -72,6 +75,8 @@ class Nominations:
         self.amounts: dict[Claimant, Quantities] = {}
         self.changed: dict[str, None] = {}
         """The nodes whose nominations have changed since `Nodes` last looked."""
+        self.version = 0
+        """Goes up at each change."""
         self._priorities: dict[Claimant, dict[int, int]] = {}
         self._allocator, self._retries = allocator, retries
         self._serials = count()
@@ -85,16 +90,27 @@ class Nominations:
     def next_place(self, evicted: bool = False) -> Place:
         return not evicted, next(self._serials)
 
+    def of_units(self) -> list[tuple[Unit, Nomination]]:
+        """In the order of their places."""
+        return [(each.unit, each) for each in sorted(self.for_unit.values(), key=BY_PLACE) if each.unit]
+
+    def first_unit(self, claimant: Claimant) -> Unit | None:
+        """Of a queue's nominees, by priority and age."""
+        first = None
+        for each in self.of.get(claimant, ()):
+            if each.unit and (first is None or each.unit.is_ahead_of(first)):
+                first = each.unit
+        return first
+
     def lowest_priority(self, claimant: Claimant) -> int | None:
         """Among a queue's nominations that another could displace."""
         priorities = self._priorities.get(claimant)
         return min(priorities) if priorities else None
 
     def add(self, nomination: Nomination) -> None:
-        nomination.size = total(nomination.room.values())
         self.of.setdefault(nomination.claimant, {})[nomination] = None
         for node in nomination.room:
-            insort(self.on.setdefault(node, []), nomination, key=lambda each: each.place)
+            insort(self.on.setdefault(node, []), nomination, key=BY_PLACE)
         if nomination.unit:
             self.for_unit[nomination.unit] = nomination
         self._count(nomination, 1)
@@ -122,6 +138,7 @@ class Nominations:
     def _count(self, nomination: Nomination, sign: int) -> None:
         amounts = self.amounts.setdefault(nomination.claimant, {})
         add_into(amounts, nomination.size, sign)
+        self.version += 1
         self.changed.update(dict.fromkeys(nomination.room))
         if nomination.unit:
             self._allocator.set_nominated(nomination.claimant.role, dict(amounts))

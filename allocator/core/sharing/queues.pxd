@@ -1,5 +1,7 @@
 cimport cython
 
+from apportion.allocator.core.sharing.backoff cimport Backoff, Patience
+
 
 @cython.final
 cdef class Unit:
@@ -8,16 +10,18 @@ cdef class Unit:
     cdef public bint queued
 
     cpdef tuple rank(self, bint by_length=*)
+    cpdef bint is_ahead_of(self, Unit other)
 
 
 @cython.final
 cdef class EquivalenceClass:
     cdef readonly object request, priority, claimant, shapes, smallest, needs, wants
-    cdef readonly object patience, nominating, preempting
+    cdef readonly Patience patience
+    cdef readonly Backoff nominating, preempting
     cdef readonly bint preempts, has_claims, single
-    cdef public object hosts, shortfalls, problem
-    cdef public bint awake, passed_over, refused
-    cdef public Py_ssize_t count
+    cdef public object woken_by, shortfalls, problem
+    cdef public bint has_hosts, awake, passed_over, refused
+    cdef public Py_ssize_t count, hosts_as_of
     cdef list _by_age, _by_length
 
     cpdef void put(self, Unit unit)
@@ -42,6 +46,6 @@ cdef class Queue:
     @cython.locals(group=EquivalenceClass, unit=Unit)
     cpdef void remove(self, object units)
     @cython.locals(group=EquivalenceClass, unit=Unit)
-    cpdef list in_order(self, list parked, bint by_length)
+    cpdef list in_order(self, list parked, bint by_length, Unit until)
     cpdef void park(self, EquivalenceClass group)
-    cpdef void wake(self, EquivalenceClass group)
+    cpdef void wake(self, EquivalenceClass group, object hints=*)

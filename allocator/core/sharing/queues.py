@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from apportion.allocator.core.sharing.amounts import common, total
 from apportion.allocator.core.sharing.backoff import Backoff, Patience
-from apportion.allocator.core.sharing.protocols import Claimant, Shape
+from apportion.allocator.core.sharing.protocols import Claimant, QueueingHints, Shape
 from apportion.allocator.core.sharing.shortfalls import Shortfall
 
 Rank = tuple[bool, int, float, int]
@@ -49,6 +49,13 @@ class Unit:
         length = 0 if not by_length else inf if self.runtime is None else self.runtime
         return self.group.refused, -self.group.priority, length, self.serial
 
+    def is_ahead_of(self, other: "Unit") -> bool:
+        """By priority and age."""
+        mine, theirs = self.group, other.group
+        if mine.refused == theirs.refused and mine.priority == theirs.priority:
+            return self.serial < other.serial
+        return self.rank() < other.rank()
+
 
 _Entry = tuple[int, int, int, Unit]
 """A unit in a heap, by length and age. Its identity tells it from an earlier unit of the same pod."""
@@ -73,12 +80,14 @@ class EquivalenceClass:
         self.has_claims = any(shape.claims for shape in self.shapes)
         self.single = len(request.shapes) == 1 and not request.topology
         """Whether each unit is one pod that can be placed on its own."""
-        self.hosts: tuple[int, bool] = (-1, False)
+        self.has_hosts, self.hosts_as_of = False, -1
         """Whether it would fit on an empty node, and how many node changes there had been by then."""
         self.count = 0
         """Its units, nominated or not."""
         self.awake = True
         """False from a failed try until something happens that could help."""
+        self.woken_by: QueueingHints | None = None
+        """The hints that woke it, if nothing else has since."""
         self.shortfalls: list[Shortfall] = []
         self.passed_over = False
         """Whether quota has come free since it first fell short, and still was not enough."""
@@ -174,22 +183,26 @@ class Queue:
             del self.classes[group.request], (self.awake if group.awake else self.parked)[group]
             group.close()
 
-    def in_order(self, parked: list[EquivalenceClass], by_length: bool) -> list[Head]:
-        """A heap of the classes that are awake and of some `parked` ones. It parks those with none queued."""
+    def in_order(self, parked: list[EquivalenceClass], by_length: bool, until: Unit | None) -> list[Head]:
+        """A heap of the classes that are awake and of some `parked` ones, but for those behind `until`.
+
+        It parks those with none queued.
+        """
         order = []
         for group in [*self.awake, *parked]:
             unit = group.first(by_length)
             if unit is None:
                 self.park(group)
-            else:
+            elif until is None or not until.is_ahead_of(unit):
                 order.append((unit.rank(by_length), id(group), group))
         heapify(order)
         return order
 
     def park(self, group: EquivalenceClass) -> None:
         if group.awake and group.count:
-            group.awake, self.parked[group] = False, self.awake.pop(group)
+            group.awake, group.woken_by, self.parked[group] = False, None, self.awake.pop(group)
 
-    def wake(self, group: EquivalenceClass) -> None:
+    def wake(self, group: EquivalenceClass, hints: QueueingHints | None = None) -> None:
+        group.woken_by = None if group.awake else hints
         if not group.awake and group.count:
             group.awake, self.awake[group], self.turn = True, self.parked.pop(group), None

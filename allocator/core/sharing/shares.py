@@ -1,7 +1,6 @@
 """Who holds what, who is owed what, and what quota leaves."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 
 from apportion.allocator.core import Allocator, FrameworkDemand, Headroom
 from apportion.allocator.core.sharing.amounts import Amounts, less, total, within
@@ -73,15 +72,29 @@ class Shares:
         self._shares: dict[Claimant, float] = {}
         self._pool: Amounts = {}
         self._filled_at, self._stale = 0, True
+        # Answers that are kept until what they rest on changes.
+        self._frameworks: dict[Claimant, FrameworkDemand] | None = None
+        self._excesses: dict[Claimant, float] = {}
+        self._largest: dict[Claimant, tuple[int, Amounts | None]] = {}
+        """Each with the version of the nominations."""
 
     def forget(self, demands: bool = True) -> None:
         """The books have changed, and with `demands` so may what anyone wants."""
-        self.__dict__.pop("frameworks", None)
+        self._frameworks = None
         self._stale |= demands
+        self.forget_standings()
 
-    @cached_property
+    def forget_standings(self) -> None:
+        """What some pods hold has changed."""
+        self._excesses.clear()
+        self._largest.clear()
+
+    @property
     def frameworks(self) -> dict[Claimant, FrameworkDemand]:
-        return {Claimant(each.role, each.framework_id): each for each in self._allocator.framework_demands()}
+        if self._frameworks is None:
+            demands = self._allocator.framework_demands()
+            self._frameworks = {Claimant(each.role, each.framework_id): each for each in demands}
+        return self._frameworks
 
     def waiting(self) -> dict[str, Amounts]:
         """What each role's pending pods ask for, as far as they would fit on an empty node."""
@@ -126,35 +139,29 @@ class Shares:
         return excess if abs(excess) > _SLACK else 0.0
 
     def is_above(self, claimant: Claimant) -> bool:
-        return self.excess(claimant, self.held(claimant)) > 0
+        return self._excess_now(claimant) > 0
+
+    def is_below(self, claimant: Claimant) -> bool:
+        return self._excess_now(claimant) < 0
 
     def may_nominate_first(self, claimant: Claimant, size: Amounts) -> bool:
         """The first in line may if its role is below its share, or could not be above it with this."""
+        if self.is_below(claimant) or self.excess(claimant, self._pool) <= 0:
+            return True
         held, deserved = self.held(claimant), self.deserved(claimant)
-        return (
-            self.excess(claimant, held) < 0
-            or self.excess(claimant, self._pool) <= 0
-            or all(held.get(name, 0) + units <= deserved.get(name, 0) + 1 for name, units in size.items())
-        )
+        return all(held.get(name, 0) + units <= deserved.get(name, 0) + 1 for name, units in size.items())
 
     def may_nominate_more(self, claimant: Claimant, size: Amounts, chosen: Amounts | None = None) -> bool:
-        largest = self.largest_later(claimant, chosen)
+        """`chosen` is about to be nominated before it."""
+        largest = self._largest_after(claimant, chosen) if chosen else self.largest_later(claimant)
         return largest is not None and within(size, largest)
 
-    def largest_later(self, claimant: Claimant, chosen: Amounts | None = None) -> Amounts | None:
-        """The bounds on a later nomination, half of which must fit the share. None if that is used up.
-
-        `chosen` is about to be nominated before it.
-        """
-        claimed = total((self.held(claimant), self._nominations.amounts.get(claimant, {}), chosen or {}))
-        if self.excess(claimant, claimed) >= 0:
-            return None
-        share, excluded = self._shares[claimant] + _SLACK, self._allocator.rules.fair_sharing_excluded
-        return {
-            name: 2 * (int(share * units) - claimed.get(name, 0)) + 1
-            for name, units in self._allocator.capacity().items()
-            if name not in excluded
-        }
+    def largest_later(self, claimant: Claimant) -> Amounts | None:
+        """The bounds on a later nomination, half of which must fit the share. None if that is used up."""
+        known = self._largest.get(claimant)
+        if known is None or known[0] != self._nominations.version:
+            known = self._largest[claimant] = self._nominations.version, self._largest_after(claimant, {})
+        return known[1]
 
     def headroom(self, claimant: Claimant) -> list[Headroom]:
         return self._allocator.headroom(claimant.role, not self.lends or claimant.name != PODS)
@@ -168,6 +175,23 @@ class Shares:
             if name in size and (lacking := size[name] - left + self._promised(holder, name, end, place)) > 0:
                 found.append(Shortfall(holder, name, lacking))
         return found
+
+    def _excess_now(self, claimant: Claimant) -> float:
+        excess = self._excesses.get(claimant)
+        if excess is None:
+            excess = self._excesses[claimant] = self.excess(claimant, self.held(claimant))
+        return excess
+
+    def _largest_after(self, claimant: Claimant, chosen: Amounts) -> Amounts | None:
+        claimed = total((self.held(claimant), self._nominations.amounts.get(claimant, {}), chosen))
+        if self.excess(claimant, claimed) >= 0:
+            return None
+        share, excluded = self._shares[claimant] + _SLACK, self._allocator.rules.fair_sharing_excluded
+        return {
+            name: 2 * (int(share * units) - claimed.get(name, 0)) + 1
+            for name, units in self._allocator.capacity().items()
+            if name not in excluded
+        }
 
     def _promised(self, holder: str, name: str, end: int | None, place: Place | None) -> int:
         """Against a limit a nomination counts whole. Against what is free, only as far as it is free."""
@@ -193,6 +217,7 @@ class Shares:
             self._pool = less(self._pool, idle)
             self._deserved = fill(allocator, demands, self._pool)
         self._filled_at, self._stale, self._shares = allocator.now, False, {}
+        self.forget_standings()
 
     def _idle_guarantees(self) -> Quantities:
         """What is held back for roles that do not want it, and so is not there to be shared."""

@@ -1,12 +1,10 @@
 """Taking stale offers back from frameworks that are above their deserved share."""
 
-from collections.abc import Callable
-
-from apportion.allocator.core.sharing.amounts import less
+from apportion.allocator.core.sharing.amounts import Amounts, less
 from apportion.allocator.core.sharing.handle import Handle
 from apportion.allocator.core.sharing.nominations import Nomination
 from apportion.allocator.core.sharing.protocols import Claimant
-from apportion.allocator.core.sharing.shortfalls import Shortfall, relieves
+from apportion.allocator.core.sharing.shortfalls import relieves
 from apportion.proto.durations import to_nanos
 from apportion.proto.messages.offers import Offer
 
@@ -33,16 +31,16 @@ class Rescinder:
                     again.append(self._rescind(offer))
         return min(filter(None, again), default=None)
 
-    def rescind_under(self, shortfalls: Callable[[], list[Shortfall]]) -> int | None:
+    def rescind_under(self, taker: Claimant, size: Amounts) -> int | None:
         """The same for offers that use up a limit, or what guarantees leave."""
-        again, lacking = [], shortfalls()
+        again, lacking = [], self._shares.shortfalls(taker, size)
         for claimant, framework in list(self._shares.frameworks.items()):
             if not relieves(lacking, claimant.role, framework.offered):
                 continue
             for offer in list(self._allocator.offers_of(claimant.name).values()):
                 if offer.role == claimant.role and relieves(lacking, offer.role, offer.resources.plain):
                     again.append(self._rescind(offer))
-                    if again[-1] or not (lacking := shortfalls()):
+                    if again[-1] or not (lacking := self._shares.shortfalls(taker, size)):
                         break
         return min(filter(None, again), default=None)
 

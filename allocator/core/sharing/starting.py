@@ -1,5 +1,6 @@
 """Starting what fits now: on open room, on the room of its own nomination, or as backfill."""
 
+from contextlib import nullcontext
 from itertools import chain
 
 from apportion.allocator.core.sharing.amounts import Amounts, fits, less, total
@@ -12,6 +13,7 @@ from apportion.allocator.core.sharing.shortfalls import eased
 
 _NODES_TO_BACKFILL = 8
 """For each member: how many nodes with kept room the placer is shown."""
+_AS_IT_IS = nullcontext()
 
 
 class Starter:
@@ -52,10 +54,10 @@ class Starter:
         if self._pods:
             pods, bindings, self._pods, self._bindings = self._pods, self._bindings, [], []
             self._host.start(pods, bindings)
-            self._nodes.sync(placed=True)
+            self._nodes.sync(books=True, placed=True)
 
     def start(self, queue: Queue, unit: Unit, nomination: Nomination | None = None) -> bool:
-        group, view = unit.group, self._placer
+        group = unit.group
         end = None if unit.runtime is None else self._allocator.now + unit.runtime
         if nomination is None:
             group.shortfalls = self._shares.shortfalls(group.claimant, group.needs, end)
@@ -65,23 +67,15 @@ class Starter:
         group.problem = self._host.trespass(unit) if group.has_claims else ""
         if group.problem:
             return False
-        plan, borrowed = None, self._borrowable(unit, end, nomination) if self._nodes.kept else {}
+        borrowed = self._borrowable(unit, end, nomination) if self._nodes.kept else {}
         lacking = {} if group.single else less(group.needs, total(borrowed.values()))
         if lacking and not self._placer.has_total_room_for(lacking):
             return False
-        if borrowed:
-            view = view.overlay()
-            for node, amounts in borrowed.items():
-                view.add_free(node, amounts)
-            plan = self._planner.plan(unit, view, list(borrowed))
-        plan = plan or self._planner.plan(unit, view)
+        with self._placer.lending(borrowed) if borrowed else _AS_IT_IS:
+            plan = self._plan(unit, end, nomination, list(borrowed))
         if plan is None:
             return False
-        if (nomination or group.wants is not group.needs) and self._over_quota(unit, plan, end, nomination):
-            return False
-        if not self._planner.approve(unit, plan, view):
-            return False
-        used = sorted(borrowed.keys() & {each.node for each in plan.assignments})
+        used = sorted(borrowed.keys() & {each.node for each in plan.assignments}) if borrowed else []
         for node in used:
             self._placer.add_free(node, borrowed[node])
             self._nodes.touch(node)
@@ -97,8 +91,20 @@ class Starter:
             self._nodes.sync()
         return True
 
+    def _plan(
+        self, unit: Unit, end: int | None, nomination: Nomination | None, first: list[str]
+    ) -> Plan | None:
+        """One that quota and slow predicates allow, on the `first` nodes if those will do."""
+        group, placer = unit.group, self._placer
+        plan = (first and self._planner.plan(unit, placer, first)) or self._planner.plan(unit, placer)
+        if plan is None:
+            return None
+        if (nomination or group.wants is not group.needs) and self._over_quota(unit, plan, end, nomination):
+            return None
+        return plan if self._planner.approve(unit, plan, placer) else None
+
     def _over_quota(self, unit: Unit, plan: Plan, end: int | None, nomination: Nomination | None) -> bool:
-        size = total(each.shape.requests for each in plan.assignments)
+        size = total([each.shape.requests for each in plan.assignments])
         shortfalls = self._shares.shortfalls(
             unit.group.claimant, size, end, nomination.place if nomination else None
         )

@@ -17,10 +17,14 @@ class Waker:
         hints, more_kept = self._placer.queueing_hints(), self._nodes.more_kept
         self._nodes.more_kept = False
         for queue in self._queues.values():
-            for group in list(queue.parked):
-                freed = self._has_quota_again(group) if group.shortfalls else _could_start(hints, group)
-                if freed or (more_kept and group.may_backfill()):
+            for group in [*queue.parked, *queue.awake]:
+                if group.awake and group.woken_by is None:
+                    continue
+                lacked_quota = bool(group.shortfalls)
+                if (lacked_quota and self._has_quota_again(group)) or (more_kept and group.may_backfill()):
                     queue.wake(group)
+                elif not lacked_quota and _could_start(hints, group):
+                    queue.wake(group, hints)
         if hints is not None or more_kept:
             for unit, nomination in self._nominations.for_unit.items():
                 if _could_help(hints, unit.group) or (more_kept and unit.runtime is not None):
@@ -33,6 +37,11 @@ class Waker:
             group.passed_over = True
             group.nominating.succeed()
         return not group.shortfalls
+
+
+def woke_in_vain(group: EquivalenceClass) -> bool:
+    """Whether others have taken the open room that woke it, and it can use no other."""
+    return not (group.woken_by is None or group.may_backfill() or _could_start(group.woken_by, group))
 
 
 def _could_start(hints: QueueingHints | None, group: EquivalenceClass) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from apportion.allocator.core.sharing.protocols import Binding, Shape
+from apportion.allocator.core.sharing.protocols import Binding, Shape, Work
 from apportion.allocator.core.sharing.queues import Unit
 from apportion.allocator.master.access import Peer
 from apportion.allocator.master.records import Task
@@ -107,6 +107,8 @@ class PodRecord(Struct, eq=False):
     task: Task | None = None
     ends_at: int | None = None
     """When it will have gone at the latest, if that is known."""
+    work: Work | None = None
+    """How the scheduler sees it on its node, once that has been asked."""
     timer: Timer | None = None
     answers: Any = None
     """What slow predicates have said about it."""

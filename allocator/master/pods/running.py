@@ -56,11 +56,7 @@ class Pods:
     # What the scheduler asks
 
     def work_on(self, node: str) -> list[Work]:
-        pods = (binding.owner for binding in self.placer.bindings_on(node))
-        work = [
-            Work(pod.binding, Claimant(pod.role), pod.template.spec.resources, pod.ends_at, pod.binding)
-            for pod in pods
-        ]
+        work = [binding.owner.work or _as_work(binding.owner) for binding in self.placer.bindings_on(node)]
         executors = set()
         for task in self.cluster.agents[node].tasks.values():
             if task.framework and task.underway:
@@ -226,6 +222,8 @@ class Pods:
 
     def _count(self, pod: PodRecord, sign: int) -> None:
         role, spec = pod.template.role, pod.template.spec
+        pod.work = None
+        self.scheduler.shares.forget_standings()
         if pod.stop:
             add_into(self.stopping_on, {pod.binding.node: 1}, sign)
             add_into(self.leaving.setdefault(role, {}), spec.resources.plain, sign)
@@ -260,6 +258,11 @@ class Pods:
             return unsent[-1]
         self.cluster.send(peer, decisions := Decisions([], []))
         return decisions
+
+
+def _as_work(pod: PodRecord) -> Work:
+    pod.work = Work(pod.binding, Claimant(pod.role), pod.template.spec.resources, pod.ends_at, pod.binding)
+    return pod.work
 
 
 def _needs(images: Sequence[str], claims: Sequence[str]) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """One node: what it has, what is free, and the pods that hold the rest."""
 
+from collections.abc import Mapping
 from math import inf
 
 from apportion.allocator.placement.bindings import Binding
@@ -94,6 +95,14 @@ class Node:
         units = self.free.get(name, 0)
         return units if units > 0 else 0
 
+    def free_with(self, more: Mapping[str, int]) -> Quantities:
+        """What `free` would be."""
+        free = self.free.copy()
+        for name, units in more.items():
+            if name in free:
+                free[name] = min(free[name] + units, self.capacity[name])
+        return free
+
     def add(self, binding: Binding, traits: Traits) -> None:
         self.bindings[binding] = traits
         self.ports += binding.shape.spec.host_ports
@@ -131,7 +140,7 @@ class Node:
         if not self.offerable_ports.blocks:
             return _NO_PORTS
         free_ports: Ranges = free.others.get(_PORTS, _NO_PORTS)
-        return self.offerable_ports - free_ports
+        return self.offerable_ports - free_ports if free_ports.blocks else self.offerable_ports
 
     def withheld(self) -> Resources:
         if not (self.held or self.ports):

@@ -28,3 +28,5 @@ cdef class Nodes:
     @cython.locals(node=Node)
     cpdef Node edit(self, Py_ssize_t row)
     cpdef void refresh(self, Node node)
+    @cython.locals(node=Node, plain=dict, now=dict, same_ports=bint, roomier=bint)
+    cpdef bint set_free(self, Py_ssize_t row, object free)

@@ -11,6 +11,7 @@ from apportion.allocator.placement.state.labels import Labels
 from apportion.allocator.placement.state.loads import LoadColumns, Loads
 from apportion.allocator.placement.state.node import Node
 from apportion.proto.messages.agents import AgentSpec
+from apportion.proto.resources import Resources
 
 
 class Nodes:
@@ -126,6 +127,23 @@ class Nodes:
             del self._log[: len(self.by_row)]  # Whoever is that far behind does better to start afresh.
         self._log.append(row)
         self.position += 1
+
+    def set_free(self, row: int, free: Resources) -> bool:
+        """Returns whether the node has gained any room."""
+        node, plain = self[row], free.plain
+        taken_ports = node.ports_taken_from(free)
+        same_ports = taken_ports is node.taken_ports or taken_ports == node.taken_ports
+        if same_ports and plain == node.free:
+            return False
+        now, roomier = {}, not (same_ports or taken_ports >= node.taken_ports)
+        for name, most in node.capacity.items():
+            now[name] = units = min(plain.get(name, 0), most)
+            roomier = roomier or units > node.free[name]
+        if not same_ports or now != node.free:
+            node = self.edit(row)
+            node.free, node.taken_ports = now, taken_ports
+            self.refresh(node)
+        return roomier
 
     def put(self, spec: AgentSpec, active: bool) -> Node:
         """Add a node or change it."""
