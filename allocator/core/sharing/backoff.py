@@ -23,6 +23,10 @@ class Effort:
     def spent(self) -> bool:
         return self.visits >= self._limit
 
+    @property
+    def left(self) -> int:
+        return max(0, self._limit - self.visits)
+
     def renew(self) -> None:
         self._limit = self.visits + self._PER_STEP
 

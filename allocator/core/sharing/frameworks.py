@@ -22,6 +22,7 @@ _SEARCHES_PER_PASS = 4
 _LOOKS_PER_PASS = 5000
 """At free nodes, beyond one at each. Only frameworks that would not be offered most of them need so many."""
 _MOST_COPIES = 10**6
+_VISITS_PER_LOOK = 2
 
 
 class _History:
@@ -44,10 +45,14 @@ class FrameworkNominator:
         self._forecast, self._preemptor = Forecast(handle), Preemptor(handle)
         self._looks = 0
         self._histories: dict[Claimant, _History] = {}
+        self._after_cycle: list[Nomination] = []
+        """Those that were there at the last cycle, and have not been looked at since."""
 
     def review(self, contested: bool) -> None:
         """Drop the nominations of those who no longer want them, and those that have lapsed."""
         now = self._allocator.now
+        while self._after_cycle and not self._effort.spent:
+            self._drop_if_offered(self._after_cycle.pop())
         for claimant, history in list(self._histories.items()):
             framework = self._shares.frameworks.get(claimant) if contested else None
             unwanted = not (framework and framework.wanting and framework.size == history.size)
@@ -67,15 +72,9 @@ class FrameworkNominator:
                 del self._histories[claimant]
 
     def after_cycle(self) -> None:
-        """Room that was free has now been offered, or is not wanted, unless a limit has yet to allow it."""
-        for claimant, history in self._histories.items():
-            for nomination in list(self._nominations.of.get(claimant, ())):
-                ((node, room),) = nomination.room.items()
-                size = history.size or room
-                offered = any(fits(size, offer.resources.plain) for offer in self._allocator.offers_on(node))
-                lacking = () if offered else self._shares.shortfalls(claimant, size, place=nomination.place)
-                if self._is_clear(nomination) and not any(each.holder for each in lacking):
-                    self._nominations.remove(nomination)
+        """The next review drops the nominations that the cycle has served."""
+        of = self._nominations.of
+        self._after_cycle = [each for claimant in self._histories for each in of.get(claimant, ())][::-1]
 
     def nominate(self, pods_to_try: bool) -> None:
         """For each framework below its deserved share: to free room if pods could take that, or else to room
@@ -97,6 +96,18 @@ class FrameworkNominator:
                     searches -= self._to_draining_room(claimant, history)
                 else:
                     self._retries.wake_by(self._allocator.now + SECOND)
+
+    def _drop_if_offered(self, nomination: Nomination) -> None:
+        """Room that was free has now been offered, or is not wanted, unless a limit has yet to allow it."""
+        claimant, ((node, room),) = nomination.claimant, nomination.room.items()
+        if nomination not in self._nominations.of.get(claimant, ()) or not self._is_clear(nomination):
+            return
+        self._effort.visits += _VISITS_PER_LOOK
+        size = self._histories[claimant].size or room
+        offered = any(fits(size, offer.resources.plain) for offer in self._allocator.offers_on(node))
+        lacking = () if offered else self._shares.shortfalls(claimant, size, place=nomination.place)
+        if not any(each.holder for each in lacking):
+            self._nominations.remove(nomination)
 
     def _free_nodes(self, shape: Shape, size: Amounts | None) -> dict[str, Amounts]:
         """Those with open room for a task, each with the task's size there."""
@@ -233,9 +244,12 @@ class FrameworkNominator:
         self._effort.visits += Effort.PER_TRY
 
     def _is_clear(self, nomination: Nomination) -> bool:
-        ((node, room),) = nomination.room.items()
-        offered = (offer.resources.plain for offer in self._allocator.offers_on(node))
-        return fits(room, total((self._nodes.room_for(node, None, nomination.place), *offered)))
+        if nomination.clear is None:
+            self._effort.visits += _VISITS_PER_LOOK
+            ((node, room),) = nomination.room.items()
+            offered = (offer.resources.plain for offer in self._allocator.offers_on(node))
+            nomination.clear = fits(room, total((self._nodes.room_for(node, None, nomination.place), *offered)))
+        return nomination.clear
 
     def _would_offer(self, claimant: Claimant, node: str, room: Amounts | None) -> bool:
         return self._allocator.would_offer(

@@ -25,6 +25,6 @@ class Handle:
         self.effort, self.retries = Effort(), Retries()
         self.queues: dict[str, Queue] = {}
         self.nominations = Nominations(allocator, self.retries)
-        self.nodes = Nodes(allocator, placer, host, self.nominations)
+        self.nodes = Nodes(allocator, placer, host, self.nominations, self.effort)
         self.shares = Shares(allocator, host, self.queues, self.nominations, self.nodes, preemption)
         self.planner = Planner(placer, host, self.queues, predicates)

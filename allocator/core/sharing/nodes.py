@@ -1,9 +1,12 @@
 """What is on each node and what is kept there. It passes the result on to the placer and to the offers."""
 
 from collections.abc import Iterable
+from itertools import islice
+from math import ceil
 
 from apportion.allocator.core import Allocator
 from apportion.allocator.core.sharing.amounts import Amounts, common, less
+from apportion.allocator.core.sharing.backoff import Effort
 from apportion.allocator.core.sharing.nominations import Nomination, Nominations, Place
 from apportion.allocator.core.sharing.protocols import Claimant, Host, Placer, Work
 from apportion.allocator.core.sharing.queues import EquivalenceClass
@@ -11,12 +14,14 @@ from apportion.proto.resources import NOTHING, Resources
 from apportion.proto.resources.amounts import DEVICE, Quantities, add_into
 
 _LEAST_NOMINATIONS = 16
+_VISITS_PER_UPDATE = 4
+_ROWS_PER_VISIT = 64
 
 
 class Nodes:
     """The placer sees only open room: what is free, less what is kept."""
 
-    def __init__(self, allocator: Allocator, placer: Placer, host: Host, nominations: Nominations) -> None:
+    def __init__(self, allocator: Allocator, placer: Placer, host: Host, nominations: Nominations, effort: Effort) -> None:
         self.names: dict[str, None] = {}
         self.kept: dict[str, Quantities] = {}
         """What is free but not open, on the nodes that have any."""
@@ -28,10 +33,12 @@ class Nodes:
         self.more_kept = False
         """Whether kept room has changed since backfill was last tried."""
         self._allocator, self._placer, self._host = allocator, placer, host
-        self._nominations = nominations
+        self._nominations, self._effort = nominations, effort
         self._work: dict[str, list[Work]] = {}
         self._withheld: dict[str, Resources] = {}
         self._touched = nominations.changed
+        self._behind: dict[str, None] = {}
+        """Nodes of which only what is free has changed, and the placer has yet to hear of it."""
         self._specs = 0
 
     def add(self, node: str) -> None:
@@ -40,7 +47,7 @@ class Nodes:
 
     def remove(self, node: str) -> None:
         add_into(self.all_kept, self.kept.pop(node, {}), -1)
-        for table in self.names, self.outside, self._work, self._withheld, self._touched:
+        for table in self.names, self.outside, self._work, self._withheld, self._touched, self._behind:
             table.pop(node, None)
 
     def touch(self, node: str) -> None:
@@ -52,18 +59,27 @@ class Nodes:
 
         With `placed`, the books have changed only by pods that the placer bound itself.
         """
-        changed = self._allocator.take_changed() if books else ()
-        for node in changed:
-            if node in self._nominations.on or node in self.outside:
-                self._touched[node] = None
-            elif node in self.names and node not in self._touched:
-                self._work.pop(node, None)
-                if not placed:
-                    self._placer.set_free(node, self._allocator.free_on(node))
-        self.version += bool(changed or self._touched)
-        for node in self._touched:
-            self._update(node)
-        self._touched.clear()
+        if books:
+            self._take_changes(placed)
+        self._pass_on(len(self._behind), len(self._touched))
+
+    def catch_up(self) -> None:
+        """`sync` as far as the step's effort goes, since one cycle may change every node."""
+        self._take_changes(False)
+        effort = self._effort
+        behind = min(len(self._behind), effort.left)
+        effort.visits += behind
+        touched = min(len(self._touched), ceil(effort.left / _VISITS_PER_UPDATE))
+        effort.visits += touched * _VISITS_PER_UPDATE
+        self._pass_on(behind, touched)
+
+    def overlay(self) -> Placer:
+        self._effort.visits += self.visits_to_all()
+        return self._placer.overlay()
+
+    def visits_to_all(self) -> int:
+        """The effort of copying or scoring the placer's columns."""
+        return len(self.names) // _ROWS_PER_VISIT
 
     def most_nominations(self) -> int:
         """For one claimant. More would cost time, and keep no more nodes."""
@@ -95,6 +111,27 @@ class Nodes:
         ahead = [each for each in self._nominations.on.get(node, ()) if place is None or each.place < place]
         return less(self.free(node).plain, self._needed(node, ahead, end))
 
+    def _take_changes(self, placed: bool) -> None:
+        for node in self._allocator.take_changed():
+            if node in self._nominations.on or node in self.outside:
+                self._touched[node] = None
+            elif node in self.names and node not in self._touched:
+                self._work.pop(node, None)
+                if placed:
+                    self.version += 1
+                else:
+                    self._behind[node] = None
+
+    def _pass_on(self, behind: int, touched: int) -> None:
+        """So many of each."""
+        self.version += bool(behind or touched)
+        for node in list(islice(self._behind, behind)) if behind else ():
+            del self._behind[node]
+            self._placer.set_free(node, self._allocator.free_on(node))
+        for node in list(islice(self._touched, touched)) if touched else ():
+            del self._touched[node]
+            self._update(node)
+
     def _needed(self, node: str, queue: Iterable[Nomination], end: int | None) -> Amounts:
         """What must stay free now: for each nomination, its size and that of those ahead that will still be
         there at its start, less what will have come free by then."""
@@ -121,7 +158,7 @@ class Nodes:
         free, queue = self.free(node), self._nominations.on.get(node, ())
         kept = common(free.plain, self._needed(node, queue, None)) if queue else {}
         for nomination in queue:
-            nomination.touched = True
+            nomination.touched, nomination.clear = True, None
         add_into(self.all_kept, self.kept.pop(node, {}), -1)
         if kept:
             add_into(self.all_kept, kept)

@@ -13,7 +13,7 @@ cdef class Nomination:
     cdef readonly tuple place
     cdef readonly Patience patience
     cdef readonly dict room
-    cdef public object start, in_way, waits, lapses_at, review_at, shortfalls, early_ends
+    cdef public object start, clear, in_way, waits, lapses_at, review_at, shortfalls, early_ends
     cdef public bint waited, touched, elsewhere
 
     cpdef bint outlasts(self, object end)

@@ -43,6 +43,8 @@ class Nomination:
         self.lapses_at = self.review_at = 0
         self.touched = True
         """Whether any of its nodes has changed since it was last looked at."""
+        self.clear: bool | None = None
+        """For a framework's, whether its room is free or on offer. None until asked after a change."""
         self.elsewhere = False
         """Whether room has come elsewhere since then."""
         self.shortfalls: list[Shortfall] = []

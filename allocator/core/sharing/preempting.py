@@ -31,7 +31,7 @@ class Taker(NamedTuple):
 
 class Preemptor:
     def __init__(self, handle: Handle) -> None:
-        self._allocator, self._placer, self._host = handle.allocator, handle.placer, handle.host
+        self._allocator, self._host = handle.allocator, handle.host
         self._nodes, self._nominations = handle.nodes, handle.nominations
         self._shares, self._effort = handle.shares, handle.effort
 
@@ -77,7 +77,7 @@ class Preemptor:
 
     def _without_leavers(self, nodes: Sequence[str]) -> Placer:
         """Pods that are stopping count as gone, and only nominations that have evicted keep their room."""
-        view, on = self._placer.overlay(), self._nominations.on
+        view, on = self._nodes.overlay(), self._nominations.on
         stopping = self._host.stopping_on
         for node in filter(lambda node: node in on or node in stopping, nodes):
             free = self._nodes.free(node)

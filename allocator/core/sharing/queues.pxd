@@ -20,7 +20,7 @@ cdef class EquivalenceClass:
     cdef readonly Backoff nominating, preempting
     cdef readonly bint preempts, has_claims, single
     cdef public object woken_by, shortfalls, problem
-    cdef public bint has_hosts, awake, passed_over, refused
+    cdef public bint has_hosts, tried, awake, passed_over, refused
     cdef public Py_ssize_t count, hosts_as_of
     cdef list _by_age, _by_length
 

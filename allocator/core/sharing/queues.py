@@ -84,6 +84,7 @@ class EquivalenceClass:
         """Whether it would fit on an empty node, and how many node changes there had been by then."""
         self.count = 0
         """Its units, nominated or not."""
+        self.tried = False
         self.awake = True
         """False from a failed try until something happens that could help."""
         self.woken_by: QueueingHints | None = None

@@ -91,6 +91,8 @@ class Scheduler:
             if allocator.now < self._offers_wait_until:
                 return Cycle()
         self._offers_wait_until = None
+        if busy and allocator.cycle_due:
+            self.nodes.sync()  # Kept room must be out of the offers, even if the pass was cut short.
         cycle = allocator.allocate()
         if cycle is not None and cycle.whole and self._is_active():
             self._frameworks.after_cycle()
@@ -100,9 +102,12 @@ class Scheduler:
     def _place(self, keep_for_frameworks: bool) -> bool:
         """Pass over the queues until nothing more changes. Returns whether there was anything to do."""
         nodes, retries, now, active = self.nodes, self._retries, self._allocator.now, self._is_active()
-        nodes.sync(books=active)
+        if active:
+            nodes.catch_up()
+        else:
+            nodes.sync(books=False)
         ticked = self._allocator.cycle_due or not keep_for_frameworks
-        again = active and (self.due or ticked or self._version != nodes.version)
+        again = active and (self.due or ticked or self._version != nodes.version or self._effort.spent)
         self.due, self.deadline = False, self.deadline if active else None
         if not again:
             return False
@@ -129,7 +134,7 @@ class Scheduler:
         for role in [role for role, queue in self.queues.items() if not (queue.classes or queue.asking)]:
             del self.queues[role]
         self._frameworks.review(contested=self._is_contested())
-        if not self._is_active():
+        if not self._is_active() or self._effort.spent:
             return False
         waited, served = False, None
         while self._waker.wake() != served and self.nominations.for_unit and not self._effort.spent:

@@ -39,7 +39,7 @@ class Soonest:
     """Chooses among openings, and shows the placer the nodes as they will be."""
 
     def __init__(self, handle: Handle) -> None:
-        self._placer, self._nodes, self._effort = handle.placer, handle.nodes, handle.effort
+        self._nodes, self._effort = handle.nodes, handle.effort
 
     def find(
         self,
@@ -64,7 +64,7 @@ class Soonest:
             order = list(reached.values())[:: -1 if members > 1 and opening.start is not None else 1]
             if plan is None:
                 return _found(_filled(order, members, size), reached)
-            view = view or self._placer.overlay()
+            view = view or self._nodes.overlay()
             for some in _fewest_then_all(order, members):
                 for each in some:
                     self._show(view, each, shown)

@@ -23,5 +23,6 @@ cdef class Starter:
     cpdef void flush(self)
     cpdef bint start(self, Queue queue, Unit unit, Nomination nomination=*)
     cdef object _plan(self, Unit unit, object end, Nomination nomination, list first)
+    cdef void _count_search(self, EquivalenceClass group)
     cdef bint _over_quota(self, Unit unit, object plan, object end, Nomination nomination)
     cdef dict _borrowable(self, Unit unit, object end, Nomination nomination)

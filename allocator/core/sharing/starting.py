@@ -37,6 +37,7 @@ class Starter:
     def start_plain(self, queue: Queue, group: EquivalenceClass, units: list[Unit]) -> int:
         """Bind as many as fit of a run of plain pods, and put back the rest. Returns how many."""
         group.shortfalls, group.problem, bindings = [], "", []
+        self._count_search(group)
         try:
             bindings = self._placer.place_many(group.shapes[0], len(units), self._allocator.now / 1e9)
         finally:
@@ -96,12 +97,19 @@ class Starter:
     ) -> Plan | None:
         """One that quota and slow predicates allow, on the `first` nodes if those will do."""
         group, placer = unit.group, self._placer
+        self._count_search(group)
         plan = (first and self._planner.plan(unit, placer, first)) or self._planner.plan(unit, placer)
         if plan is None:
             return None
         if (nomination or group.wants is not group.needs) and self._over_quota(unit, plan, end, nomination):
             return None
         return plan if self._planner.approve(unit, plan, placer) else None
+
+    def _count_search(self, group: EquivalenceClass) -> None:
+        """A gang's goes through all nodes, and so does the first for a class."""
+        if not (group.single and group.tried):
+            self._effort.visits += self._nodes.visits_to_all()
+        group.tried = True
 
     def _over_quota(self, unit: Unit, plan: Plan, end: int | None, nomination: Nomination | None) -> bool:
         size = total([each.shape.requests for each in plan.assignments])

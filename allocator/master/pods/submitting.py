@@ -18,6 +18,8 @@ from apportion.proto.messages.pods import ClusterObjects, Pod, Storage, SubmitPo
 from apportion.proto.names import check_role
 
 _SPECS_AT_ONCE = 100
+_CLASS_WEIGHT = 10
+"""Queueing one more equivalence class takes as long as this many pods."""
 
 
 class Submissions:
@@ -141,7 +143,7 @@ class Submissions:
             for some in [all_alike] if all_alike[0].template.spec.gang else chunks(all_alike):
                 if waiting := [pod for pod in some if pod.state == "pending"]:
                     self._pods.waiting.add(waiting)
-                if (unbroken := unbroken + len(some)) > CHUNK:
+                if (unbroken := unbroken + len(some) + _CLASS_WEIGHT) > CHUNK:
                     unbroken = 0
                     self._pods.waiting.queue_gangs()
                     yield
