@@ -137,7 +137,8 @@ class PodService:
 
     @property
     def _holding_back(self) -> bool:
-        return self._cluster.agents.holding_back or self._mirror.loading or self._pods.objects.deleting
+        busy = self._mirror.loading or self._pods.objects.deleting or self._pods.large_gangs.starting
+        return busy or self._cluster.agents.holding_back
 
     def allocate(self) -> Cycle | None:
         """Place pods, and run what is due in the core."""

@@ -27,6 +27,8 @@ class Questions:
     def __init__(self, view: View) -> None:
         self._view, self._nodes = view, view.nodes
         self._hosts: dict[Shape, tuple[int, Sequence[str]]] = {}
+        self._last_hosts: tuple[object, Sequence[str]] = None, ()
+        """Most shapes have the same hosts, and naming them takes longer than finding them."""
 
     def best(self, shape: Shape) -> str | None:
         node = self._view.search(shape).best()
@@ -62,7 +64,10 @@ class Questions:
         if version != self._nodes.version:
             if len(self._hosts) > _MOST_HOST_LISTS:
                 self._hosts = {}
-            names = self._names(hosts(self._view, shape))
+            rows = hosts(self._view, shape)
+            if self._last_hosts[0] != (key := (self._nodes.version, rows.tobytes())):
+                self._last_hosts = key, self._names(rows)
+            names = self._last_hosts[1]
             self._hosts[shape] = self._nodes.version, names
         return names
 

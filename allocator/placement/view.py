@@ -59,7 +59,8 @@ class View:
         return search
 
     def eligible(self, pod: Shape) -> EligibleNodes:
-        eligible = self.search(pod).ranking.eligible
+        search = self._searches.get(pod)
+        eligible = self._eligible_nodes(pod) if search is None else search.ranking.eligible
         eligible.refresh()
         return eligible
 

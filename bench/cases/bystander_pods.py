@@ -53,6 +53,21 @@ async def many_pods(stage: Stage, percent: int) -> None:
 
 
 @case()
+async def large_gangs(stage: Stage, percent: int) -> None:
+    client, count = await stage.client(), part(limits.LIST_ITEMS, percent)
+    await (await stage.client()).call(registering(part(_NODES, percent)))
+    await client.call(pods.GetPolicies())
+    await _submit(stage, client, "alike members", [Pod("alike", _SMALL, gang="alike", replicas=count)])
+    driver = Pod("driver", Resources.parse("cpus:2"), gang="mixed")
+    await _submit(
+        stage,
+        client,
+        "a driver and workers",
+        [driver, Pod("worker", _SMALL, gang="mixed", replicas=count // 2)],
+    )
+
+
+@case()
 async def pods_and_offers(stage: Stage, percent: int) -> None:
     """A framework sits on every offer, while many roles each have a pod that fits nowhere."""
     client, nodes = await stage.client(), part(_NODES, percent)

@@ -131,6 +131,7 @@ FAMILIES = (
     _bystander("Bodies", "bodies:large_bodies"),
     _bystander("Clock", "offers:manual_clock"),
     _bystander("Pods", "pods:many_pods"),
+    _bystander("Gangs", "pods:large_gangs"),
     _bystander("PodsAndOffers", "pods:pods_and_offers"),
     _bystander("External", "pods:external_cluster"),
     Family("TryNodes", "try_nodes:try_nodes", ("Nodes", "Failing"), ((700, 0), (700, 310))),

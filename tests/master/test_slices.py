@@ -215,3 +215,76 @@ def test_claims_that_come_apart_each_get_the_smallest_volume_left():
     add([12, 11])
     bound = {claim.name: claim.volume for claim in stepped.apply(pods.GetStorage()).claims}
     assert bound == {"a": "v5", "b": "v7", "c": "v11"}
+
+
+def with_a_gang_half_started():
+    """Its 2,000 members fill twenty agents."""
+    stepped = Stepped(agents=20)
+    stepped.apply(pods.SubmitPods([pod("m", "cpus:0.01", gang="g", replicas=2000)]))
+    stepped.master.allocate()
+    stepped.master.work()
+    assert 0 < stepped.apply(pods.CountPods())["bound"] < 2000
+    return stepped
+
+
+def settled(stepped):
+    while stepped.master.work() or stepped.master.allocate():
+        pass
+    stepped.apply(queries.Audit())
+    return {state: count for state, count in stepped.apply(pods.CountPods()).items() if count}
+
+
+def test_nobody_takes_the_room_of_a_large_gang_while_it_starts():
+    stepped = with_a_gang_half_started()
+    assert stepped.apply(pods.GetPods(state="pending", limit=1))[0].reason == "its gang is starting"
+    stepped.apply(pods.SubmitPods([pod("urgent", "cpus:0.01", priority=9)], "other"))
+    stepped.apply(Subscribe(FrameworkSpec("greedy")))
+    stepped.master.allocate()
+    assert stepped.apply(queries.GetOffers()) == []
+    assert settled(stepped) == {"bound": 2000, "pending": 1}
+    assert stepped.apply(pods.GetPods(state="pending"))[0].id == "default/urgent"
+
+
+def test_a_member_that_is_killed_while_its_large_gang_starts_gives_its_room_back():
+    stepped = with_a_gang_half_started()
+    stepped.apply(pods.KillPods(("m-1999",)))
+    stepped.apply(pods.SubmitPods([pod("next", "cpus:0.01", replicas=2)]))
+    assert settled(stepped) == {"bound": 2000, "killed": 1, "pending": 1}
+
+
+def test_an_agent_that_leaves_while_a_large_gang_starts_loses_its_members_there():
+    stepped = with_a_gang_half_started()
+    stepped.apply(UnregisterAgents(["a19"]))
+    stepped.register("a19")
+    stepped.apply(pods.SubmitPods([pod("next")]))
+    assert settled(stepped) == {"bound": 1901, "lost": 100}
+
+
+def test_the_rest_of_a_large_gang_follows_after_a_crash():
+    stepped = with_a_gang_half_started().crashed()
+    stepped.register(*(f"a{number}" for number in range(20)))
+    assert settled(stepped).keys() <= {"bound", "lost"}
+    last = stepped.apply(queries.GetTasks(task_id="default/m-1999"))[0].spec.gang
+    assert last.rank == last.size - 1
+
+
+def test_the_placer_hears_of_many_changed_agents_over_several_steps():
+    stepped = Stepped(agents=6000)
+    stepped.apply(pods.SubmitPods([pod("p")]))
+    stepped.master.allocate()
+    assert stepped.master.placing and stepped.apply(pods.CountPods())["pending"] == 1
+    assert settled(stepped) == {"bound": 1}
+
+
+def test_a_step_places_fewer_pods_if_each_needs_a_search_of_all_nodes():
+    stepped = Stepped(agents=3000)
+    stepped.apply(pods.SubmitPods([pod("first")]))
+
+    def started_in_one_step(submitted):
+        before = settled(stepped)["bound"]
+        stepped.apply(pods.SubmitPods(submitted))
+        stepped.master.allocate()
+        return stepped.apply(pods.CountPods())["bound"] - before
+
+    unlike = [pod(f"u{number}", f"cpus:{number / 1000}") for number in range(1, 500)]
+    assert 0 < 2 * started_in_one_step(unlike) < started_in_one_step([pod("alike", replicas=500)])

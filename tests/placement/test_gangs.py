@@ -172,3 +172,21 @@ def test_a_hopeless_puzzle_is_given_up():
     placer = placer_of([101] * 40)  # Every size is even, so each node wastes one CPU.
     sizes = [14 + 2 * (index % 20) for index in range(120)]
     assert placer.plan(gang(placer, [*sizes, 4020 - sum(sizes)])) is None
+
+
+@pytest.mark.parametrize(
+    ("policy", "nodes_used"), [("default", 100), ("fair", 100), ("pack", 60), ("best-fit", 60)]
+)
+def test_a_very_large_gang_spreads_or_packs_as_its_policy_does(policy, nodes_used):
+    placer = placer_of([100] * 100, policy)
+    assert len(set(carry_out(placer, placer.plan([shape(placer, 1)] * 6000)))) == nodes_used
+
+
+@every_policy
+def test_the_kinds_of_a_very_large_gang_share_room_and_pod_limits(policy):
+    placer = placer_of([], policy)
+    for number in range(60):
+        placer.add_node(node(f"n{number}", "cpus:200;gpus:2", max_pods=100))
+    members = [shape(placer, "cpus:20;gpus:1")] * 120 + [shape(placer, 1)] * 5880
+    assert placer.plan([*members, members[-1]]) is None
+    assert len(carry_out(placer, placer.plan(members))) == 6000

@@ -1,8 +1,9 @@
 """When each node will have room, as its work ends."""
 
 from collections.abc import Iterable
-from operator import itemgetter
-from typing import NamedTuple
+from operator import attrgetter
+
+from msgspec import Struct
 
 from apportion.allocator.core.sharing.amounts import Amounts, copies
 from apportion.allocator.core.sharing.backoff import FIRST_PATIENCE, Patience
@@ -16,13 +17,13 @@ from apportion.proto.resources.amounts import Quantities, add_into
 # What stands in the way, from best to worst: work whose end is known, work of a role above its share, other
 # work, and a nomination whose end is not known.
 _KNOWN, _ABOVE_SHARE, _OTHER, _NOMINATED = range(4)
-_WHEN = itemgetter(0)
+_WHEN = attrgetter("when")
 
 Departures = dict[tuple[int, int], list[tuple[Amounts, Work | None]]]
 """By kind and end: the amounts that come free, each with its work unless it is a nomination's."""
 
 
-class Opening(NamedTuple):
+class Opening(Struct, frozen=True):
     """A node as it will be once some more of its work has gone."""
 
     when: tuple[int, float]

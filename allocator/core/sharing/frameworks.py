@@ -248,7 +248,9 @@ class FrameworkNominator:
             self._effort.visits += _VISITS_PER_LOOK
             ((node, room),) = nomination.room.items()
             offered = (offer.resources.plain for offer in self._allocator.offers_on(node))
-            nomination.clear = fits(room, total((self._nodes.room_for(node, None, nomination.place), *offered)))
+            nomination.clear = fits(
+                room, total((self._nodes.room_for(node, None, nomination.place), *offered))
+            )
         return nomination.clear
 
     def _would_offer(self, claimant: Claimant, node: str, room: Amounts | None) -> bool:

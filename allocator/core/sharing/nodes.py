@@ -21,7 +21,9 @@ _ROWS_PER_VISIT = 64
 class Nodes:
     """The placer sees only open room: what is free, less what is kept."""
 
-    def __init__(self, allocator: Allocator, placer: Placer, host: Host, nominations: Nominations, effort: Effort) -> None:
+    def __init__(
+        self, allocator: Allocator, placer: Placer, host: Host, nominations: Nominations, effort: Effort
+    ) -> None:
         self.names: dict[str, None] = {}
         self.kept: dict[str, Quantities] = {}
         """What is free but not open, on the nodes that have any."""

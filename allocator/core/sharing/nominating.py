@@ -108,6 +108,7 @@ class Nominator:
         self._nodes.sync()
         ask = None if self._planner.goes_by_size(unit) else partial(self._planner.plan, unit)
         hosts, breadth = self._planner.hosts(unit), breadth + 2 * request.minimum
+        self._effort.visits += self._nodes.visits_to_all()
         costly = request.minimum > 1 and not also and (ask or len(hosts) > breadth)
         if costly and not any(map(self._placer.depends_on_others, group.shapes)):
             self._effort.visits += 10 * request.minimum

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
+from msgspec import Struct
+
 from apportion.allocator.core.sharing.amounts import Amounts
 from apportion.proto.messages.agents import PODS
 from apportion.proto.messages.offers import Offer
@@ -27,7 +29,7 @@ class Claimant(NamedTuple):
     name: str = PODS
 
 
-class Work(NamedTuple):
+class Work(Struct, frozen=True, eq=False):
     """A pod, a task or an offer on a node."""
 
     key: Hashable
@@ -121,7 +123,10 @@ class Host(Protocol):
         """Why it may not use its claims, if so."""
 
     def start(self, pods: list[Any], bindings: Sequence[Binding]) -> None:
-        """Members of units, which the placer has just bound."""
+        """Pods that the placer has just bound."""
+
+    def commit(self, unit: Any, plan: Plan) -> None:
+        """Bind and start the members in the plan. The books show all of them when it returns."""
 
     def evict(self, plan: Plan, unit: Any | None, taker: Claimant) -> int:
         """Returns when the victims will have gone."""

@@ -7,10 +7,11 @@ from heapq import heapify, heappop, heappush
 from math import inf
 from typing import Any, NamedTuple
 
-from apportion.allocator.core.sharing.amounts import common, total
+from apportion.allocator.core.sharing.amounts import common
 from apportion.allocator.core.sharing.backoff import Backoff, Patience
 from apportion.allocator.core.sharing.protocols import Claimant, QueueingHints, Shape
 from apportion.allocator.core.sharing.shortfalls import Shortfall
+from apportion.proto.resources.amounts import Quantities, add_into
 
 Rank = tuple[bool, int, float, int]
 """Units take their turns in ascending order of this."""
@@ -74,9 +75,9 @@ class EquivalenceClass:
             counts = Counter(request.shapes)
             self.shapes = tuple(sorted(counts, key=lambda shape: sorted(shape.requests.items())))
             self.smallest = reduce(common, (shape.requests for shape in self.shapes))
-            sizes = [shape.requests for shape in self.shapes for _ in range(counts[shape])]
-            self.needs = total(sizes[: request.minimum])
-            self.wants = total(sizes) if len(sizes) > request.minimum else self.needs
+            self.needs = self.wants = _total_of_first(self.shapes, counts, request.minimum)
+            if len(request.shapes) > request.minimum:
+                self.wants = _total_of_first(self.shapes, counts, len(request.shapes))
         self.has_claims = any(shape.claims for shape in self.shapes)
         self.single = len(request.shapes) == 1 and not request.topology
         """Whether each unit is one pod that can be placed on its own."""
@@ -140,6 +141,15 @@ class EquivalenceClass:
     def may_backfill(self) -> bool:
         shortest = self.first(by_length=True) if self._by_length else None
         return shortest is not None and shortest.runtime is not None
+
+
+def _total_of_first(shapes: Iterable[Shape], counts: Counter[Shape], members: int) -> Quantities:
+    sums: Quantities = {}
+    for shape in shapes:
+        if taken := min(members, counts[shape]):
+            add_into(sums, shape.requests, taken)
+            members -= taken
+    return sums
 
 
 Head = tuple[Rank, int, EquivalenceClass]

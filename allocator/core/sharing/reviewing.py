@@ -66,8 +66,8 @@ class Reviewer:
         return not self._busy_nodes(nomination) and any(map(self._nodes.work, nomination.room))
 
     def _busy_nodes(self, nomination: Nomination) -> list[str]:
-        room_for, place = self._nodes.room_for, nomination.place
-        return [node for node, room in nomination.room.items() if not fits(room, room_for(node, None, place))]
+        rooms, place = nomination.room.items(), nomination.place
+        return [node for node, room in rooms if not fits(room, self._nodes.room_for(node, None, place))]
 
     def _worth_planning(self, nomination: Nomination) -> bool:
         ended_early = nomination.early_ends != self._retries.early_ends
@@ -76,7 +76,7 @@ class Reviewer:
     def _plan_again(self, nomination: Nomination, unit: Unit) -> None:
         visits = self._effort.visits
         breadth = 0 if nomination.evicted else NODES_FOR_FIRST
-        found = self._nominator.search(unit, nomination.place, breadth, also=tuple(nomination.room))
+        found = self._nominator.search(unit, nomination.place, breadth, tuple(nomination.room))
         self._visits_saved = max(-_MOST_VISITS_SAVED, self._visits_saved - self._effort.visits + visits)
         nomination.early_ends = self._retries.early_ends
         if found is None:

@@ -14,7 +14,7 @@ cdef class Shares:
     cdef Nominations _nominations
     cdef Nodes _nodes
     cdef dict _queues, _deserved, _shares, _frameworks, _excesses, _largest
-    cdef bint _stale
+    cdef bint _stale, _costly
 
     cpdef void forget(self, bint demands=*)
     cpdef void forget_standings(self)

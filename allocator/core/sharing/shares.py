@@ -17,8 +17,8 @@ from apportion.proto.resources.amounts import Quantities, add_into
 
 _SLACK = 1e-7
 """Shares that differ by less than this are equal."""
-_ALWAYS_FRESH = 64
-"""With more claimants than this, deserved shares may be a second old."""
+_FEW_CLAIMANTS, _FEW_CLASSES = 64, 2000
+"""With more of either, deserved shares may be a second old."""
 
 
 def deserved_shares(allocator: Allocator, waiting: Mapping[str, Amounts] | None = None) -> dict[str, float]:
@@ -71,7 +71,7 @@ class Shares:
         self._deserved: dict[Claimant, Portion] = {}
         self._shares: dict[Claimant, float] = {}
         self._pool: Amounts = {}
-        self._filled_at, self._stale = 0, True
+        self._filled_at, self._stale, self._costly = 0, True, False
         # Answers that are kept until what they rest on changes.
         self._frameworks: dict[Claimant, FrameworkDemand] | None = None
         self._excesses: dict[Claimant, float] = {}
@@ -99,12 +99,13 @@ class Shares:
     def waiting(self) -> dict[str, Amounts]:
         """What each role's pending pods ask for, as far as they would fit on an empty node."""
         waiting: dict[str, Amounts] = {}
+        capacity = self._allocator.capacity()
         for role, queue in self._queues.items():
             demand = waiting[role] = Quantities()
             for group in queue.classes.values():
                 if not group.problem and self._nodes.could_hold(group):
                     add_into(demand, group.wants, group.count)
-                    if self._allocator.share_of(demand) > 1:
+                    if not within(demand, capacity) and self._allocator.share_of(demand) > 1:
                         break
         return waiting
 
@@ -125,7 +126,7 @@ class Shares:
     def deserved(self, claimant: Claimant, exact: bool = False) -> Portion:
         if self._stale:
             recent = self._allocator.now < self._filled_at + SECOND and claimant in self._deserved
-            self.behind = recent and not exact and len(self._deserved) > _ALWAYS_FRESH
+            self.behind = recent and not exact and self._costly
             if not self.behind:
                 self._fill()
         return self._deserved.get(claimant, {})
@@ -217,6 +218,8 @@ class Shares:
             self._pool = less(self._pool, idle)
             self._deserved = fill(allocator, demands, self._pool)
         self._filled_at, self._stale, self._shares = allocator.now, False, {}
+        classes = sum([len(queue.classes) for queue in self._queues.values()])
+        self._costly = len(self._deserved) > _FEW_CLAIMANTS or classes > _FEW_CLASSES
         self.forget_standings()
 
     def _idle_guarantees(self) -> Quantities:

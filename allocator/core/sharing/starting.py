@@ -86,8 +86,7 @@ class Starter:
             self._host.count("backfills")
         queue.remove([unit])
         self._effort.visits += Effort.PER_TRY * (len(plan.assignments) - 1)
-        pods = [unit.pods[each.member] for each in plan.assignments]
-        self._host.start(pods, self._placer.commit(plan, self._allocator.now / 1e9))
+        self._host.commit(unit, plan)
         if self._nominations or nomination:
             self._nodes.sync()
         return True
@@ -112,12 +111,17 @@ class Starter:
         group.tried = True
 
     def _over_quota(self, unit: Unit, plan: Plan, end: int | None, nomination: Nomination | None) -> bool:
-        size = total([each.shape.requests for each in plan.assignments])
+        group = unit.group
+        size = (
+            group.needs
+            if group.wants is group.needs
+            else total([each.shape.requests for each in plan.assignments])
+        )
         shortfalls = self._shares.shortfalls(
-            unit.group.claimant, size, end, nomination.place if nomination else None
+            group.claimant, size, end, nomination.place if nomination else None
         )
         if nomination is None:
-            unit.group.shortfalls = shortfalls
+            group.shortfalls = shortfalls
         else:
             if eased(nomination.shortfalls, shortfalls):
                 nomination.lapses_at = self._allocator.now + nomination.waits

@@ -4,18 +4,20 @@ from apportion.allocator.core.sharing.backoff cimport Effort
 from apportion.allocator.core.sharing.nominating cimport Nominator
 from apportion.allocator.core.sharing.nominations cimport Nomination, Nominations
 from apportion.allocator.core.sharing.queues cimport EquivalenceClass, Queue, Unit
+from apportion.allocator.core.sharing.reviewing cimport Reviewer
 from apportion.allocator.core.sharing.starting cimport Starter
 from apportion.allocator.core.sharing.waking cimport woke_in_vain
 
 
 @cython.final
 cdef class Turns:
-    cdef object _allocator, _host, _reviewer
+    cdef object _allocator, _host
     cdef dict _queues
     cdef Nominations _nominations
     cdef Effort _effort
     cdef Starter _starter
     cdef Nominator _nominator
+    cdef Reviewer _reviewer
     cdef bint _alone
     cdef Py_ssize_t _run_length
 
@@ -28,3 +30,5 @@ cdef class Turns:
 
 
 cdef object _rival(list order, Unit nominee)
+@cython.locals(group=EquivalenceClass, highest=object)
+cdef object _most_urgent_untried(Queue queue)

@@ -161,4 +161,8 @@ def _rival(order: list[Head], nominee: Unit | None) -> Rank | None:
 
 
 def _most_urgent_untried(queue: Queue) -> float:
-    return max([group.priority for group in queue.awake if group.first()], default=-inf)
+    highest = -inf
+    for group in queue.awake:
+        if group.priority > highest and group.first():
+            highest = group.priority
+    return highest

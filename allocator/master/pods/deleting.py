@@ -128,7 +128,7 @@ def _stop(pods: Pods, pod: PodRecord, forget: bool) -> None:
         pods.stop(pod, "killed")
     else:
         # A gang without a minimum can never start without one of its members.
-        whole = pod.gang is not None and pod.template.spec.gang_min is None
+        whole = pod.gang is not None and pod.template.spec.gang_min is None and pod in pod.gang.waiting
         for member in list(pod.gang.waiting) if pod.gang and whole else [pod]:
             pods.waiting.remove(member)
             why = "" if member is pod else f"{pod.id}, of its gang, was {'deleted' if forget else 'killed'}"

@@ -1,8 +1,9 @@
 """Pods on nodes: starting, stopping and ending them. It carries out what the scheduler decides."""
 
 from collections import Counter
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from operator import attrgetter
 
 from apportion.allocator.core.sharing.handle import Handle
 from apportion.allocator.core.sharing.protocols import Binding, Claimant, Plan, Predicates, Work
@@ -12,6 +13,7 @@ from apportion.allocator.master import offers
 from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.cluster_objects import Objects
 from apportion.allocator.master.placer import Placer
+from apportion.allocator.master.pods.large_gangs import LargeGangs, is_large
 from apportion.allocator.master.pods.records import PodRecord, Stop, ending
 from apportion.allocator.master.pods.registry import Registry
 from apportion.allocator.master.pods.waiting import Waiting
@@ -22,6 +24,8 @@ from apportion.proto.messages.external import Assignment, Decisions, Preemption
 from apportion.proto.messages.offers import Offer
 from apportion.proto.messages.tasks import GangMember, TaskSpec, TaskState
 from apportion.proto.resources.amounts import Quantities, add_into
+
+_queue_of = lru_cache(1024)(Claimant)
 
 
 def nominee(unit: Unit) -> str:
@@ -52,6 +56,7 @@ class Pods:
         self.scheduler = Scheduler(Handle(cluster.allocator, placer, self, predicates, preemption))
         self.waiting = Waiting(cluster, self.scheduler, preemption)
         self.objects = Objects(cluster, placer)
+        self.large_gangs = LargeGangs(cluster, placer, self.start, self._lose)
 
     # What the scheduler asks
 
@@ -85,8 +90,18 @@ class Pods:
 
     # What it decides
 
+    def commit(self, unit: Unit, plan: Plan) -> None:
+        if not is_large(unit, plan):
+            pods = [unit.pods[each.member] for each in plan.assignments]
+            self.start(pods, self.placer.commit(plan, self.cluster.now / 1e9))
+            return
+        assignments = sorted(plan.assignments, key=attrgetter("member"))
+        members = [unit.pods[each.member] for each in assignments]
+        self.large_gangs.start(unit, assignments, self._admit(unit, members, assignments[0].node))
+        self.scheduler.shares.forget_standings()
+
     def start(self, pods: list[PodRecord], bindings: Sequence[Binding]) -> None:
-        """Commit a plan: the one way in which waiting pods get their nodes."""
+        """The one way in which waiting pods get their nodes."""
         now, send, change = self.cluster.now, self.cluster.tasks.send, self.registry.change
         gangs: dict[Unit, list[PodRecord]] = {}
         for pod, binding in zip(pods, bindings, strict=True):
@@ -96,8 +111,8 @@ class Pods:
             self.occupy(pod, binding)
         for unit, members in gangs.items():
             members.sort(key=lambda pod: pod.serial)
-            self.waiting.started(unit, members)
-            self._rank(members)
+            for pod, rank in zip(members, self._admit(unit, members, members[0].node or ""), strict=True):
+                pod.member = rank
         for pod in pods:
             if pod.template.mirror:
                 self._decisions(pod).bindings.append(
@@ -237,17 +252,21 @@ class Pods:
                 if not priorities:
                     del self.priorities[role]
 
-    def _rank(self, pods: list[PodRecord]) -> None:
+    def _lose(self, pod: PodRecord) -> None:
+        self.waiting.remove(pod)
+        self.registry.end(pod, "lost", "its agent left while its gang was starting")
+
+    def _admit(self, unit: Unit, pods: list[PodRecord], first_node: str) -> Iterator[GangMember]:
         """Members that start together get ranks in order of submission. Later ones follow on."""
-        gang, first = pods[0].gang, self.cluster.agents[pods[0].node or ""]
+        gang, first = pods[0].gang, self.cluster.agents[first_node]
         assert gang is not None
+        self.waiting.started(unit, pods)
         address = first.spec.address or first.info.hostname
         lead = next(iter(gang.placed)).member
         start = GangMember(f"{self.cluster.epoch}-{next(self.registry.serials)}", 0, len(pods), address)
         before = len(gang.placed) - len(pods) + gang.ended if lead else 0
-        for rank, pod in enumerate(pods, before):
-            of = lead or start
-            pod.member = GangMember(of.id, rank, before + len(pods), of.first_address)
+        of, size = lead or start, before + len(pods)
+        return (GangMember(of.id, rank, size, of.first_address) for rank in range(before, size))
 
     def _decisions(self, pod: PodRecord) -> Decisions:
         """The event that the pod's bridge gets for this step."""
@@ -261,7 +280,8 @@ class Pods:
 
 
 def _as_work(pod: PodRecord) -> Work:
-    pod.work = Work(pod.binding, Claimant(pod.role), pod.template.spec.resources, pod.ends_at, pod.binding)
+    template = pod.template
+    pod.work = Work(pod.binding, _queue_of(template.role), template.spec.resources, pod.ends_at, pod.binding)
     return pod.work
 
 

@@ -145,5 +145,6 @@ class Submissions:
                     self._pods.waiting.add(waiting)
                 if (unbroken := unbroken + len(some) + _CLASS_WEIGHT) > CHUNK:
                     unbroken = 0
-                    self._pods.waiting.queue_gangs()
+                    if not self._pods.large_gangs.starting:  # Its other members need to know where it is.
+                        self._pods.waiting.queue_gangs()
                     yield

@@ -1,6 +1,7 @@
 """Putting pods in their roles' queues, singly or as gangs."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from operator import attrgetter
 
 from apportion.allocator.core.sharing.queues import Request, Unit
 from apportion.allocator.core.sharing.scheduler import Scheduler
@@ -102,7 +103,7 @@ class Waiting:
     def queue_gangs(self) -> None:
         while self.changed:
             gang, _ = self.changed.popitem()
-            needed, pods = members_needed(gang), sorted(gang.waiting, key=lambda pod: pod.serial)
+            needed, pods = members_needed(gang), sorted(gang.waiting, key=attrgetter("serial"))
             beside = next((pod.node for pod in gang.placed if not pod.stop), None)
             beside = beside if beside and gang.first.spec.gang_topology else ""
             queued = pods[0].unit if pods else None
@@ -127,7 +128,7 @@ class Waiting:
 
     def _queue_together(self, pods: list[PodRecord], minimum: int, beside: str) -> None:
         templates = [pod.template for pod in pods]
-        unit = Unit(pods[0].serial, pods, _runtime(templates))
+        unit = Unit(pods[0].serial, pods, _runtime(set(templates)))
         for pod in pods:
             pod.unit = unit
         self._scheduler.add(self._request(templates, minimum, beside), [unit])
@@ -135,7 +136,7 @@ class Waiting:
     def _request(self, templates: list[Template], minimum: int, beside: str) -> Request:
         first = templates[0]
         priority, preempts = first.spec.priority, self._preemption or first.mirror is not None
-        for each in templates:
+        for each in set(templates):
             priority = max(priority, each.spec.priority)
             preempts = preempts and each.spec.preemption_policy != "Never"
         shapes, topology = tuple([each.shape for each in templates]), first.spec.gang_topology
@@ -150,6 +151,6 @@ class Waiting:
                 member.unit = None
 
 
-def _runtime(templates: list[Template]) -> int | None:
+def _runtime(templates: Iterable[Template]) -> int | None:
     runtimes = [each.spec.max_runtime for each in templates]
     return None if None in runtimes else to_nanos(max(runtime or 0 for runtime in runtimes))

@@ -47,6 +47,8 @@ def _hindrance(pods: Pods, pod: PodRecord) -> str:
     if pod.unit:
         asking = pods.scheduler.queues[pod.role].asking
         return pod.unit.group.problem or "slow predicates are at work for its role" * asking
+    if pods.large_gangs.starting:
+        return "its gang is starting" if pod.gang and pod in pod.gang.placed else "it waits for its turn"
     if (
         pod.gang
         and (minimum := pod.template.spec.gang_min)

@@ -4,11 +4,10 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-import numpy as np
-
 from apportion.allocator.placement.bindings import Assignment
 from apportion.allocator.placement.effort import Effort
 from apportion.allocator.placement.gangs.domains import inside, roomiest_first, tightest_first
+from apportion.allocator.placement.gangs.in_bulk import first_fit, in_bulk
 from apportion.allocator.placement.gangs.members import Gang, Kind, may_fit, size, sort_members
 from apportion.allocator.placement.gangs.one_by_one import STEPS_PER_SEARCH, OneByOne
 from apportion.allocator.placement.gangs.packing import MOST_KINDS, Packing
@@ -21,6 +20,8 @@ _STEPS_PER_OVERLAY = 100
 _STEPS_PER_KIND = 20
 _MOST_BACKTRACKED = 16
 _MOST_TIES = 16
+_MOST_SEARCHED_FOR = 5000
+"""A search for each of more members would keep other clients waiting."""
 
 Found = list[Assignment] | None
 
@@ -78,7 +79,10 @@ class _Planner:
         shapes = {self._gang.shapes[member] for kind in kinds for member in kind.members}
         by_sums = all(view.search(shape).by_sums_alone() for shape in shapes)
         if by_sums and len(kinds) == 1 and not self._scored:
-            return self._first_fit(kinds[0])
+            return first_fit(view, self._gang, kinds[0])
+        large = by_sums and need > _MOST_SEARCHED_FOR and len(kinds) <= MOST_KINDS
+        if large and (found := in_bulk(view, self._gang, kinds, self._scored)):
+            return found
         if found := self._one_by_one(kinds).place(need):
             return found
         if not untied and (found := self._near_each_other(kinds)):
@@ -93,16 +97,6 @@ class _Planner:
         effort = Effort(_BACKTRACKING_STEPS + STEPS_PER_SEARCH * need, self._effort)
         most_constrained_first = sorted(kinds, key=lambda kind: len(kind.rows))
         return OneByOne(view, self._gang, most_constrained_first, effort).place(need, backtrack=True)
-
-    def _first_fit(self, kind: Kind) -> Found:
-        bias, members, shapes = self._gang.bias, iter(kind.members), self._gang.shapes
-        order = np.arange(len(kind.rows)) if bias is None else np.argsort(-bias[kind.rows], kind="stable")
-        order = order[: len(kind.members)]
-        return [
-            Assignment(member, shapes[member], self._nodes[row].name)
-            for row, room in zip(kind.rows[order].tolist(), kind.room[order].tolist(), strict=True)
-            for _, member in zip(range(room), members, strict=False)
-        ]
 
     def _near_each_other(self, kinds: list[Kind]) -> Found:
         """Required affinity between members draws them all to where the first went, so try each domain."""
