@@ -54,7 +54,7 @@ async def many_pods(stage: Stage, percent: int) -> None:
 
 @case()
 async def large_gangs(stage: Stage, percent: int) -> None:
-    client, count = await stage.client(), part(limits.LIST_ITEMS, percent)
+    client, count = await stage.client(), part(50_000, percent)
     await (await stage.client()).call(registering(part(_NODES, percent)))
     await client.call(pods.GetPolicies())
     await _submit(stage, client, "alike members", [Pod("alike", _SMALL, gang="alike", replicas=count)])
@@ -63,7 +63,7 @@ async def large_gangs(stage: Stage, percent: int) -> None:
         stage,
         client,
         "a driver and workers",
-        [driver, Pod("worker", _SMALL, gang="mixed", replicas=count // 2)],
+        [driver, Pod("worker", _SMALL, gang="mixed", replicas=count)],
     )
 
 

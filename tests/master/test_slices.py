@@ -272,7 +272,7 @@ def test_the_placer_hears_of_many_changed_agents_over_several_steps():
     stepped = Stepped(agents=6000)
     stepped.apply(pods.SubmitPods([pod("p")]))
     stepped.master.allocate()
-    assert stepped.master.placing and stepped.apply(pods.CountPods())["pending"] == 1
+    assert stepped.master.allocating and stepped.apply(pods.CountPods())["pending"] == 1
     assert settled(stepped) == {"bound": 1}
 
 

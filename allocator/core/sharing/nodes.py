@@ -15,7 +15,7 @@ from apportion.proto.resources.amounts import DEVICE, Quantities, add_into
 
 _LEAST_NOMINATIONS = 16
 _VISITS_PER_UPDATE = 4
-_ROWS_PER_VISIT = 64
+_ROWS_PER_VISIT = 32
 
 
 class Nodes:

@@ -4,7 +4,7 @@ from functools import partial
 
 from apportion.allocator.core.sharing import lapsing
 from apportion.allocator.core.sharing.amounts import Amounts, within
-from apportion.allocator.core.sharing.backoff import SECOND
+from apportion.allocator.core.sharing.backoff import SECOND, Effort
 from apportion.allocator.core.sharing.forecast import Forecast
 from apportion.allocator.core.sharing.handle import Handle
 from apportion.allocator.core.sharing.nominations import BY_PLACE, Nomination, Place
@@ -134,6 +134,7 @@ class Nominator:
         else:
             self._host.count("nominations")
         self._nominations.add(nomination)
+        self._effort.visits += Effort.PER_TRY * len(room)
         lapsing.begin_waiting(self._nodes, nomination, now)
         self.look_ahead(nomination)
         self._nodes.sync()
