@@ -8,7 +8,8 @@ from apportion.allocator.placement.view cimport View
 @cython.final
 cdef class QueueingHints:
     cdef View _view
-    cdef object _nodes, _events, _rows
+    cdef Nodes _nodes
+    cdef object _events, _rows
     cdef dict _rooms
     cdef bint _sweeping, _roomier
     cdef long long _position
@@ -17,16 +18,16 @@ cdef class QueueingHints:
     cpdef bint could_help(self, Shape pod)
     @cython.locals(room=_MostRoom)
     cdef bint _has_room_for(self, Shape pod)
+    cdef list _loads_among(self, object eligible)
 
 
 @cython.final
 cdef class _MostRoom:
-    cdef Nodes _nodes
-    cdef object _rows, _gpu_room
+    cdef list _loads
     cdef dict _most
-    cdef bint _any
+    cdef object _gpu_room
 
     cdef bint may_hold(self, Shape pod)
 
 
-cdef object _largest(object column)
+cdef object _largest(object units)

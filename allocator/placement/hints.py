@@ -1,6 +1,7 @@
 """Queueing hints: which waiting pods are worth another try."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -8,11 +9,11 @@ from apportion.allocator.placement.events import ClusterEvents
 from apportion.allocator.placement.search.eligible import EligibleNodes
 from apportion.allocator.placement.shapes import Shape
 from apportion.allocator.placement.state.columns import Ints, RowArray
-from apportion.allocator.placement.state.nodes import Nodes
 from apportion.allocator.placement.view import View
 
 _MOST_EVENTS = 200
 """With more kinds of pod come or gone, trying a pod is quicker than testing it against each."""
+_MOST_SINGLY = 8
 
 
 class QueueingHints:
@@ -23,7 +24,7 @@ class QueueingHints:
 
     def __init__(self, view: View, events: ClusterEvents) -> None:
         self._view, self._nodes, self._events = view, view.nodes, events
-        self._rows = np.fromiter(events.roomier, np.intp, len(events.roomier))
+        self._rows: RowArray | None = None
         self._rooms: dict[EligibleNodes, _MostRoom] = {}
         self._sweeping = events.specs_changed or len(events.arrived) + len(events.left) > _MOST_EVENTS
         self._roomier = bool(events.roomier)
@@ -48,33 +49,41 @@ class QueueingHints:
         eligible = self._view.search(pod).ranking.eligible
         room = self._rooms.get(eligible)
         if room is None:
-            eligible.refresh()
-            room = self._rooms[eligible] = _MostRoom(
-                self._nodes, self._rows[eligible.places[self._rows] >= 0]
-            )
+            room = self._rooms[eligible] = _MostRoom(self._loads_among(eligible))
         return room.may_hold(pod)
+
+    def _loads_among(self, eligible: EligibleNodes) -> list[Any]:
+        """Of the nodes that have gained room and can take one more pod."""
+        nodes, roomier = self._nodes, self._events.roomier
+        eligible.refresh()
+        if len(roomier) <= _MOST_SINGLY:
+            loads = [nodes.loads(row) for row in roomier if eligible.places.item(row) >= 0]
+            return [load for load in loads if load.pod_room > 0]
+        if self._rows is None:
+            self._rows = np.fromiter(roomier, np.intp, len(roomier))
+        rows = self._rows[eligible.places[self._rows] >= 0]
+        rows = rows[nodes.loads(rows).pod_room > 0]
+        return [nodes.loads(rows)] if len(rows) else []
 
 
 class _MostRoom:
-    """The most of each resource that any of some nodes has free, among those that can take one more pod."""
+    """The most of each resource that any of some nodes has free."""
 
-    def __init__(self, nodes: Nodes, rows: RowArray) -> None:
-        self._nodes = nodes
-        self._rows = rows[nodes.loads(rows).pod_room > 0] if len(rows) else rows
-        self._any = len(self._rows) > 0
+    def __init__(self, loads: list[Any]) -> None:
+        self._loads = loads
         self._most: dict[str, int] = {}
-        self._gpu_room = _largest(nodes.loads(self._rows).gpu_room) if self._any else 0
+        self._gpu_room = max([_largest(load.gpu_room) for load in loads]) if loads else 0
 
     def may_hold(self, pod: Shape) -> bool:
-        if not self._any or pod.gpus > self._gpu_room:
+        if not self._loads or pod.gpus > self._gpu_room:
             return False
         for name, units in pod.requests.items():
             if name not in self._most:
-                self._most[name] = _largest(self._nodes.free(name)[self._rows])
+                self._most[name] = max([_largest(load.free_of(name)) for load in self._loads])
             if self._most[name] < units:
                 return False
         return True
 
 
-def _largest(column: Ints) -> int:
-    return column.item(column.argmax())  # For a few rows, `max` takes five times as long.
+def _largest(units: int | Ints) -> int:
+    return units if isinstance(units, int) else units.item(units.argmax())  # `max` takes five times as long.

@@ -56,7 +56,7 @@ class Run:
         had = (name for name, amount in capacity(self.nodes).items() if amount)
         return [name for name in had if any(job.amount(name) for job in self.jobs)] or ["cpu"]
 
-    @property
+    @cached_property
     def resource(self) -> str:
         """The one by which use and sizes are told."""
         return self.resources[0]
@@ -74,8 +74,13 @@ class Run:
         return float(getattr(self.history, resource)[-1])
 
     def wait(self, job: Job) -> float | None:
-        start = self.starts.get(job.name)
-        return None if start is None else max(0.0, round(start - job.arrival, TIME_DIGITS))
+        return self._waits.get(job.name)
+
+    @cached_property
+    def _waits(self) -> dict[str, float]:
+        return {
+            each.job.name: max(0.0, round(each.start - each.job.arrival, TIME_DIGITS)) for each in self.placed
+        }
 
     def by_role(self) -> dict[str, Figures]:
         return self._figures_by(lambda job: (0, job.role))
@@ -100,27 +105,25 @@ class Run:
     def _figures(self, jobs: Sequence[Job]) -> Figures:
         started = [(job, wait) for job in jobs if (wait := self.wait(job)) is not None]
         waits = sorted(wait for _, wait in started) or [0.0]
-        ranks = {
-            f"p{rank}": float(np.percentile(waits, rank, method="inverted_cdf")) for rank in (50, 90, 99)
-        }
+        ranks = np.percentile(waits, (50, 90, 99), method="inverted_cdf").tolist()
         slowdowns = [
-            max(1.0, (wait + job.runtime) / max(job.runtime, _SHORTEST_RUNTIME))
+            max(1.0, (wait + runtime) / max(runtime, _SHORTEST_RUNTIME))
             for job, wait in started
-            if job.runtime is not None
+            if (runtime := job.runtime) is not None
         ]
         return Figures(
             len(jobs),
             len(jobs) - len(started),
             sum(wait > 0 for wait in waits),
-            {"mean": fmean(waits), **ranks, "max": waits[-1]},
+            {"mean": fmean(waits), **dict(zip(("p50", "p90", "p99"), ranks, strict=True)), "max": waits[-1]},
             fmean(slowdowns or [1.0]),
             sum(self._use(job) for job, _ in started) / (capacity(self.nodes)[self.resource] or 1),
         )
 
     def _use(self, job: Job) -> float:
-        first, last = float(self.history.time[0]), float(self.history.time[-1])
-        seconds = last - self.starts[job.name] if job.runtime is None else job.runtime
-        return job.amount(self.resource) * (seconds / (last - first) if last > first else job.runtime is None)
+        first, last, runtime = self.history.time.item(0), self.history.time.item(-1), job.runtime
+        seconds = last - self.starts[job.name] if runtime is None else runtime
+        return job.amount(self.resource) * (seconds / (last - first) if last > first else runtime is None)
 
 
 def find_policies(names: Sequence[str]) -> list[Policy]:

@@ -25,12 +25,17 @@ class Stranding:
         table = np.array([request[:4] for request in counted], np.int64).reshape(-1, 4)
         self._cpu_milli, self._memory_bytes, self._devices, self._gpu_milli = table.T.copy()
         self._pods_for = lru_cache(4096)(self._count_pods_for)
+        self._stranded = lru_cache(16_384)(self._count_stranded)
 
     def gpu_milli(self, node: Node, cpu_milli: int, memory_bytes: int, devices: list[int]) -> int:
         """On a node that has these amounts free."""
-        if not (free := sum(devices)):
-            return 0
-        pods, total = self._pods_for(node.cpu_milli, node.memory_bytes, node.gpus, node.model)
+        size = node.cpu_milli, node.memory_bytes, node.gpus, node.model
+        return self._stranded(size, cpu_milli, memory_bytes, *sorted(devices)) if any(devices) else 0
+
+    def _count_stranded(
+        self, size: tuple[int, int, int, str], cpu_milli: int, memory_bytes: int, *devices: int
+    ) -> int:
+        pods, total = self._pods_for(*size)
         if not total:
             return 0
         column = np.array(devices)[:, None]
@@ -40,7 +45,7 @@ class Stranding:
             & (self._cpu_milli <= cpu_milli)
             & (self._memory_bytes <= memory_bytes)
         )
-        return round(free - float(np.vecdot((column * roomy).sum(0) * fits, pods)) / total)
+        return round(sum(devices) - float(np.vecdot((column * roomy).sum(0) * fits, pods)) / total)
 
     def _count_pods_for(
         self, cpu_milli: int, memory_bytes: int, gpus: int, model: str

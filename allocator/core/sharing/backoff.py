@@ -55,7 +55,7 @@ class Retries:
         self.changes = 0
         """Goes up with whatever could give a search another result."""
         self.events = 0
-        """The same, but not for lapses. So while no work arrives or ends, no more victims are looked for."""
+        """The same for victims. Arrivals count and lapses do not, so evictions come to an end."""
         self.early_ends = 0
         """Pods that have ended before their time."""
         self.wake_at: int | None = None
@@ -63,6 +63,10 @@ class Retries:
 
     def note_event(self) -> None:
         self.changes += 1
+        self.events += 1
+
+    def note_arrival(self) -> None:
+        """It shifts the shares, but makes no room."""
         self.events += 1
 
     def note_withdrawal(self) -> None:

@@ -37,7 +37,10 @@ class Scheduler:
 
     def add(self, request: Request, units: Iterable[Unit]) -> EquivalenceClass:
         queue = self.queues.get(request.role) or self.queues.setdefault(request.role, Queue(request.role))
-        self.notice()
+        self._retries.note_arrival()
+        self.due = True
+        if self._allocator.offer_count():  # They may be above a share now, and so be room to nominate to.
+            self.notice()
         return queue.add(request, units)
 
     def remove(self, unit: Unit) -> None:

@@ -11,6 +11,7 @@ from apportion.allocator.placement.state.nodes import Nodes
 
 UNFIT = -np.inf
 _MOST_SINGLY = 12
+_FEW_NODES = 6
 _MOST_DEDUPLICATED = 100
 _WORTH_GROUPING = 1500
 
@@ -43,7 +44,9 @@ class Ranking:
         nodes, eligible = self._nodes, self.eligible
         eligible.refresh()
         changed = nodes.changed_since(self._position) if self._version == nodes.version else None
-        if changed is not None and 1 < len(changed) <= _MOST_DEDUPLICATED:
+        if changed is None and len(eligible.rows) <= _FEW_NODES:
+            self._totals, changed = None, eligible.rows.tolist()
+        elif changed is not None and 1 < len(changed) <= _MOST_DEDUPLICATED:
             changed = list(set(changed))
         if changed is not None and len(changed) <= _MOST_SINGLY and self._elementwise:
             for row in changed:

@@ -2,10 +2,10 @@
 
 import pytest
 
-from apportion.agents import delete_pods, submit_pods
+from apportion.agents import delete_pods, list_pods, submit_pods
 from apportion.proto import Refusal
 from apportion.proto.messages.pods import DeletePods, KillPods
-from support.pods import nodes, pod, starts, states, submit, view
+from support.pods import audit, job, nodes, pod, starts, states, submit, view
 
 
 def member(name, size="cpus:2", **fields):
@@ -76,3 +76,18 @@ async def test_pods_are_deleted_by_workload_or_killed_and_kept(cluster):
     assert await cluster.client.call(KillPods(("one", "j-0"))) == 2
     await cluster.settle()
     assert await states(cluster.client) == {"j-0": "killed", "j-1": "running", "one": "killed"}
+
+
+async def test_a_large_gang_starts_on_the_room_kept_for_it_with_a_gpu_for_each_member(cluster):
+    await cluster.add_agents(150, "cpus:8;gpus:8")
+    await submit(cluster, job("early", 8, 10))
+    await submit(cluster, pod("m", "cpus:1;gpus:1", gang="g", replicas=1200), pod("late"))
+    assert await starts(cluster) == {"early": 0}
+    await cluster.advance(10)
+    members = [each for each in await list_pods(cluster.client) if each.gang]
+    assert {(each.state, each.bound_at) for each in members} == {("running", 10)}
+    assert len({(each.node, *each.gpus) for each in members}) == 1200
+    assert sorted(each.spec.gang.rank for each in await cluster.client.tasks() if each.spec.gang) == list(
+        range(1200)
+    )
+    await audit(cluster)
