@@ -36,3 +36,6 @@ cdef class Nodes:
     cdef void _update(self, object node)
     @cython.locals(nomination=Nomination, each=Nomination)
     cdef dict _kept_from_offers(self, object node, object free)
+
+
+cdef list _take_first(dict nodes, Py_ssize_t count)

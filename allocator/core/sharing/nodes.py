@@ -127,11 +127,9 @@ class Nodes:
     def _pass_on(self, behind: int, touched: int) -> None:
         """So many of each."""
         self.version += bool(behind or touched)
-        for node in list(islice(self._behind, behind)) if behind else ():
-            del self._behind[node]
+        for node in _take_first(self._behind, behind):
             self._placer.set_free(node, self._allocator.free_on(node))
-        for node in list(islice(self._touched, touched)) if touched else ():
-            del self._touched[node]
+        for node in _take_first(self._touched, touched):
             self._update(node)
 
     def _needed(self, node: str, queue: Iterable[Nomination], end: int | None) -> Amounts:
@@ -184,3 +182,14 @@ class Nodes:
         if "gpus" in kept:  # Only whole ones are offered.
             kept["gpus"] += -kept["gpus"] % DEVICE
         return kept
+
+
+def _take_first(nodes: dict[str, None], count: int) -> list[str]:
+    if count == len(nodes):
+        taken = list(nodes)
+        nodes.clear()  # Deleted entries would slow each later look at it.
+        return taken
+    taken = list(islice(nodes, count))
+    for node in taken:
+        del nodes[node]
+    return taken

@@ -22,10 +22,10 @@ cdef class Scheduler:
     cdef Retries _retries
     cdef Turns _turns
     cdef Waker _waker
-    cdef bint _changed
+    cdef bint _changed, _just_offered
 
     @cython.locals(each=Nomination)
-    cdef bint _place(self, bint keep_for_frameworks)
+    cdef bint _place(self)
     @cython.locals(queue=Queue)
     cdef bint _pass(self, bint keep_for_frameworks, bint first)
     cdef bint _is_active(self)

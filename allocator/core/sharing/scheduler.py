@@ -31,6 +31,8 @@ class Scheduler:
         self._turns = Turns(handle, nominator, self._reviewer)
         self._frameworks, self._waker = FrameworkNominator(handle), Waker(handle)
         self._version, self._changed = 0, False
+        self._just_offered = False
+        """From a cycle until the queues are next served. Pods may then take the room that it left."""
         self._offers_wait_until: int | None = None
 
     # What the master tells it
@@ -86,7 +88,7 @@ class Scheduler:
         """Place what can be placed, and run the cycle of offers if one is due. None if nothing was done."""
         allocator = self._allocator
         self._effort.renew()
-        busy = self._place(keep_for_frameworks=True)
+        busy = self._place()
         if busy and self.due and allocator.cycle_due:
             # Frameworks would gain by the break in a long pass, so they wait for it, but not for long.
             interval = to_nanos(allocator.rules.allocation_interval)
@@ -99,17 +101,19 @@ class Scheduler:
         cycle = allocator.allocate()
         if cycle is not None and cycle.whole and self._is_active():
             self._frameworks.after_cycle()
-            self._place(keep_for_frameworks=False)
+            self._just_offered = True
+            self._place()
         return cycle or (Cycle() if busy else None)
 
-    def _place(self, keep_for_frameworks: bool) -> bool:
+    def _place(self) -> bool:
         """Pass over the queues until nothing more changes. Returns whether there was anything to do."""
         nodes, retries, now, active = self.nodes, self._retries, self._allocator.now, self._is_active()
         if active:
             nodes.catch_up()
         else:
             nodes.sync(books=False)
-        ticked = self._allocator.cycle_due or not keep_for_frameworks
+            self._just_offered = False
+        ticked, keep_for_frameworks = self._allocator.cycle_due or self._just_offered, not self._just_offered
         again = active and (self.due or ticked or self._version != nodes.version or self._effort.spent)
         self.due, self.deadline = False, self.deadline if active else None
         if not again:
@@ -139,7 +143,7 @@ class Scheduler:
         self._frameworks.review(contested=self._is_contested())
         if not self._is_active() or self._effort.spent:
             return False
-        waited, served = False, None
+        self._just_offered, waited, served = False, False, None
         while self._waker.wake() != served and self.nominations.for_unit and not self._effort.spent:
             served = self.nodes.version
             waited = self._turns.serve_nominees(make_way=first)

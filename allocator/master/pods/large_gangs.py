@@ -11,6 +11,7 @@ from apportion.allocator.core.sharing.queues import Unit
 from apportion.allocator.master.cluster import Cluster
 from apportion.allocator.master.placer import Placer
 from apportion.allocator.master.pods.records import PodRecord
+from apportion.allocator.master.records import Agent
 from apportion.allocator.master.slices import Slices, chunks
 from apportion.proto.durations import to_seconds
 from apportion.proto.messages.agents import PODS
@@ -48,24 +49,25 @@ class LargeGangs:
 
     def start(self, unit: Unit, assignments: Sequence[Any], ranks: Iterator[GangMember]) -> None:
         """In the order of the ranks, so that after a crash the rest follow on."""
-        cluster, role, agents = self._cluster, unit.group.request.role, {}
+        cluster, agents = self._cluster, {}
         for node, room in _rooms(assignments):
-            cluster.allocator.use(PODS, role, node, room)
+            cluster.allocator.use(PODS, unit.group.request.role, node, room)
             agents[node] = cluster.agents[node]
-
-        def in_slices() -> Slices[None]:
-            for some in chunks(assignments, _PER_SLICE):
-                while any(agents[each.node].locked for each in some):
-                    yield
-                gone = {
-                    each.node for each in some if cluster.agents.by_id.get(each.node) is not agents[each.node]
-                }
-                self._start_some(unit, some, ranks, gone)
-                yield
-            self.starting = False
-
         self.starting = True
-        cluster.defer(in_slices())
+        cluster.defer(self._in_slices(unit, assignments, ranks, agents))
+
+    def _in_slices(
+        self, unit: Unit, assignments: Sequence[Any], ranks: Iterator[GangMember], agents: dict[str, Agent]
+    ) -> Slices[None]:
+        known = self._cluster.agents.by_id
+        for some in chunks(assignments, _PER_SLICE):
+            theirs = [agents[each.node] for each in some]
+            while any(agent.locked for agent in theirs):
+                yield
+            gone = {agent.id for agent in theirs if known.get(agent.id) is not agent}
+            self._start_some(unit, some, ranks, gone)
+            yield
+        self.starting = False
 
     def _start_some(
         self, unit: Unit, some: Sequence[Any], ranks: Iterator[GangMember], gone: set[str]
