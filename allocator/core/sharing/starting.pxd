@@ -1,6 +1,6 @@
 cimport cython
 
-from apportion.allocator.core.sharing.amounts cimport fits, less, total
+from apportion.allocator.core.sharing.amounts cimport common, fits, less, total
 from apportion.allocator.core.sharing.backoff cimport Effort
 from apportion.allocator.core.sharing.nodes cimport Nodes
 from apportion.allocator.core.sharing.nominations cimport Nomination, Nominations
@@ -26,3 +26,4 @@ cdef class Starter:
     cdef void _count_search(self, EquivalenceClass group)
     cdef bint _over_quota(self, Unit unit, object plan, object end, Nomination nomination)
     cdef dict _borrowable(self, Unit unit, object end, Nomination nomination)
+    cdef dict _room_of(self, Nomination nomination, object node, object end)

@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from itertools import chain
 
-from apportion.allocator.core.sharing.amounts import Amounts, fits, less, total
+from apportion.allocator.core.sharing.amounts import Amounts, common, fits, less, total
 from apportion.allocator.core.sharing.backoff import Effort
 from apportion.allocator.core.sharing.handle import Handle
 from apportion.allocator.core.sharing.nominations import Nomination
@@ -138,10 +138,22 @@ class Starter:
                 continue
             if node not in own and self._nominations.on[node][0].outlasts(end):
                 continue
-            room = self._nodes.room_for(node, end, nomination.place if nomination and node in own else None)
+            if nomination and node in own:
+                room = self._room_of(nomination, node, end)
+            else:
+                room = self._nodes.room_for(node, end)
             more = less(room, less(self._nodes.free(node).plain, kept[node]))
             if more and fits(unit.group.smallest, room):
                 borrowed[node] = more
                 if len(borrowed) >= most:
                     break
         return borrowed
+
+    def _room_of(self, nomination: Nomination, node: str, end: int | None) -> Amounts:
+        """A gang may gather on one of its nodes, but not on room for which a later nomination has evicted."""
+        room = self._nodes.room_for(node, end, nomination.place)
+        if len(nomination.room) > 1:
+            for other in self._nominations.on[node]:
+                if other.evicted and other.place > nomination.place:
+                    return common(room, nomination.room[node])
+        return room

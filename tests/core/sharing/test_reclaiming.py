@@ -122,3 +122,16 @@ async def test_an_eviction_goes_on_across_a_restart_and_is_not_made_twice(cluste
     await cluster.restart()
     assert sorted([(await view(cluster, f"low-{i}")).evictions for i in range(2)]) == [0, 1]
     assert (await view(cluster, "urgent")).state == "running"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+async def test_a_gang_does_not_gather_on_the_room_for_which_another_has_evicted(cluster, order):
+    here, there = [each.spec.id for each in await cluster.client.agents()][::order]
+    placed = [("a", here, 0), ("b", here, 1), ("c", there, 0), ("d", there, 9)]
+    await submit(
+        cluster, *(pod(name, "cpus:2", node=node, priority=priority) for name, node, priority in placed)
+    )
+    await submit(cluster, pod("m", "cpus:2", gang="g", replicas=2, priority=3))
+    await submit(cluster, pod("pinned", "cpus:2", node=here, priority=2))
+    await cluster.advance(60)
+    assert await pending(cluster) == ["a", "b", "c"]
