@@ -26,8 +26,9 @@ _MOST_TRIED_IN_TURN = 40
 class Questions:
     def __init__(self, view: View) -> None:
         self._view, self._nodes = view, view.nodes
-        self._hosts: dict[Shape, tuple[int, Sequence[str]]] = {}
-        self._last_hosts: tuple[object, Sequence[str]] = None, ()
+        self._hosts: dict[Shape, Sequence[str]] = {}
+        self._hosts_version = -1
+        self._last_hosts: tuple[bytes, Sequence[str]] = b"", ()
         """Most shapes have the same hosts, and naming them takes longer than finding them."""
 
     def best(self, shape: Shape) -> str | None:
@@ -60,16 +61,14 @@ class Questions:
 
     def hosts(self, shape: Shape) -> Sequence[str]:
         """The nodes that would pass the static filters and have room if they were empty."""
-        version, names = self._hosts.get(shape, (-1, ()))
-        if version != self._nodes.version:
-            if len(self._hosts) > _MOST_HOST_LISTS:
-                self._hosts = {}
+        if self._hosts_version != self._nodes.version or len(self._hosts) > _MOST_HOST_LISTS:
+            self._hosts, self._hosts_version, self._last_hosts = {}, self._nodes.version, (b"", ())
+        if shape not in self._hosts:
             rows = hosts(self._view, shape)
-            if self._last_hosts[0] != (key := (self._nodes.version, rows.tobytes())):
+            if self._last_hosts[0] != (key := rows.tobytes()):
                 self._last_hosts = key, self._names(rows)
-            names = self._last_hosts[1]
-            self._hosts[shape] = self._nodes.version, names
-        return names
+            self._hosts[shape] = self._last_hosts[1]
+        return self._hosts[shape]
 
     def could_fit(self, shapes: Sequence[Shape], minimum: int | None = None, topology: str = "") -> bool:
         """Whether a pod or gang would fit on the empty cluster."""

@@ -1,6 +1,7 @@
 """One node: what it has, what is free, and the pods that hold the rest."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from math import inf
 
 from apportion.allocator.placement.bindings import Binding
@@ -44,14 +45,14 @@ class Node:
 
     def describe(self, spec: AgentSpec) -> None:
         """Take a spec. What is in use stays in use."""
-        total = spec.resources
-        capacity = {name: min(units, _LARGEST) for name, units in total.plain.items()}
+        capacity, self.offerable_ports = _capacity_and_ports(spec.resources)
         self.free = {
             name: self.free.get(name, 0) + capacity.get(name, 0) - self.capacity.get(name, 0)
             for name in self.capacity | capacity
         }
-        self.capacity, self.spec = dict.fromkeys(self.free, 0) | capacity, spec
-        self.offerable_ports = Ranges.of(total.ranges()) if total.others else _NO_PORTS
+        dropped = self.free.keys() - capacity.keys()
+        self.capacity = dict.fromkeys(self.free, 0) | capacity if dropped else capacity
+        self.spec = spec
         # Infinity stands for none, so that a request adds nothing to the load.
         self.cpu_size, self.mem_size = float(capacity.get("cpus", inf)), float(capacity.get("mem", inf))
         self.both_sizes = float("cpus" in capacity and "mem" in capacity)
@@ -162,6 +163,13 @@ class Node:
 
     def _shared_rest(self) -> int:
         return sum([DEVICE - held for held in self.held.values() if held < DEVICE])
+
+
+@lru_cache(64)
+def _capacity_and_ports(total: Resources) -> tuple[Quantities, Ranges]:
+    """Nodes of one size share these, so neither is ever changed."""
+    capacity = {name: min(units, _LARGEST) for name, units in total.plain.items()}
+    return capacity, Ranges.of(total.ranges()) if total.others else _NO_PORTS
 
 
 def _load(size: float, free: float, assumed: float) -> tuple[float, float, float]:
