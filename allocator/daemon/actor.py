@@ -26,6 +26,8 @@ Worker = Callable[[Any], Awaitable[object]]
 """Does one of the master's slow jobs. It must end in bounded time, and not raise."""
 
 _MOST_UNCOMMITTED = 500
+_WRITES_IN_A_TURN = 200
+"""A step that may have done long work counts as at least this many, since the store's thread waits for it."""
 _POLL_SECONDS = 0.001
 _LONG_STEP_SECONDS = 0.05
 _STEPS_OF_REST = 3
@@ -101,7 +103,8 @@ class Actor:
         for peer, why in effects.hang_ups.items():
             cast(Session, peer).close(why)
         self._outgoing.add(effects, runner.take_answers())
-        self._uncommitted.append(len(effects.writes))
+        writes = len(effects.writes)
+        self._uncommitted.append(max(writes, _WRITES_IN_A_TURN) if writes and not held_up else writes)
         if held_up:
             self._rest_left = max(self._rest_left - 1, 0)
             return trio.current_time() + _POLL_SECONDS
