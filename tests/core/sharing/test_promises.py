@@ -16,7 +16,7 @@ from support.pods import audit, submit
 
 ROLES = ["ops", "lab", "eng/ml", "eng/web"]
 GPUS = {"capabilities": ("GPU_RESOURCES",)}
-MORE = int(os.environ.get("APPORTION_SEEDS", "0"))
+MORE = int(os.environ.get("APPORTION_SEEDS", "0").rpartition("-")[2])
 
 
 def seeds(quick, slow):
@@ -223,9 +223,9 @@ async def test_preemption_is_the_least_that_serves_and_ends(seed):
                 check_none_could_be_spared(victims, before, after, heard, totals)
             for view in await cluster.client.roles():
                 assert all(view.used.get(name, 0) <= limit for name, limit in view.limits.items())
-        await cluster.advance(100)
+        await cluster.advance(5000)  # A nomination that lapses may let a gang start, whose rest then evicts.
         evictions = (await cluster.client.summary()).counters["evictions"]
-        await cluster.advance(1000)
+        await cluster.advance(20_000)
         assert (await cluster.client.summary()).counters["evictions"] == evictions
         await audit(cluster)
 
