@@ -123,6 +123,36 @@ def test_agents_and_pods_may_come_and_go_while_the_first_pod_is_taken(slices):
     assert sorted(stepped.placed().values()) == ["a0", "a1", "a2", "late"]
 
 
+@pytest.mark.parametrize("slices", [1, 2, 3])
+def test_a_slow_registration_does_not_displace_one_that_began_after_it(slices):
+    stepped, old, new = Stepped(agents=3), Peer("old"), Peer("new")
+    specs = [AgentSpec(name, Resources.parse("cpus:1")) for name in ("a0", "a1", "a2")]
+    returning = RegisterAgents([Registration(spec, returning=True) for spec in specs])
+    slow = stepped.master.begin(old, returning)
+    list(islice(slow, slices))
+    stepped.master.apply(new, returning)
+    finish(slow)
+    assert (old.agent_ids, new.agent_ids) == (set(), {"a0", "a1", "a2"})
+
+
+def test_a_waiting_subscription_does_not_displace_one_that_began_after_it():
+    stepped, old, new = Stepped(agents=4500), Peer("old"), Peer("new")
+    framework_id = stepped.apply(Subscribe(FrameworkSpec(failover_timeout=60)))
+    stepped.master.allocate()
+    leaving = stepped.master.disconnect(stepped.peer)
+    next(leaving)
+    slow, quick = (
+        stepped.master.begin(peer, Subscribe(FrameworkSpec(), framework_id)) for peer in (old, new)
+    )
+    next(slow)
+    next(quick)
+    finish(leaving)
+    finish(quick)
+    with pytest.raises(Refusal, match="since subscribed elsewhere"):
+        finish(slow)
+    assert new.framework_ids == {framework_id}
+
+
 def with_storage():
     stepped, names = Stepped(agents=1), tuple(f"v{number}" for number in range(1200))
     storage = Storage((), tuple(Volume(name, 1) for name in names), tuple(Claim(name, 1) for name in names))

@@ -139,15 +139,18 @@ def _greet(cluster: Cluster, framework: Framework) -> None:
 
 
 def _subscribe_by_id(cluster: Cluster, peer: Peer, spec: FrameworkSpec, framework_id: str) -> Slices[str]:
-    while (framework := cluster.frameworks.get(framework_id)) is not None and framework.locked:
-        yield
-    if framework_id in cluster.frameworks.removed:
-        raise Refusal(f"framework {quote(framework_id)} has been removed", "conflict")
-    if framework is None:
-        return _add(cluster, peer, spec, framework_id, unproven=True)
-    peer.principal.check_owns(framework.principal, f"framework {quote(framework_id)}")
-    if not framework.principal:
-        _check_reach(peer, framework)
+    with cluster.frameworks.arrivals.arriving() as number:
+        while (framework := cluster.frameworks.get(framework_id)) is not None and framework.locked:
+            yield
+        if framework_id in cluster.frameworks.removed:
+            raise Refusal(f"framework {quote(framework_id)} has been removed", "conflict")
+        if framework is None:
+            return _add(cluster, peer, spec, framework_id, unproven=True)
+        peer.principal.check_owns(framework.principal, f"framework {quote(framework_id)}")
+        if not framework.principal:
+            _check_reach(peer, framework)
+        if not cluster.frameworks.arrivals.take(framework_id, number):
+            raise Refusal(f"framework {quote(framework_id)} has since subscribed elsewhere", "conflict")
 
     with Locked(framework):
         farewell = Unsubscribed(framework_id, "failed_over", "the framework subscribed again elsewhere")

@@ -22,6 +22,16 @@ _MOST_TASKS_AT_ONCE = 500
 
 
 def register(cluster: Cluster, peer: Peer, command: RegisterAgents) -> Slices[None]:
+    with cluster.agents.arrivals.arriving() as number:
+        yield from _check_all(cluster, peer, command)
+        for registration in command.registrations:
+            yield from _admit(cluster, peer, registration, number)
+            yield
+    count = len(command.registrations)
+    cluster.note("agents registered", count=count, peer=peer.name, total=len(cluster.agents))
+
+
+def _check_all(cluster: Cluster, peer: Peer, command: RegisterAgents) -> Slices[None]:
     seen: set[str] = set()
     for registration in command.registrations:
         checks.check_agent(registration.agent)
@@ -32,10 +42,6 @@ def register(cluster: Cluster, peer: Peer, command: RegisterAgents) -> Slices[No
             raise Refusal(f"duplicate agent id {quote(registration.agent.id)} in one message", "conflict")
         seen.add(registration.agent.id)
         yield
-    for registration in command.registrations:
-        yield from _admit(cluster, peer, registration)
-        yield
-    cluster.note("agents registered", count=len(seen), peer=peer.name, total=len(cluster.agents))
 
 
 def _check_tasks(registration: Registration) -> Slices[None]:
@@ -70,7 +76,7 @@ def _check_claim(cluster: Cluster, peer: Peer, registration: Registration) -> No
         departed.total_with(spec.resources)
 
 
-def _admit(cluster: Cluster, peer: Peer, registration: Registration) -> Slices[None]:
+def _admit(cluster: Cluster, peer: Peer, registration: Registration, number: int) -> Slices[None]:
     spec, absentees = registration.agent, cluster.absentees
     peer.simulates |= registration.simulated
     if registration.tasks:
@@ -85,7 +91,9 @@ def _admit(cluster: Cluster, peer: Peer, registration: Registration) -> Slices[N
     except Refusal as refusal:  # Another peer took the id between two slices.
         cluster.send(peer, AgentRemoved(spec.id, str(refusal)))
         return
-    if spec.id in absentees.gone:
+    if not cluster.agents.arrivals.take(spec.id, number):
+        cluster.send(peer, _displaced(spec.id))
+    elif spec.id in absentees.gone:
         cluster.send(peer, AgentRemoved(spec.id, f"agent {spec.id} was marked gone, and needs a new id"))
     elif registration.simulated and spec.id in absentees.partitioned:
         absentees.partition(spec.id, peer)
@@ -134,7 +142,7 @@ def _arrive_with_past(cluster: Cluster, peer: Peer, registration: Registration) 
 
 def _return(cluster: Cluster, peer: Peer, agent: Agent, registration: Registration) -> Slices[None]:
     if agent.peer not in (None, peer):
-        cluster.send(agent.peer, AgentRemoved(agent.id, f"agent {agent.id} registered again elsewhere"))
+        cluster.send(agent.peer, _displaced(agent.id))
     agents.change(cluster, agent, registration.agent)
     cluster.agents.connect(agent, peer, registration)
     with Locked(agent):
@@ -184,6 +192,10 @@ def _compare_tasks(
             _lose_missing(cluster, task)
         yield
     return unsent
+
+
+def _displaced(agent_id: str) -> AgentRemoved:
+    return AgentRemoved(agent_id, f"agent {agent_id} registered again elsewhere")
 
 
 def _lose_missing(cluster: Cluster, task: Task) -> None:

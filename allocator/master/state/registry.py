@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from sortedcontainers import SortedDict
 
+from apportion.allocator.master.state.arrivals import Arrivals
 from apportion.allocator.master.state.context import Context
 from apportion.allocator.master.stored import Stored, StoredRemoval
 from apportion.proto import limits
@@ -19,6 +20,7 @@ class Registry(Mapping[str, _Record]):
     def __init__(self, context: Context) -> None:
         self._context = context
         self.by_id: SortedDict[str, _Record] = SortedDict()
+        self.arrivals = Arrivals()
 
     def __getitem__(self, key: str) -> _Record:
         return self.by_id[key]
