@@ -1,5 +1,6 @@
-"""Keeping the garbage collector out of the actor's steps, and its pauses short."""
+"""Keeping the garbage collector out of the actor's steps, its pauses short, and freed memory returned."""
 
+import ctypes
 import gc
 import sys
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from time import monotonic, thread_time
 _THRESHOLDS = (20_000, 1, 1)
 _LONG_PAUSE_SECONDS = 0.015
 _SECONDS_BETWEEN_THAWS = 600
+_SECONDS_BETWEEN_TRIMS = 10
 
 
 class _Freezer:
@@ -38,15 +40,29 @@ class _Freezer:
             gc.unfreeze()
 
 
+class _Trimmer:
+    """Each cycle's large lists and arrays leave holes in the C heap, which glibc keeps unless told."""
+
+    def __init__(self) -> None:
+        self._trim = getattr(ctypes.pythonapi, "malloc_trim", None)
+        self._trimmed_at = monotonic()
+
+    def __call__(self, phase: str, info: dict[str, int]) -> None:
+        if self._trim and phase == "stop" and monotonic() > self._trimmed_at + _SECONDS_BETWEEN_TRIMS:
+            self._trim(ctypes.c_size_t(0))
+            self._trimmed_at = monotonic()
+
+
 @contextmanager
 def collecting_rarely() -> Iterator[None]:
-    before, freezer = gc.get_threshold(), _Freezer()
+    before, callbacks = gc.get_threshold(), (_Freezer(), _Trimmer())
     gc.set_threshold(*_THRESHOLDS)
-    gc.callbacks.append(freezer)
+    gc.callbacks.extend(callbacks)
     try:
         yield
     finally:
-        gc.callbacks.remove(freezer)
+        for callback in callbacks:
+            gc.callbacks.remove(callback)
         gc.unfreeze()
         gc.set_threshold(*before)
 
