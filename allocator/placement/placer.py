@@ -13,7 +13,6 @@ from apportion.allocator.placement.policies import POLICIES, Policy
 from apportion.allocator.placement.questions import Questions
 from apportion.allocator.placement.shapes import Shape, shape_key
 from apportion.allocator.placement.state.cluster import State
-from apportion.allocator.placement.state.node import Node
 from apportion.allocator.placement.view import MOST_CACHED, View
 from apportion.proto.errors import Refusal, quote
 from apportion.proto.messages.agents import AgentSpec
@@ -68,9 +67,9 @@ class Placer(Questions):
 
     def add_free(self, name: str, amounts: Mapping[str, int]) -> None:
         """Units that others give back on a node or, if negative, take."""
-        node = self._nodes.edit(self._nodes.rows[name])
-        self._change_free(node, node.free_with(amounts))
-        self._events.roomier.add(node.row)
+        row = self._nodes.rows[name]
+        self._nodes.add_free(row, amounts)
+        self._events.roomier.add(row)
 
     @contextmanager
     def lending(self, room: Mapping[str, Mapping[str, int]]) -> Iterator[None]:
@@ -78,12 +77,13 @@ class Placer(Questions):
         nodes = [self._nodes.edit(self._nodes.rows[name]) for name in room]
         before = [node.free for node in nodes]
         for node in nodes:
-            self._change_free(node, node.free_with(room[node.name]))
+            self._nodes.add_free(node.row, room[node.name])
         try:
             yield
         finally:
             for node, free in zip(nodes, before, strict=True):
-                self._change_free(node, free)
+                node.free = free
+                self._nodes.refresh(node)
 
     def add_storage(self, storage: Storage, bind: bool = True) -> None:
         """Without `bind` it is a snapshot, in which unbound claims stay unbound until a pod comes."""
@@ -191,10 +191,6 @@ class Placer(Questions):
             return None
         events, self._events = self._events, ClusterEvents()
         return QueueingHints(self._view, events)
-
-    def _change_free(self, node: Node, free: dict[str, int]) -> None:
-        node.free = free
-        self._nodes.refresh(node)
 
     def _sweep(self) -> None:
         """Forget the shapes that no caller and no binding holds, or all of them if there are very many."""

@@ -91,7 +91,7 @@ class Questions:
         their scores. `vetoes` has the nodes that a member must avoid, by its index.
         """
         nodes = None if nodes is None else list(nodes)
-        if len(shapes) == 1 and minimum in (None, 1) and not (topology or vetoes) and _all_or_few(nodes):
+        if _needs_no_gang(shapes, minimum, topology, nodes, vetoes):
             return self._plan_for_one(shapes[0], nodes)
         gang = self._gang(shapes, minimum, topology, nodes, vetoes)
         return gang and self._plan_for(gang)
@@ -119,7 +119,7 @@ class Questions:
         view, gang = self._view, self._gang(shapes, minimum, topology, nodes, vetoes)
         if gang is None:
             return None
-        alone = len(shapes) == 1 and not (topology or vetoes) and _all_or_few(nodes)
+        alone = _needs_no_gang(shapes, minimum, topology, nodes, vetoes)
         plan = self._plan_for_one(shapes[0], nodes) if alone else self._plan_for(gang)
         if plan or any(shape.spec.preemption_policy == "Never" for shape in shapes):
             return plan
@@ -186,5 +186,9 @@ class Questions:
         return Gang(shapes, minimum, topology, bias, vetoes or {}) if minimum <= len(shapes) else None
 
 
-def _all_or_few(nodes: list[str] | None) -> bool:
-    return nodes is None or len(nodes) <= _MOST_TRIED_IN_TURN
+def _needs_no_gang(
+    shapes: Sequence[Shape], minimum: int | None, topology: str, nodes: list[str] | None, vetoes: object
+) -> bool:
+    """Whether it is one pod, to be tried on all nodes or on few."""
+    alone = len(shapes) == 1 and minimum in (None, 1) and not (topology or vetoes)
+    return alone and (nodes is None or len(nodes) <= _MOST_TRIED_IN_TURN)

@@ -69,9 +69,7 @@ def _in_proportion(room: Ints, count: int) -> Ints:
 
 
 def _take(view: View, pod: Shape, row: int, count: int) -> None:
-    node = view.nodes.edit(row)
-    node.free = node.free_with({name: -units * count for name, units in pod.requests.items()})
-    view.nodes.refresh(node)
+    view.nodes.add_free(row, {name: -units * count for name, units in pod.requests.items()})
 
 
 def _assign(view: View, gang: Gang, kind: Kind, rows: RowArray, counts: Ints) -> list[Assignment]:

@@ -145,6 +145,11 @@ class Nodes:
             self.refresh(node)
         return roomier
 
+    def add_free(self, row: int, amounts: Mapping[str, int]) -> None:
+        node = self.edit(row)
+        node.free = node.free_with(amounts)
+        self.refresh(node)
+
     def put(self, spec: AgentSpec, active: bool) -> Node:
         """Add a node or change it."""
         self._own_specs()
